@@ -1,0 +1,68 @@
+//! A seal's commit phase 1 output: reading it, checking it, and writing it again.
+
+mod check;
+mod claims;
+mod error;
+mod forms;
+pub(crate) mod wire;
+pub(crate) mod write;
+
+pub use claims::{Claims, Miner};
+pub use error::{C1Error, Fault};
+
+use crate::partition::Partition;
+use crate::statement::Statement;
+
+/// A C1 that has passed every check, so each partition satisfies the circuit for the public inputs
+/// that a verifier derives from the statement.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct C1 {
+    pub(crate) ticket: [u8; 32],
+    pub(crate) partitions: Vec<Partition>,
+}
+
+impl C1 {
+    /// Parses a bare C1 or lotus-bench's `c1.json`, and checks it completely, on the current rayon
+    /// pool. Where there are several faults, the first in the file's order is reported.
+    pub fn read(bytes: &[u8], claims: &Claims) -> Result<C1, C1Error> {
+        check::check(&forms::parse(bytes)?, claims)
+    }
+
+    /// What the proofs will show.
+    pub fn statement(&self) -> &Statement {
+        self.partitions[0].statement()
+    }
+
+    /// The randomness with which the sector was sealed.
+    pub fn ticket(&self) -> [u8; 32] {
+        self.ticket
+    }
+
+    /// The partitions, in order.
+    pub fn partitions(&self) -> &[Partition] {
+        &self.partitions
+    }
+
+    /// One partition.
+    ///
+    /// # Panics
+    /// If the proof type has no such partition.
+    pub fn partition(&self, index: usize) -> &Partition {
+        &self.partitions[index]
+    }
+
+    /// A digest of the content, the same whatever form the C1 came in.
+    pub fn digest(&self) -> [u8; 32] {
+        let mut hasher = blake3::Hasher::new_derive_key("tenfold C1 content, version 1");
+        hasher.update(&self.ticket);
+        for partition in &self.partitions {
+            hasher.update(&partition.encode());
+        }
+        hasher.finalize().into()
+    }
+
+    /// The bare form, byte for byte as the stock crates write it.
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(&write::output(self)).expect("the wire types have no maps")
+    }
+}

@@ -1,0 +1,171 @@
+//! The C1 as it is serialised, with nothing assumed about its lengths or values.
+//!
+//! These types have the stock types' names and order, so they read and write the same JSON and the
+//! same bincode. The stock types cannot serve: their fields are private, and they panic on bad data.
+
+use filecoin_proofs_api::RegisteredSealProof;
+use serde::{Deserialize, Serialize};
+
+use crate::hash::Tree;
+use crate::proof_type::SectorSize;
+
+pub(crate) type Bytes = [u8; 32];
+
+#[derive(Serialize, Deserialize)]
+#[serde(expecting = "a C1, which is a JSON object")]
+pub(crate) struct Output {
+    pub registered_proof: RegisteredSealProof,
+    pub vanilla_proofs: VanillaProofs,
+    pub comm_r: Bytes,
+    pub comm_d: Bytes,
+    pub replica_id: Bytes,
+    pub seed: Bytes,
+    pub ticket: Bytes,
+}
+
+/// For each partition, a proof for each challenge.
+pub(crate) type Partitions = Vec<Vec<Proof>>;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum VanillaProofs {
+    #[serde(rename = "StackedDrg2KiBV1")]
+    KiB2(Partitions),
+    #[serde(rename = "StackedDrg8MiBV1")]
+    MiB8(Partitions),
+    #[serde(rename = "StackedDrg512MiBV1")]
+    MiB512(Partitions),
+    #[serde(rename = "StackedDrg32GiBV1")]
+    GiB32(Partitions),
+    #[serde(rename = "StackedDrg64GiBV1")]
+    GiB64(Partitions),
+}
+
+impl VanillaProofs {
+    pub fn new(size: SectorSize, partitions: Partitions) -> VanillaProofs {
+        match size {
+            SectorSize::KiB2 => VanillaProofs::KiB2(partitions),
+            SectorSize::MiB8 => VanillaProofs::MiB8(partitions),
+            SectorSize::MiB512 => VanillaProofs::MiB512(partitions),
+            SectorSize::GiB32 => VanillaProofs::GiB32(partitions),
+            SectorSize::GiB64 => VanillaProofs::GiB64(partitions),
+        }
+    }
+
+    pub fn parts(&self) -> (SectorSize, &Partitions) {
+        match self {
+            VanillaProofs::KiB2(partitions) => (SectorSize::KiB2, partitions),
+            VanillaProofs::MiB8(partitions) => (SectorSize::MiB8, partitions),
+            VanillaProofs::MiB512(partitions) => (SectorSize::MiB512, partitions),
+            VanillaProofs::GiB32(partitions) => (SectorSize::GiB32, partitions),
+            VanillaProofs::GiB64(partitions) => (SectorSize::GiB64, partitions),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Proof {
+    pub comm_d_proofs: MerkleProof,
+    pub comm_r_last_proof: MerkleProof,
+    pub replica_column_proofs: ColumnProofs,
+    pub labeling_proofs: Vec<LabelProof>,
+    pub encoding_proof: LabelProof,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ColumnProofs {
+    pub c_x: ColumnProof,
+    pub drg_parents: Vec<ColumnProof>,
+    pub exp_parents: Vec<ColumnProof>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ColumnProof {
+    pub column: Column,
+    pub inclusion_proof: MerkleProof,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Column {
+    pub index: u32,
+    pub rows: Vec<Bytes>,
+    /// A marker that the stock type writes as `null`.
+    #[serde(default, rename = "_h")]
+    pub marker: (),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LabelProof {
+    pub parents: Vec<Bytes>,
+    pub layer_index: u32,
+    pub node: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MerkleProof {
+    pub data: MerkleData,
+}
+
+/// Large sectors use a tree of trees, and give the path through each tier apart.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum MerkleData {
+    Single {
+        root: Bytes,
+        leaf: Bytes,
+        path: Path,
+    },
+    Sub {
+        base_proof: Path,
+        sub_proof: Path,
+        root: Bytes,
+        leaf: Bytes,
+    },
+    Top {
+        base_proof: Path,
+        sub_proof: Path,
+        top_proof: Path,
+        root: Bytes,
+        leaf: Bytes,
+    },
+}
+
+impl MerkleProof {
+    /// The number of tiers above the base of a tree. Each has one level.
+    pub fn upper_tiers(tree: Tree, size: SectorSize) -> usize {
+        match (tree, size) {
+            (Tree::Poseidon, SectorSize::GiB32) => 1,
+            (Tree::Poseidon, SectorSize::GiB64) => 2,
+            _ => 0,
+        }
+    }
+
+    /// The root, the leaf, and the tiers from the base up.
+    pub fn parts(&self) -> (&Bytes, &Bytes, Vec<&Path>) {
+        match &self.data {
+            MerkleData::Single { root, leaf, path } => (root, leaf, vec![path]),
+            MerkleData::Sub {
+                base_proof,
+                sub_proof,
+                root,
+                leaf,
+            } => (root, leaf, vec![base_proof, sub_proof]),
+            MerkleData::Top {
+                base_proof,
+                sub_proof,
+                top_proof,
+                root,
+                leaf,
+            } => (root, leaf, vec![base_proof, sub_proof, top_proof]),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Path {
+    pub path: Vec<PathElement>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PathElement {
+    pub hashes: Vec<Bytes>,
+    pub index: u64,
+}

@@ -1,0 +1,26 @@
+//! All that is Filecoin: C1 files and their checks, public inputs, witnesses, keys and samples.
+//!
+//! A [`C1`] is a seal's commit phase 1 output that has passed every check. It consists of a
+//! [`Statement`], which is all that a verifier needs, and a [`Partition`] for each circuit proof.
+
+#![forbid(unsafe_code)]
+
+mod c1;
+mod hash;
+mod keys;
+mod partition;
+mod proof_type;
+mod sample;
+mod statement;
+pub mod stock;
+mod trace;
+mod verifier;
+
+pub use c1::{C1, C1Error, Claims, Fault, Miner};
+pub use keys::{KeyDir, KeyError};
+pub use partition::{DecodeError, Partition};
+pub use proof_type::{ParseError, ProofType, SectorSize};
+pub use sample::{SAMPLE_MINER, sample};
+pub use statement::Statement;
+pub use stock::load_pce;
+pub use verifier::{InvalidProof, PROOF_BYTES, Verifier};

@@ -1,0 +1,6 @@
+//! The circuit crate, judged by the stock crates.
+
+mod intake;
+mod pce;
+mod samples;
+mod witness;

@@ -1,0 +1,58 @@
+//! What can go wrong with a request.
+
+use std::path::PathBuf;
+
+use tenfold_common::protocol::CallError;
+
+/// A request failed. No variant holds a token or a signed URL.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ClientError {
+    /// A coordinator's address is unusable.
+    #[error("the coordinator's URL {0}")]
+    Address(&'static str),
+    /// The file to submit cannot be read.
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    File(PathBuf, std::io::Error),
+    /// There was no answer, or none that a coordinator would give.
+    #[error("cannot reach {peer}: {detail}")]
+    Unreachable {
+        /// Who was called.
+        peer: String,
+        /// What happened.
+        detail: String,
+    },
+    /// The answer was an error.
+    #[error("{detail} (HTTP {status})")]
+    Answer {
+        /// The HTTP status.
+        status: u16,
+        /// The cause that it gave.
+        detail: String,
+    },
+}
+
+impl ClientError {
+    /// The HTTP status, if there was an answer.
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Answer { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable { .. }) || matches!(self.status(), Some(408 | 429 | 500..))
+    }
+}
+
+impl From<ClientError> for CallError {
+    fn from(error: ClientError) -> Self {
+        match error.status() {
+            Some(401 | 403) => Self::Unauthorized(error.to_string()),
+            _ if error.is_transient() => Self::Unavailable(error.to_string()),
+            _ => Self::Refused(error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Sending requests to whichever coordinator answers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use serde::de::DeserializeOwned;
+use tenfold_common::api::Problem;
+use tenfold_common::net::{describe_request_error, http_client};
+use tenfold_common::protocol::MAX_INPUT_BYTES;
+use tenfold_common::secret::Secret;
+use tenfold_common::text::plain;
+use url::Url;
+
+use crate::ClientError;
+
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A client of one cluster. Its clones share their connections.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) http: reqwest::Client,
+    /// Without a final slash.
+    coordinators: Arc<[String]>,
+    /// The one that answered last.
+    current: Arc<AtomicUsize>,
+    token: Option<Secret>,
+}
+
+/// A successful answer.
+pub(crate) struct Answer {
+    pub status: StatusCode,
+    pub body: Bytes,
+}
+
+impl Answer {
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, ClientError> {
+        // The parser's own message may quote the body, which may hold a signed URL.
+        serde_json::from_slice(&self.body).map_err(|error| ClientError::Unreachable {
+            peer: "the coordinator".to_owned(),
+            detail: format!(
+                "the answer is not one of this release's, from line {}, column {}",
+                error.line(),
+                error.column()
+            ),
+        })
+    }
+}
+
+impl Client {
+    /// A client for the coordinator at `urls`, or for several with commas between them.
+    ///
+    /// Every request is safe to repeat, so one that fails on a coordinator is tried on the next.
+    pub fn new(urls: &str, token: Option<Secret>) -> Result<Self, ClientError> {
+        let check = |text: &str| {
+            let url = Url::parse(text.trim()).ok();
+            let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url = url.ok_or(ClientError::Address("must be http[s]://HOST[:PORT]"))?;
+            if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+                return Err(ClientError::Address(
+                    "takes no credentials or query: use a token",
+                ));
+            }
+            Ok(url.as_str().trim_end_matches('/').to_owned())
+        };
+        Ok(Self {
+            http: http_client(TIMEOUT),
+            coordinators: urls.split(',').map(check).collect::<Result<_, _>>()?,
+            current: Arc::default(),
+            // A token read from a file often ends in a line break.
+            token: token.map(|token| token.expose().trim().to_owned().into()),
+        })
+    }
+
+    /// Sends the request that `build` completes, to one coordinator after another if need be.
+    pub(crate) async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        build: impl Fn(RequestBuilder) -> Result<RequestBuilder, ClientError>,
+    ) -> Result<Answer, ClientError> {
+        let count = self.coordinators.len();
+        let mut index = self.current.load(Ordering::Relaxed);
+        let mut untried = count;
+        loop {
+            let coordinator = &self.coordinators[index];
+            let mut request = self
+                .http
+                .request(method.clone(), format!("{coordinator}{path}"));
+            if let Some(token) = &self.token {
+                request = request.bearer_auth(token.expose());
+            }
+            let outcome = send(build(request)?, coordinator).await;
+            if !outcome.as_ref().is_err_and(ClientError::is_transient) {
+                return outcome;
+            }
+            index = (index + 1) % count;
+            self.current.store(index, Ordering::Relaxed);
+            untried -= 1;
+            if untried == 0 {
+                return outcome;
+            }
+        }
+    }
+}
+
+/// Sends a request to `peer`, which is how errors name it.
+pub(crate) async fn send(request: RequestBuilder, peer: &str) -> Result<Answer, ClientError> {
+    let unreachable = |detail| ClientError::Unreachable {
+        peer: peer.to_owned(),
+        detail,
+    };
+    let response = request.send().await.map_err(describe_request_error);
+    let response = response.map_err(unreachable)?;
+    let status = response.status();
+    let body = read(response).await.map_err(unreachable)?;
+    if status.is_success() {
+        return Ok(Answer { status, body });
+    }
+    // Only our own errors are quoted. S3's can repeat the request's signature.
+    let detail = match serde_json::from_slice::<Problem>(&body) {
+        Ok(problem) => plain(&problem.detail, 4000),
+        Err(_) => format!("{peer} refused the request"),
+    };
+    Err(ClientError::Answer {
+        status: status.as_u16(),
+        detail,
+    })
+}
+
+async fn read(mut response: Response) -> Result<Bytes, String> {
+    let mut body = BytesMut::new();
+    while let Some(chunk) = response.chunk().await.map_err(describe_request_error)? {
+        if body.len() + chunk.len() > MAX_INPUT_BYTES {
+            return Err(format!("the answer is larger than {MAX_INPUT_BYTES} bytes"));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.freeze())
+}

@@ -1,0 +1,256 @@
+//! The names of things. Each is checked when parsed, so it is safe in keys, paths and log lines.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::text::is_plain;
+
+/// Text that is not the id it should be.
+#[derive(Debug, thiserror::Error)]
+#[error("expected {expected}")]
+pub struct InvalidId {
+    expected: &'static str,
+}
+
+macro_rules! text_id {
+    ($(#[$doc:meta])* $name:ident, $expected:literal, $is_valid:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "String")]
+        pub struct $name(String);
+
+        impl $name {
+            /// The id as text.
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = InvalidId;
+
+            fn try_from(text: String) -> Result<Self, InvalidId> {
+                if $is_valid(text.as_str()) {
+                    Ok(Self(text))
+                } else {
+                    Err(InvalidId { expected: $expected })
+                }
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = InvalidId;
+
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                text.to_owned().try_into()
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+text_id!(
+    /// A job: a hash of its submitter and content, and a generation.
+    JobId,
+    "a job id, such as 5f0c1d9e3b7a42c8a1e6d074-1",
+    |text| split_job_id(text).is_some()
+);
+
+text_id!(
+    /// A circuit together with its verifying key, so that equal ids mean interchangeable proofs.
+    CircuitId,
+    "a circuit id of up to 96 letters, digits, '-' or '_'",
+    |text| is_word(text, 96)
+);
+
+text_id!(
+    /// Whoever holds a token: the token's name. Jobs and workers belong to an account.
+    Account,
+    "a name of up to 64 letters, digits, '-' or '_'",
+    |text| is_word(text, 64)
+);
+
+text_id!(
+    /// A worker, as the coordinator names it.
+    WorkerId,
+    "a worker id of 16 hexadecimal digits",
+    |text| is_hex(text, 16)
+);
+
+text_id!(
+    /// What a worker calls itself. It is free text from an untrusted machine.
+    WorkerName,
+    "a worker name of 1 to 64 printable characters",
+    |text: &str| (1..=64).contains(&text.chars().count()) && text.chars().all(is_plain)
+);
+
+const FAMILY_DIGITS: usize = 24;
+
+fn is_word(text: &str, max: usize) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
+    (1..=max).contains(&text.len()) && text.bytes().all(allowed)
+}
+
+fn is_hex(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+fn split_job_id(text: &str) -> Option<(&str, u32)> {
+    let (family, digits) = text.split_once('-')?;
+    let canonical = digits.starts_with(|c| matches!(c, '1'..='9'));
+    let generation = digits.parse().ok()?;
+    (canonical && is_hex(family, FAMILY_DIGITS)).then_some((family, generation))
+}
+
+/// Hashes `parts` unambiguously, to `digits` hexadecimal digits.
+fn digest(context: &str, parts: &[&[u8]], digits: usize) -> String {
+    let mut hasher = blake3::Hasher::new_derive_key(context);
+    for part in parts {
+        hasher.update(&(part.len() as u64).to_le_bytes());
+        hasher.update(part);
+    }
+    hasher.finalize().to_hex()[..digits].to_owned()
+}
+
+impl JobId {
+    /// The first generation of the job that proves `content` for `submitter`.
+    pub fn first(submitter: &Account, circuit: &CircuitId, content: &[u8; 32]) -> Self {
+        let parts = [submitter.0.as_bytes(), circuit.0.as_bytes(), content];
+        let family = digest("tenfold job id v1", &parts, FAMILY_DIGITS);
+        Self(format!("{family}-1"))
+    }
+
+    /// The generation after this one.
+    pub fn next(&self) -> Self {
+        let generation = self.generation().saturating_add(1);
+        Self(format!("{}-{generation}", self.family()))
+    }
+
+    /// The part that all generations share.
+    pub fn family(&self) -> &str {
+        &self.0[..FAMILY_DIGITS]
+    }
+
+    /// Counts from 1.
+    pub fn generation(&self) -> u32 {
+        split_job_id(&self.0).expect("checked when made").1
+    }
+}
+
+impl CircuitId {
+    /// The circuit called `name`, under the verifying key with this digest.
+    pub fn new(name: &str, key_digest: &[u8]) -> Result<Self, InvalidId> {
+        format!("{name}-{}", hex::encode(key_digest)).try_into()
+    }
+}
+
+impl WorkerId {
+    /// The id of the worker called `name` that holds the token of `account`.
+    pub fn derive(account: &Account, name: &WorkerName) -> Self {
+        let parts = [account.0.as_bytes(), name.0.as_bytes()];
+        Self(digest("tenfold worker id v1", &parts, 16))
+    }
+}
+
+/// One partition of one job. It is also the whole of a queue message.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PartitionId {
+    /// The job.
+    pub job: JobId,
+    /// The partition's place in the job's proof, from 0.
+    pub index: usize,
+}
+
+impl fmt::Display for PartitionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.job, self.index)
+    }
+}
+
+/// How urgent a job is.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Priority {
+    /// Yields to everything else.
+    Low,
+    /// The default.
+    #[default]
+    Normal,
+    /// Overtakes normal work.
+    High,
+    /// Overtakes everything else.
+    Critical,
+}
+
+impl Priority {
+    /// Every priority, the most urgent first.
+    pub const ALL: [Self; 4] = [Self::Critical, Self::High, Self::Normal, Self::Low];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::Normal => "normal",
+            Self::High => "high",
+            Self::Critical => "critical",
+        }
+    }
+}
+
+impl fmt::Display for Priority {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Priority {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        let found = Self::ALL.into_iter().find(|known| known.name() == text);
+        found.ok_or(InvalidId {
+            expected: "low, normal, high or critical",
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn job(submitter: &str, circuit: &str, content: u8) -> JobId {
+        let (submitter, circuit) = (submitter.parse().unwrap(), circuit.parse().unwrap());
+        JobId::first(&submitter, &circuit, &[content; 32])
+    }
+
+    #[test]
+    fn a_job_id_depends_on_submitter_circuit_and_content() {
+        let id = job("a", "bc", 0);
+        assert_eq!(id, job("a", "bc", 0));
+        for other in [job("b", "bc", 0), job("ab", "c", 0), job("a", "bc", 1)] {
+            assert_ne!(id.family(), other.family());
+        }
+        assert_eq!(id.next().generation(), 2);
+        assert_eq!(id.next().family(), id.family());
+    }
+
+    #[test]
+    fn ids_that_could_escape_a_path_or_a_log_line_are_refused() {
+        let family = job("a", "b", 0).family().to_owned();
+        for suffix in ["", "-", "-0", "-01", "-+1", "-1/..", "-99999999999"] {
+            assert!(format!("{family}{suffix}").parse::<JobId>().is_err());
+        }
+        assert!("a/b".parse::<Account>().is_err());
+        assert!("a.b".parse::<CircuitId>().is_err());
+        assert!("a\nb".parse::<WorkerName>().is_err());
+        assert!(serde_json::from_str::<WorkerId>("\"../x\"").is_err());
+    }
+}

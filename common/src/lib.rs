@@ -1,0 +1,14 @@
+//! What the coordinator, the workers and the clients share: ids, messages, API types, the queue
+//! and the object store.
+
+pub mod api;
+pub mod backoff;
+pub mod codec;
+pub mod ids;
+pub mod net;
+pub mod objects;
+pub mod protocol;
+pub mod queue;
+pub mod secret;
+pub mod text;
+pub mod time;

@@ -1,0 +1,57 @@
+//! Outgoing HTTP and TLS, set up the same way everywhere.
+//!
+//! HTTP, AMQP, Redis and S3 all trust the system's certificates, or those that `SSL_CERT_FILE` and
+//! `SSL_CERT_DIR` name.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use rustls::crypto::CryptoProvider;
+use rustls::{ClientConfig, RootCertStore};
+
+use crate::text::describe;
+
+/// The cryptography behind all TLS.
+#[allow(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but needs only a C compiler"
+)]
+pub fn tls_provider() -> Arc<CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+fn tls_config() -> ClientConfig {
+    static CONFIG: OnceLock<ClientConfig> = OnceLock::new();
+    let config = CONFIG.get_or_init(|| {
+        // A bare container has no certificates at all, and plain HTTP must still work there.
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        ClientConfig::builder_with_provider(tls_provider())
+            .with_safe_default_protocol_versions()
+            .expect("ring has them")
+            .with_root_certificates(roots)
+            .with_no_client_auth()
+    });
+    config.clone()
+}
+
+/// An HTTP client whose requests end within `timeout`, unless they set their own.
+///
+/// It follows no redirect, since one could carry a token or a signed URL elsewhere.
+pub fn http_client(timeout: Duration) -> reqwest::Client {
+    reqwest::Client::builder()
+        .timeout(timeout)
+        .tls_backend_preconfigured(tls_config())
+        .user_agent(concat!("tenfold/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(5))
+        // Shorter than the time after which the coordinator closes a silent connection.
+        .pool_idle_timeout(Duration::from_secs(10))
+        .build()
+        .expect("the settings are constant and valid")
+}
+
+/// Describes a failed request without its URL, which may be signed.
+pub fn describe_request_error(error: reqwest::Error) -> String {
+    describe(&error.without_url())
+}

@@ -1,0 +1,80 @@
+//! The object store, which holds the inputs and proofs of partitions.
+//!
+//! Each job has one folder. Nothing here decides a race: the state store does.
+
+mod bucket;
+mod open;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+pub use self::bucket::Bucket;
+pub use self::open::BucketOptions;
+use crate::protocol::Link;
+
+/// Where an object lies.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ObjectKey {
+    /// Its job's folder.
+    pub folder: String,
+    /// Its name there.
+    pub name: String,
+}
+
+/// What a link allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// GET.
+    Read,
+    /// PUT.
+    Write,
+}
+
+/// An object could not be stored or read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ObjectError {
+    /// There is no such object.
+    #[error("the object does not exist")]
+    Missing,
+    /// The object is larger than the reader allows.
+    #[error("the object has {size} bytes, and the limit is {limit}")]
+    TooLarge {
+        /// Its size.
+        size: u64,
+        /// The reader's limit.
+        limit: usize,
+    },
+    /// The store is misconfigured, cannot be reached, or refused.
+    #[error("object store: {0}")]
+    Store(String),
+}
+
+/// An object store.
+#[async_trait]
+pub trait Objects: Send + Sync {
+    /// Stores an object whole and durably.
+    async fn put(&self, key: &ObjectKey, bytes: Bytes) -> Result<(), ObjectError>;
+
+    /// Reads an object, unless it has more than `limit` bytes.
+    async fn get(&self, key: &ObjectKey, limit: usize) -> Result<Bytes, ObjectError>;
+
+    /// A link to this one object, or none if the store cannot sign.
+    async fn presign(
+        &self,
+        key: &ObjectKey,
+        access: Access,
+        lifetime: Duration,
+    ) -> Result<Option<Link>, ObjectError>;
+
+    /// Every folder that holds an object.
+    async fn folders(&self) -> Result<Vec<String>, ObjectError>;
+
+    /// Deletes a folder's objects, if it has any.
+    async fn delete_folder(&self, folder: &str) -> Result<(), ObjectError>;
+
+    /// Succeeds if the store answers, and the bucket exists.
+    async fn check(&self) -> Result<(), ObjectError>;
+}

@@ -1,0 +1,51 @@
+//! Why the coordinator could not do what it was asked.
+
+use tenfold_common::ids::{JobId, WorkerId};
+use tenfold_common::objects::ObjectError;
+
+use crate::state::StateError;
+
+/// An operation of the [`Coordinator`](crate::Coordinator) failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The job never existed, was collected, or belongs to someone else.
+    #[error("there is no job {0}")]
+    NoJob(JobId),
+    /// The worker is unknown.
+    #[error("there is no worker {0}")]
+    NoWorker(WorkerId),
+    /// The lease is not, or no longer, good for this.
+    #[error("the lease has ended")]
+    NoLease,
+    /// The job's state does not allow it.
+    #[error("{0}")]
+    Conflict(String),
+    /// The account has too many of something.
+    #[error("this token already has {limit} {what}, which is the limit")]
+    Quota {
+        /// What it has too many of.
+        what: &'static str,
+        /// How many it may have.
+        limit: u64,
+    },
+    /// The state store failed. A write may or may not have happened.
+    #[error(transparent)]
+    State(#[from] StateError),
+    /// The object store failed.
+    #[error(transparent)]
+    Objects(#[from] ObjectError),
+    /// This coordinator cannot do it now.
+    #[error("{0}")]
+    Unable(String),
+}
+
+impl Error {
+    /// Whether the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        matches!(
+            self,
+            Self::Quota { .. } | Self::State(_) | Self::Objects(_) | Self::Unable(_)
+        )
+    }
+}

@@ -1,0 +1,89 @@
+//! The HTTP API: its routes, and what their handlers share.
+
+mod access;
+mod extract;
+mod jobs;
+mod problem;
+mod server;
+mod workers;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::Response;
+use axum::routing::{get, post, put};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use self::problem::ApiError;
+pub use self::server::{Server, ServerError, ServerOptions, TlsFiles};
+use crate::Coordinator;
+use crate::intake::Intake;
+use crate::tokens::Gate;
+
+struct Api {
+    coordinator: Arc<Coordinator>,
+    intake: Intake,
+    /// None if the API is open to all.
+    gate: Option<Gate>,
+    /// What else the process is waiting for before it is ready.
+    pending: watch::Receiver<Option<String>>,
+    stopping: CancellationToken,
+}
+
+type Shared = State<Arc<Api>>;
+
+fn router(api: Arc<Api>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/v1/jobs", post(jobs::submit).get(jobs::list))
+        .route("/v1/jobs/{id}", get(jobs::read).delete(jobs::cancel))
+        .route("/v1/jobs/{id}/proof", get(jobs::proof))
+        .route("/v1/queue", get(jobs::queue))
+        .route("/v1/workers", get(workers::list))
+        .route("/v1/workers/{id}/drain", post(workers::drain))
+        .route("/v1/workers/{id}/release", post(workers::release))
+        .route("/v1/work/heartbeat", post(workers::heartbeat))
+        .route("/v1/work/claim", post(workers::claim))
+        .route("/v1/work/report", post(workers::report))
+        .route("/v1/work/{job}/{index}/input", get(workers::input))
+        .route("/v1/work/{job}/{index}/proof", put(workers::output))
+        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))
+        .method_not_allowed_fallback(async || {
+            let detail = "this route does not take this method";
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, detail)
+        })
+        .layer(axum::middleware::map_response(harden))
+        .with_state(api)
+}
+
+/// Answers hold text from workers and users, which no browser should take for a page.
+async fn harden(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    headers.insert(
+        header::X_CONTENT_TYPE_OPTIONS,
+        HeaderValue::from_static("nosniff"),
+    );
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+async fn ready(State(api): Shared) -> Result<&'static str, ApiError> {
+    let mut missing = api.coordinator.outages().await;
+    missing.extend(api.pending.borrow().clone());
+    if let Some(gate) = &api.gate
+        && gate.holders().await.is_err()
+    {
+        missing.push("the token file cannot be read".to_owned());
+    }
+    match missing.is_empty() {
+        true => Ok("ready\n"),
+        false => Err(ApiError::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            missing.join("; "),
+        )),
+    }
+}

@@ -1,0 +1,102 @@
+//! Errors as HTTP answers.
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use tenfold_common::api::Problem;
+use tenfold_common::text::plain;
+
+use crate::intake::IntakeError;
+use crate::tokens::Unreadable;
+use crate::{Error, ReadError};
+
+/// Details may quote the body, which can be as long as it likes.
+const DETAIL_CHARS: usize = 2000;
+
+pub(super) struct ApiError {
+    status: StatusCode,
+    detail: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, detail: impl ToString) -> Self {
+        Self {
+            status,
+            detail: plain(&detail.to_string(), DETAIL_CHARS),
+        }
+    }
+
+    pub fn bad_request(detail: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, detail)
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::NoJob(_) | Error::NoWorker(_) => StatusCode::NOT_FOUND,
+            Error::NoLease => StatusCode::GONE,
+            Error::Conflict(_) => StatusCode::CONFLICT,
+            Error::Quota { .. } => StatusCode::TOO_MANY_REQUESTS,
+            Error::State(_) | Error::Objects(_) | Error::Unable(_) => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<IntakeError> for ApiError {
+    fn from(error: IntakeError) -> Self {
+        let status = match error {
+            IntakeError::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            IntakeError::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            IntakeError::Damaged(_) | IntakeError::Refused(ReadError::Invalid(_)) => {
+                StatusCode::BAD_REQUEST
+            }
+            IntakeError::Refused(ReadError::Unserved(_)) => StatusCode::UNPROCESSABLE_ENTITY,
+            IntakeError::Crowded(_) | IntakeError::Disk(_) => StatusCode::SERVICE_UNAVAILABLE,
+            IntakeError::Panicked => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        let answer = Self::new(status, error);
+        tracing::info!(
+            status = status.as_u16(),
+            "submission refused: {}",
+            answer.detail
+        );
+        answer
+    }
+}
+
+impl From<Unreadable> for ApiError {
+    fn from(Unreadable: Unreadable) -> Self {
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the token file cannot be read",
+        )
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let problem = Problem {
+            status: self.status.as_u16(),
+            title: self.status.canonical_reason().unwrap_or("Error").to_owned(),
+            detail: self.detail,
+        };
+        let mut response = (self.status, Json(problem)).into_response();
+        let mut set = |name, value| {
+            response
+                .headers_mut()
+                .insert(name, HeaderValue::from_static(value));
+        };
+        set(header::CONTENT_TYPE, "application/problem+json");
+        match self.status {
+            StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::TOO_MANY_REQUESTS => set(header::RETRY_AFTER, "10"),
+            StatusCode::SERVICE_UNAVAILABLE => set(header::RETRY_AFTER, "1"),
+            _ => {}
+        }
+        response
+    }
+}

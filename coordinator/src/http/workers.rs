@@ -1,0 +1,104 @@
+//! The routes that workers call, and those that show and direct them.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use bytes::Bytes;
+use tenfold_common::api::{WorkerList, WorkerView};
+use tenfold_common::ids::{JobId, PartitionId, WorkerId};
+use tenfold_common::protocol::{
+    Claim, Heartbeat, LEASE_HEADER, Lease, MAX_PROOF_BYTES, Pulse, Receipt, Report, Verdict,
+};
+
+use super::access::Caller;
+use super::extract::{JsonBody, Path, Small};
+use super::{ApiError, Shared};
+use crate::tokens::Role;
+
+pub(super) async fn list(State(api): Shared, caller: Caller) -> Result<Json<WorkerList>, ApiError> {
+    caller.require(&[Role::Viewer])?;
+    Ok(Json(api.coordinator.workers().await?))
+}
+
+pub(super) async fn drain(
+    State(api): Shared,
+    caller: Caller,
+    Path(id): Path<WorkerId>,
+) -> Result<Json<WorkerView>, ApiError> {
+    caller.require(&[Role::Admin])?;
+    Ok(Json(api.coordinator.drain(&id).await?))
+}
+
+pub(super) async fn release(
+    State(api): Shared,
+    caller: Caller,
+    Path(id): Path<WorkerId>,
+) -> Result<Json<WorkerView>, ApiError> {
+    caller.require(&[Role::Admin])?;
+    Ok(Json(api.coordinator.release(&id).await?))
+}
+
+pub(super) async fn heartbeat(
+    State(api): Shared,
+    caller: Caller,
+    JsonBody(heartbeat): JsonBody<Heartbeat>,
+) -> Result<Json<Pulse>, ApiError> {
+    let who = caller.worker(&heartbeat.worker)?;
+    Ok(Json(api.coordinator.heartbeat(&who, &heartbeat).await?))
+}
+
+pub(super) async fn claim(
+    State(api): Shared,
+    caller: Caller,
+    JsonBody(claim): JsonBody<Claim>,
+) -> Result<Json<Verdict>, ApiError> {
+    let who = caller.worker(&claim.worker)?;
+    Ok(Json(api.coordinator.claim(&who, &claim).await?))
+}
+
+pub(super) async fn report(
+    State(api): Shared,
+    caller: Caller,
+    JsonBody(report): JsonBody<Report>,
+) -> Result<Json<Receipt>, ApiError> {
+    caller.require(&[Role::Worker])?;
+    Ok(Json(api.coordinator.report(&report).await?))
+}
+
+pub(super) async fn input(
+    State(api): Shared,
+    caller: Caller,
+    Path(partition): Path<(JobId, usize)>,
+    headers: HeaderMap,
+) -> Result<Bytes, ApiError> {
+    let lease = lease(&caller, partition, &headers)?;
+    Ok(api.coordinator.read_input(&lease).await?)
+}
+
+pub(super) async fn output(
+    State(api): Shared,
+    caller: Caller,
+    Path(partition): Path<(JobId, usize)>,
+    headers: HeaderMap,
+    Small(proof): Small<MAX_PROOF_BYTES>,
+) -> Result<StatusCode, ApiError> {
+    let lease = lease(&caller, partition, &headers)?;
+    api.coordinator.write_output(&lease, proof).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn lease(
+    caller: &Caller,
+    (job, index): (JobId, usize),
+    headers: &HeaderMap,
+) -> Result<Lease, ApiError> {
+    caller.require(&[Role::Worker])?;
+    let token = headers
+        .get(LEASE_HEADER)
+        .and_then(|value| value.to_str().ok());
+    let missing = || ApiError::bad_request(format!("the header {LEASE_HEADER} is missing"));
+    Ok(Lease {
+        partition: PartitionId { job, index },
+        token: token.ok_or_else(missing)?.to_owned().into(),
+    })
+}

@@ -1,0 +1,79 @@
+//! The coordinator as a worker in the same process sees it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tenfold_common::ids::{Account, WorkerName};
+use tenfold_common::protocol::{
+    CallError, Claim, Dispatcher, Heartbeat, Lease, Link, Pulse, Receipt, Report, Verdict,
+};
+
+use crate::fleet::Identity;
+use crate::{Coordinator, Error};
+
+/// Calls a coordinator directly. Its object store must be one that cannot sign, such as a folder.
+pub struct LocalDispatcher {
+    coordinator: Arc<Coordinator>,
+    account: Account,
+}
+
+impl LocalDispatcher {
+    /// A dispatcher whose workers belong to `account`.
+    pub fn new(coordinator: Arc<Coordinator>, account: Account) -> Self {
+        Self {
+            coordinator,
+            account,
+        }
+    }
+
+    fn identity(&self, name: &WorkerName) -> Identity {
+        Identity::new(self.account.clone(), name.clone())
+    }
+}
+
+impl From<Error> for CallError {
+    fn from(error: Error) -> Self {
+        match error.is_transient() {
+            true => Self::Unavailable(error.to_string()),
+            false => Self::Refused(error.to_string()),
+        }
+    }
+}
+
+fn lease_of(link: &Link) -> Result<&Lease, CallError> {
+    match link {
+        Link::Coordinator(lease) => Ok(lease),
+        Link::Presigned { .. } => Err(CallError::Refused(
+            "a worker in the coordinator's process needs the folder store".into(),
+        )),
+    }
+}
+
+#[async_trait]
+impl Dispatcher for LocalDispatcher {
+    async fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<Pulse, CallError> {
+        let who = self.identity(&heartbeat.worker);
+        Ok(self.coordinator.heartbeat(&who, heartbeat).await?)
+    }
+
+    async fn claim(&self, claim: &Claim) -> Result<Verdict, CallError> {
+        let who = self.identity(&claim.worker);
+        Ok(self.coordinator.claim(&who, claim).await?)
+    }
+
+    async fn download(&self, input: &Link) -> Result<Bytes, CallError> {
+        Ok(self.coordinator.read_input(lease_of(input)?).await?)
+    }
+
+    async fn upload(&self, output: &Link, proof: Bytes) -> Result<(), CallError> {
+        Ok(self
+            .coordinator
+            .write_output(lease_of(output)?, proof)
+            .await?)
+    }
+
+    async fn report(&self, report: &Report) -> Result<Receipt, CallError> {
+        Ok(self.coordinator.report(report).await?)
+    }
+}

@@ -1,0 +1,99 @@
+//! The times and counts that the coordinator decides by.
+
+use std::time::Duration;
+
+/// How patient the coordinator is. All coordinators of a cluster should have the same one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Policy {
+    /// How long a lease lasts without a heartbeat. The shorter times below follow from it.
+    pub lease: Duration,
+    /// How long an attempt may run, heartbeats or not. Its links last as long.
+    pub attempt_limit: Duration,
+    /// How long a job may take in all.
+    pub job_deadline: Duration,
+    /// How long a finished job stays readable.
+    pub retention: Duration,
+    /// An attempt is a straggler after this many times the fleet's usual time.
+    pub straggler_factor: u32,
+    /// How many failed partitions in a row put a worker in quarantine.
+    pub quarantine_after: u32,
+    /// How many unfinished jobs an account may have.
+    pub max_open_jobs: u64,
+    /// How many accounts must keep failing a partition before its job fails.
+    ///
+    /// With two or more, one bad worker cannot fail a job, under however many names.
+    pub accounts_to_fail: u32,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            lease: Duration::from_secs(12),
+            attempt_limit: Duration::from_secs(30 * 60),
+            job_deadline: Duration::from_secs(24 * 3600),
+            retention: Duration::from_secs(24 * 3600),
+            straggler_factor: 3,
+            quarantine_after: 5,
+            max_open_jobs: 1000,
+            accounts_to_fail: 2,
+        }
+    }
+}
+
+impl Policy {
+    /// The most failures of one partition that count from one account.
+    pub(crate) const FAILURES_PER_ACCOUNT: u32 = 3;
+
+    /// The same for lost leases, which rented machines cause through no fault of the job.
+    pub(crate) const LOSSES_PER_ACCOUNT: u32 = 10;
+
+    /// The most workers that one token may enrol.
+    pub(crate) const WORKERS_PER_ACCOUNT: u64 = 4096;
+
+    /// How long a silent worker stays in the list, and a folder without a job in the store.
+    pub(crate) const FORGET_AFTER: Duration = Duration::from_secs(3600);
+
+    /// The time between a worker's heartbeats.
+    pub(crate) fn heartbeat(&self) -> Duration {
+        self.lease / 4
+    }
+
+    /// The time between the reconciler's passes.
+    pub(crate) fn tick(&self) -> Duration {
+        (self.lease / 12).min(Duration::from_millis(500))
+    }
+
+    /// How long after its `publishes`th message a partition may get another.
+    pub(crate) fn republish_after(&self, publishes: u32) -> Duration {
+        self.lease / 3 * (1 << publishes.saturating_sub(1).min(3))
+    }
+
+    /// How long a partition waits before an idle worker may claim it without a message.
+    pub(crate) fn safety_net(&self) -> Duration {
+        self.lease
+    }
+
+    /// How long a partition is kept for a better worker, which may never come for it.
+    pub(crate) fn reserve(&self) -> Duration {
+        self.lease * 3
+    }
+
+    /// How long a worker waits to try a partition again after `setbacks` on it.
+    pub(crate) fn retry_pause(&self, setbacks: u32) -> Duration {
+        match setbacks {
+            0 | 1 => Duration::ZERO,
+            _ => self.lease / 12 * (1 << (setbacks - 2).min(6)),
+        }
+    }
+
+    /// When an attempt is a straggler, given the fleet's usual time.
+    pub(crate) fn straggler_after(&self, usual: Duration) -> Duration {
+        (usual * self.straggler_factor).max(self.lease / 2)
+    }
+
+    /// How long a finished job's objects stay, so that downloads under way can end.
+    pub(crate) fn keep_objects(&self) -> Duration {
+        self.retention.min(self.lease * 5)
+    }
+}

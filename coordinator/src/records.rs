@@ -1,0 +1,318 @@
+//! Typed records over a [`StateStore`], with the indexes and tallies that each one implies.
+//!
+//! No request reads more than a page of any index, so a longer backlog makes nothing slower.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tenfold_common::codec;
+use tenfold_common::ids::{Account, CircuitId, JobId};
+use tenfold_common::queue::Lane;
+use tokio::sync::Mutex;
+
+use crate::Error;
+use crate::state::{Ceiling, Counter, Range, StateError, StateStore, Stored, Swap, Write};
+
+/// How often a write may lose to another coordinator's before the caller is told to come back.
+const MAX_RACES: usize = 64;
+
+const LOCKS: usize = 1024;
+
+/// The ordered lists of records.
+#[derive(Clone, Copy)]
+pub(crate) enum Index<'a> {
+    /// Unfinished jobs, by when a lease or the job runs out.
+    Due,
+    /// Finished jobs, by when there is something to collect.
+    Finished,
+    /// Jobs, by submission time.
+    Jobs,
+    /// One account's jobs, likewise.
+    JobsOf(&'a Account),
+    /// Unfinished jobs, likewise.
+    Open,
+    /// The generations of one job.
+    Family(&'a JobId),
+    /// Jobs that are owed an attempt in a lane, by since when.
+    Waiting(&'a Lane),
+    /// The same jobs, by when they may be republished.
+    Republish(&'a Lane),
+    /// Jobs with an attempt that has no double, by when it began.
+    Alone(&'a CircuitId),
+    /// Workers, by their last heartbeat.
+    Workers,
+    /// Those of them that are not in quarantine.
+    Forgettable,
+}
+
+impl Display for Index<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Due => write!(f, "due"),
+            Self::Finished => write!(f, "finished"),
+            Self::Jobs => write!(f, "jobs"),
+            Self::JobsOf(account) => write!(f, "jobs/{account}"),
+            Self::Open => write!(f, "open"),
+            Self::Family(job) => write!(f, "family/{}", job.family()),
+            Self::Waiting(lane) => write!(f, "waiting/{lane}"),
+            Self::Republish(lane) => write!(f, "republish/{lane}"),
+            Self::Alone(circuit) => write!(f, "alone/{circuit}"),
+            Self::Workers => write!(f, "workers"),
+            Self::Forgettable => write!(f, "forgettable"),
+        }
+    }
+}
+
+/// The sums over all records.
+#[derive(Clone, Copy)]
+pub(crate) enum Tally {
+    /// Partitions that are owed an attempt, by lane.
+    Owed,
+    /// Running attempts, by circuit.
+    Running,
+    /// Running attempts, by worker.
+    Held,
+    /// Unfinished jobs, by account.
+    OpenJobs,
+    /// Enrolled workers, by account.
+    Workers,
+    /// Suspicion that a new worker inherits, by account.
+    Doubt,
+}
+
+impl Tally {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Owed => "owed",
+            Self::Running => "running",
+            Self::Held => "held",
+            Self::OpenJobs => "open-jobs",
+            Self::Workers => "workers",
+            Self::Doubt => "doubt",
+        }
+    }
+
+    fn counter(self, field: &impl Display) -> Counter {
+        Counter {
+            tally: self.name().to_owned(),
+            field: field.to_string(),
+        }
+    }
+}
+
+/// The values of one [`Tally`].
+#[derive(Default)]
+pub(crate) struct Counts(BTreeMap<String, i64>);
+
+impl Counts {
+    pub fn of(&self, field: &impl Display) -> u64 {
+        self.get(&field.to_string())
+    }
+
+    pub fn get(&self, field: &str) -> u64 {
+        self.0.get(field).map_or(0, |&count| count.max(0) as u64)
+    }
+}
+
+/// A record's place in indexes, and its share of tallies.
+#[derive(Default)]
+pub(crate) struct Entries {
+    scores: BTreeMap<String, u64>,
+    counts: BTreeMap<Counter, i64>,
+}
+
+impl Entries {
+    /// Lists the record in `index`, under the lowest score that it is given.
+    pub fn index(&mut self, index: Index, score: u64) {
+        let lowest = self.scores.entry(index.to_string()).or_insert(score);
+        *lowest = score.min(*lowest);
+    }
+
+    pub fn count(&mut self, tally: Tally, field: &impl Display, amount: i64) {
+        *self.counts.entry(tally.counter(field)).or_default() += amount;
+    }
+
+    /// Fills in `write` with what turns `before` into `self`.
+    fn replace(mut self, mut before: Self, write: &mut Write) {
+        self.scores
+            .retain(|index, score| before.scores.remove(index) != Some(*score));
+        for (counter, amount) in before.counts {
+            *self.counts.entry(counter).or_default() -= amount;
+        }
+        self.counts.retain(|_, change| *change != 0);
+        write.index = self.scores.into_iter().collect();
+        write.unindex = before.scores.into_keys().collect();
+        write.count = self.counts.into_iter().collect();
+    }
+}
+
+pub(crate) trait Record: Clone + PartialEq + Serialize + DeserializeOwned {
+    const KIND: &'static str;
+
+    /// Must depend on the record alone, and stay the same within a format version: a write takes
+    /// back the entries that it computes from the old record.
+    fn entries(&self) -> Entries;
+
+    /// Whether those who wait on the record should wake.
+    fn is_final(&self) -> bool {
+        false
+    }
+
+    fn key(id: &impl Display) -> String {
+        format!("{}/{id}", Self::KIND)
+    }
+}
+
+/// A limit on creating records.
+pub(crate) struct Quota<'a> {
+    pub tally: Tally,
+    pub account: &'a Account,
+    pub limit: u64,
+    pub what: &'static str,
+}
+
+impl Quota<'_> {
+    pub fn exceeded(&self) -> Error {
+        Error::Quota {
+            what: self.what,
+            limit: self.limit,
+        }
+    }
+}
+
+/// The outcome of [`Records::update`].
+pub(crate) struct Updated<R, T> {
+    pub before: Option<R>,
+    pub after: Option<R>,
+    pub value: T,
+}
+
+pub(crate) struct Records {
+    pub store: Arc<dyn StateStore>,
+    random: std::sync::Mutex<StdRng>,
+    /// Spare this coordinator's own requests from racing each other. Correctness needs none.
+    locks: Vec<Mutex<()>>,
+}
+
+impl Records {
+    pub fn new(store: Arc<dyn StateStore>, seed: [u8; 32]) -> Self {
+        Self {
+            store,
+            random: std::sync::Mutex::new(StdRng::from_seed(seed)),
+            locks: (0..LOCKS).map(|_| Mutex::new(())).collect(),
+        }
+    }
+
+    /// 128 unpredictable bits.
+    pub fn random(&self) -> u128 {
+        self.random.lock().expect("drawing cannot panic").r#gen()
+    }
+
+    pub async fn get<R: Record>(&self, id: &impl Display) -> Result<Option<R>, Error> {
+        Ok(self.read(&R::key(id)).await?.map(|(_, record)| record))
+    }
+
+    /// The records under `keys` that exist. An unreadable one is logged, and hides no other.
+    pub async fn get_all<R: Record>(&self, keys: &[String]) -> Result<Vec<R>, Error> {
+        let stored = self.store.get(keys).await?;
+        let readable = keys.iter().zip(stored).filter_map(|(key, stored)| {
+            let record = decode(key, &stored?);
+            record.inspect_err(|error| tracing::error!("{error}")).ok()
+        });
+        Ok(readable.collect())
+    }
+
+    /// The ids in part of an index.
+    pub async fn ids<I: FromStr>(&self, index: Index<'_>, range: Range) -> Result<Vec<I>, Error> {
+        let keys = self.keys(index, range).await?;
+        let ids = keys
+            .iter()
+            .filter_map(|key| key.split_once('/')?.1.parse().ok());
+        Ok(ids.collect())
+    }
+
+    async fn keys(&self, index: Index<'_>, range: Range) -> Result<Vec<String>, Error> {
+        let entries = self.store.range(&index.to_string(), range).await?;
+        Ok(entries.into_iter().map(|(_, key)| key).collect())
+    }
+
+    /// The records in part of an index.
+    pub async fn list<R: Record>(&self, index: Index<'_>, range: Range) -> Result<Vec<R>, Error> {
+        self.get_all(&self.keys(index, range).await?).await
+    }
+
+    pub async fn counts(&self, tally: Tally) -> Result<Counts, Error> {
+        Ok(Counts(self.store.tally(tally.name()).await?))
+    }
+
+    /// Applies `change` to a record atomically. It runs again if another writer got there first.
+    pub async fn update<R: Record, T>(
+        &self,
+        id: &impl Display,
+        quota: Option<&Quota<'_>>,
+        mut change: impl FnMut(&mut Option<R>) -> T,
+    ) -> Result<Updated<R, T>, Error> {
+        let key = R::key(id);
+        let lock = BuildHasherDefault::<DefaultHasher>::new().hash_one(&key) as usize % LOCKS;
+        let _turn = self.locks[lock].lock().await;
+        for _ in 0..MAX_RACES {
+            let (revision, before) = self.read::<R>(&key).await?.unzip();
+            let mut after = before.clone();
+            let value = change(&mut after);
+            if after != before {
+                let quota = quota.filter(|_| before.is_none());
+                let mut write = self.write(&key, before.as_ref(), after.as_ref());
+                write.expect = revision;
+                write.ceiling = quota.map(|quota| Ceiling {
+                    counter: quota.tally.counter(quota.account),
+                    limit: quota.limit,
+                });
+                match (self.store.swap(write).await?, quota) {
+                    (Swap::Written, _) => {}
+                    (Swap::Full, Some(quota)) => return Err(quota.exceeded()),
+                    _ => continue,
+                }
+            }
+            return Ok(Updated {
+                before,
+                after,
+                value,
+            });
+        }
+        Err(Error::Unable(format!("too many writers at once on {key}")))
+    }
+
+    async fn read<R: Record>(&self, key: &str) -> Result<Option<(u64, R)>, Error> {
+        match self.store.get(&[key.to_owned()]).await?.pop().flatten() {
+            Some(stored) => Ok(Some((stored.revision, decode(key, &stored)?))),
+            None => Ok(None),
+        }
+    }
+
+    fn write<R: Record>(&self, key: &str, before: Option<&R>, after: Option<&R>) -> Write {
+        let mut write = Write {
+            key: key.to_owned(),
+            // Revisions are random, so none returns after a deletion or a lost write.
+            value: after.map(|record| Stored {
+                revision: self.random() as u64,
+                bytes: codec::encode(record),
+            }),
+            announce: after.is_some_and(R::is_final) && !before.is_some_and(R::is_final),
+            ..Write::default()
+        };
+        let entries = |record: Option<&R>| record.map(R::entries).unwrap_or_default();
+        entries(after).replace(entries(before), &mut write);
+        write
+    }
+}
+
+fn decode<R: Record>(key: &str, stored: &Stored) -> Result<R, StateError> {
+    codec::decode(&stored.bytes).map_err(|error| StateError(format!("record {key}: {error}")))
+}

@@ -1,0 +1,178 @@
+//! Heartbeats, and the workers' standing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+use tenfold_common::api::{Standing, WorkerList, WorkerView};
+use tenfold_common::ids::{CircuitId, JobId, WorkerId};
+use tenfold_common::protocol::{Heartbeat, Lease, MAX_HELD, Pulse};
+use tenfold_common::time::millis;
+
+use super::Coordinator;
+use crate::fleet::{Fleet, Identity, Worker};
+use crate::job::{Job, Settlement};
+use crate::records::{Index, Quota, Tally};
+use crate::state::Range;
+use crate::{Error, Policy};
+
+impl Coordinator {
+    pub(crate) async fn heartbeat(&self, who: &Identity, beat: &Heartbeat) -> Result<Pulse, Error> {
+        let leases = &beat.leases[..beat.leases.len().min(2 * MAX_HELD)];
+        let mut by_job = BTreeMap::<_, Vec<_>>::new();
+        for lease in leases {
+            by_job.entry(&lease.partition.job).or_default().push(lease);
+        }
+        let renewals = by_job.iter().map(|(job, leases)| self.renew(job, leases));
+        let revoked = try_join_all(renewals).await?.concat();
+        let working = revoked.len() < leases.len();
+
+        let quota = Quota {
+            tally: Tally::Workers,
+            account: &who.account,
+            limit: Policy::WORKERS_PER_ACCOUNT,
+            what: "workers",
+        };
+        let hear = |slot: &mut Option<Worker>| {
+            let now = self.now();
+            let was_present = slot
+                .as_ref()
+                .is_some_and(|w| w.is_present(now, &self.policy));
+            let worker = slot.get_or_insert_with(|| Worker::new(who.clone(), now));
+            worker.hear(beat, &self.served, working, now);
+            (was_present, worker.clone())
+        };
+        let (was_present, worker) = self
+            .records
+            .update(&who.id, Some(&quota), hear)
+            .await?
+            .value;
+        let doubts = self.records.counts(Tally::Doubt).await?;
+        let standing = worker.standing(&doubts, worker.last_seen, &self.policy);
+        if was_present == beat.leaving {
+            let event = if beat.leaving { "leaving" } else { "joined" };
+            tracing::info!(worker = %who.id, name = who.name.as_str(), "worker {event}");
+            // Reading the fleet anew for each arrival would make a fleet's start quadratic.
+            if let Some(fleet) = self.fleet.lock().await.as_mut() {
+                let workers = &mut Arc::make_mut(fleet).workers;
+                workers.retain(|other| other.identity.id != who.id);
+                workers.extend((standing == Standing::Active).then(|| worker.clone()));
+            }
+        }
+        Ok(Pulse {
+            id: who.id.clone(),
+            standing,
+            circuits: worker.circuits,
+            revoked,
+            interval_ms: millis(self.policy.heartbeat()),
+        })
+    }
+
+    /// Renews `leases` of one job, and returns those that have ended.
+    async fn renew(&self, job: &JobId, leases: &[&Lease]) -> Result<Vec<Lease>, Error> {
+        let all = || leases.iter().map(|&lease| lease.clone());
+        let renew = |job: &mut Job, now| {
+            let ended = all().filter(|lease| !job.renew(lease, now, &self.policy));
+            ended.collect()
+        };
+        let renewed = self.transition(job, renew).await?;
+        Ok(renewed.map_or_else(|| all().collect(), |(_, ended)| ended))
+    }
+
+    /// Credits the worker that proved a partition, and blames those that could not.
+    pub(super) async fn keep_score(
+        &self,
+        circuit: &CircuitId,
+        settlement: &Settlement,
+    ) -> Result<(), Error> {
+        let credit = |worker: &mut Worker| worker.credit(circuit, settlement.took, self.now());
+        self.amend(&settlement.winner.worker.id, credit).await?;
+        for (id, setbacks) in &settlement.culprits {
+            let blame = |worker: &mut Worker| worker.blame(*setbacks, &self.policy);
+            if let Some(worker) = self.amend(id, blame).await?
+                && worker.quarantined
+            {
+                let name = worker.identity.name.as_str();
+                tracing::warn!(worker = %id, name, failed = worker.failed, "worker quarantined");
+            }
+            self.forget_fleet().await;
+        }
+        Ok(())
+    }
+
+    async fn amend(
+        &self,
+        id: &WorkerId,
+        change: impl Fn(&mut Worker),
+    ) -> Result<Option<Worker>, Error> {
+        let change = |slot: &mut Option<Worker>| slot.iter_mut().for_each(&change);
+        Ok(self.records.update(id, None, change).await?.after)
+    }
+
+    /// Lets a worker finish what it holds, and gives it no more.
+    pub(crate) async fn drain(&self, id: &WorkerId) -> Result<WorkerView, Error> {
+        self.direct(id, "drained", |worker| worker.drained = true)
+            .await
+    }
+
+    /// Lifts a drain or a quarantine.
+    pub(crate) async fn release(&self, id: &WorkerId) -> Result<WorkerView, Error> {
+        self.direct(id, "released", Worker::release).await
+    }
+
+    async fn direct(
+        &self,
+        id: &WorkerId,
+        event: &str,
+        change: fn(&mut Worker),
+    ) -> Result<WorkerView, Error> {
+        let worker = self.amend(id, change).await?;
+        let worker = worker.ok_or_else(|| Error::NoWorker(id.clone()))?;
+        tracing::info!(worker = %id, "worker {event}");
+        self.forget_fleet().await;
+        Ok(self.worker_views(&[worker]).await?.remove(0))
+    }
+
+    pub(crate) async fn workers(&self) -> Result<WorkerList, Error> {
+        let workers = self.records.list(Index::Workers, Range::ALL).await?;
+        let mut workers = self.worker_views(&workers).await?;
+        workers.sort_by(|a, b| (&a.account, &a.name).cmp(&(&b.account, &b.name)));
+        Ok(WorkerList { workers })
+    }
+
+    async fn worker_views(&self, workers: &[Worker]) -> Result<Vec<WorkerView>, Error> {
+        let doubts = self.records.counts(Tally::Doubt).await?;
+        let held = self.records.counts(Tally::Held).await?;
+        let view = |worker: &Worker| worker.view(&doubts, &held, self.now(), &self.policy);
+        Ok(workers.iter().map(view).collect())
+    }
+
+    /// The active workers. Reading them all for each claim would cost too much, and they only
+    /// decide who is preferred, so this may be one tick old.
+    pub(super) async fn fleet(&self) -> Result<Arc<Fleet>, Error> {
+        let mut cache = self.fleet.lock().await;
+        let now = self.now();
+        let is_fresh = |fleet: &&Arc<Fleet>| {
+            (fleet.read_at..fleet.read_at + self.policy.tick()).contains(&now)
+        };
+        if let Some(fleet) = cache.as_ref().filter(is_fresh) {
+            return Ok(fleet.clone());
+        }
+        let recent = Range {
+            min: (now - self.policy.lease).0,
+            ..Range::ALL
+        };
+        let mut workers: Vec<Worker> = self.records.list(Index::Workers, recent).await?;
+        let doubts = self.records.counts(Tally::Doubt).await?;
+        workers.retain(|worker| worker.standing(&doubts, now, &self.policy) == Standing::Active);
+        let fleet = Fleet {
+            read_at: now,
+            workers,
+        };
+        Ok(cache.insert(Arc::new(fleet)).clone())
+    }
+
+    async fn forget_fleet(&self) {
+        *self.fleet.lock().await = None;
+    }
+}

@@ -1,0 +1,348 @@
+//! Those who act on the simulated cluster: submitters, workers, an operator and a vandal.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenfold_common::api::JobState;
+use tenfold_common::ids::{PartitionId, Priority};
+use tenfold_common::protocol::{Claim, Ending, Grant, Heartbeat, Lease, Report, Verdict};
+use tenfold_common::queue::Lane;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::oracle::Said;
+use super::parts::{Sums, circuit, is_valid, target};
+use super::world::World;
+use crate::fleet::Identity;
+use crate::job::Order;
+use crate::service::Scope;
+use crate::{Circuits, Coordinator};
+
+/// While there are faults, no worker can prove the first partition of this input.
+const POISON: u8 = 5;
+
+pub async fn reconciler(world: &Arc<World>, index: usize, pace: Duration) {
+    let mut readings = Default::default();
+    loop {
+        sleep(pace / 2).await;
+        world.pause(pace.as_millis() as u64).await;
+        let readings = &mut readings;
+        let pass = |coordinator: Arc<Coordinator>| async move {
+            let (leases, stragglers, queue, finished) = tokio::join!(
+                biased;
+                coordinator.advance_jobs(),
+                coordinator.double_stragglers(),
+                coordinator.mend_queue(readings),
+                coordinator.collect(),
+            );
+            if world.chance(0.1) || pace.as_secs() > 60 {
+                let before = world.objects().len();
+                coordinator.collect_orphans().await?;
+                if !world.is_faulty() && world.objects().len() < before {
+                    world.oracle().reached("a stray folder was collected");
+                }
+            }
+            leases.and(stragglers).and(queue).and(finished)
+        };
+        let passed = world.on(index, pass).await;
+        assert!(
+            passed.is_some() || world.is_faulty() || world.has_late(),
+            "a pass failed without a fault"
+        );
+    }
+}
+
+pub async fn submitter(world: &Arc<World>) {
+    loop {
+        submit(world).await;
+        world.pause(14_000).await;
+    }
+}
+
+/// Submits one of a few inputs, twice at once, and sometimes cancels it.
+pub async fn submit(world: &Arc<World>) {
+    let (account, content) = (world.pick(&["alice", "bob"]), world.below(6) as u8);
+    let send = async |priority| {
+        let request = move |coordinator: Arc<Coordinator>| async move {
+            let order = Order {
+                submitter: account.parse().unwrap(),
+                priority,
+                intake: Duration::ZERO,
+            };
+            let submission = Sums.read(&[content], &Default::default()).unwrap();
+            coordinator.submit(&order, &submission).await
+        };
+        let (job, _) = world.call(request).await?;
+        world.oracle().accepted(account, content, priority, &job);
+        Some(job.id)
+    };
+    let priorities = [
+        world.pick(&Priority::ALL),
+        world.pick(&[Priority::Low, Priority::Normal]),
+    ];
+    let (first, second) = tokio::join!(biased; send(priorities[0]), send(priorities[1]));
+    if let Some(id) = first.or(second).filter(|_| world.chance(0.2)) {
+        world.pause(6000).await;
+        world
+            .call(|c| async move { c.cancel(&id, Scope::All).await })
+            .await;
+    }
+}
+
+/// Asks for the proof of every job, as a client would.
+pub async fn fetch_proofs(world: &Arc<World>) {
+    let jobs = world.oracle().jobs();
+    for job in jobs {
+        let id = job.id.clone();
+        let proof = world
+            .call(|c| async move { c.proof(&id, Scope::All).await })
+            .await;
+        assert_eq!(
+            proof.is_some(),
+            job.state() == JobState::Done,
+            "invariant 1"
+        );
+        if let Some(proof) = proof {
+            assert_eq!(proof.len(), 3 * job.partitions.len(), "invariant 1");
+            let mut parts = proof.chunks(3).enumerate();
+            assert!(
+                parts.all(|(k, part)| is_valid(&job.statement, k, part)),
+                "invariant 1"
+            );
+        }
+    }
+}
+
+/// Purges lanes, and hoards messages to let go of them later.
+pub async fn vandal(world: &Arc<World>) {
+    loop {
+        world.pause(20_000).await;
+        let lane = Lane {
+            circuit: circuit(),
+            priority: world.pick(&Priority::ALL),
+        };
+        let taken = std::mem::take(world.queue().lane(&lane));
+        if world.chance(0.5) {
+            let later = world.clone();
+            world.send_late(async move { later.queue().lane(&lane).extend(taken) });
+        }
+    }
+}
+
+/// Drains and releases workers at random.
+pub async fn operator(world: &Arc<World>) {
+    loop {
+        world.pause(60_000).await;
+        let workers = world.call(|c| async move { c.workers().await }).await;
+        let mut workers = workers.map(|list| list.workers).unwrap_or_default();
+        if !workers.is_empty() {
+            let id = workers
+                .swap_remove(world.below(workers.len() as u64) as usize)
+                .id;
+            let same = id.clone();
+            world.call(|c| async move { c.drain(&same).await }).await;
+            world.pause(10_000).await;
+            world.call(|c| async move { c.release(&id).await }).await;
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Conduct {
+    Honest,
+    /// Reports proofs that are wrong, missing, or replaced afterwards.
+    Lies,
+    /// Reports errors.
+    Errs,
+    /// Sends heartbeats, and never finishes.
+    Stalls,
+    /// Hands everything back.
+    Quits,
+}
+
+/// A machine that runs one worker after another, each under a new name.
+pub struct Machine {
+    account: &'static str,
+    conduct: Conduct,
+}
+
+impl Machine {
+    pub fn new(account: &'static str, conduct: Conduct) -> Self {
+        Self { account, conduct }
+    }
+
+    pub async fn run(&self, world: &Arc<World>) {
+        loop {
+            let name = format!("{:x}", world.below(u64::MAX)).parse().unwrap();
+            let worker = Worker {
+                world,
+                who: Identity::new(self.account.parse().unwrap(), name),
+                conduct: self.conduct,
+                leases: RefCell::default(),
+                frozen_until: Cell::new(Instant::now()),
+            };
+            let slots = async { tokio::join!(biased; worker.slot(), worker.slot()) };
+            tokio::select! {
+                biased;
+                () = worker.pulse() => {}
+                _ = slots => {}
+            }
+        }
+    }
+}
+
+struct Worker<'a> {
+    world: &'a Arc<World>,
+    who: Identity,
+    conduct: Conduct,
+    leases: RefCell<Vec<Lease>>,
+    frozen_until: Cell<Instant>,
+}
+
+impl Worker<'_> {
+    async fn thawed(&self) {
+        if self.frozen_until.get() > Instant::now() {
+            sleep_until(self.frozen_until.get()).await;
+        }
+    }
+
+    /// Sends heartbeats until the worker dies.
+    async fn pulse(&self) {
+        let world = self.world;
+        let mortality = if self.conduct == Conduct::Honest {
+            0.02
+        } else {
+            0.06
+        };
+        while !world.fault(mortality) {
+            if world.fault(0.03) {
+                self.frozen_until
+                    .set(Instant::now() + Duration::from_secs(world.below(30)));
+            }
+            self.thawed().await;
+            let beat = Heartbeat {
+                worker: self.who.name.clone(),
+                version: String::new(),
+                circuits: vec![circuit()],
+                devices: Vec::new(),
+                leases: self.leases.borrow().clone(),
+                leaving: false,
+            };
+            let (who, oracle) = (self.who.clone(), world.clone());
+            let request = |coordinator: Arc<Coordinator>| async move {
+                for lease in &beat.leases {
+                    oracle.oracle().said(lease, Said::Renew);
+                }
+                coordinator.heartbeat(&who, &beat).await
+            };
+            world.call(request).await;
+            sleep(world.policy.heartbeat()).await;
+        }
+    }
+
+    async fn slot(&self) {
+        let world = self.world;
+        loop {
+            world.pause(1500).await;
+            self.thawed().await;
+            let pop = |lane: Lane| Some((world.queue().lane(&lane).pop_front()?, lane));
+            let message = Lane::all(&[circuit()]).into_iter().find_map(pop);
+            let is_busy = !self.leases.borrow().is_empty();
+            if message.is_none() && (is_busy || world.chance(0.8)) {
+                continue;
+            }
+            let partition = message.as_ref().map(|(partition, _)| partition.clone());
+            match (self.claim(partition).await, message) {
+                (Some(Verdict::Granted(grant)), _) => {
+                    self.leases.borrow_mut().push(grant.lease.clone());
+                    self.attempt(&grant).await;
+                    self.leases
+                        .borrow_mut()
+                        .retain(|lease| *lease != grant.lease);
+                }
+                (Some(Verdict::Yield) | None, Some((partition, lane))) => {
+                    if is_busy {
+                        world.oracle().reached("a busy worker yielded");
+                    }
+                    world.queue().lane(&lane).push_front(partition);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn claim(&self, partition: Option<PartitionId>) -> Option<Verdict> {
+        let claim = Claim {
+            worker: self.who.name.clone(),
+            partition,
+            nonce: self.world.below(u64::MAX),
+        };
+        self.world
+            .oracle()
+            .claiming(&self.who, claim.nonce, self.world.now());
+        let who = self.who.clone();
+        let request = |c: Arc<Coordinator>| async move { c.claim(&who, &claim).await };
+        let first = self.world.call(request.clone()).await;
+        match first {
+            Some(verdict) => Some(verdict),
+            None => self.world.call(request).await,
+        }
+    }
+
+    async fn attempt(&self, grant: &Grant) {
+        let world = self.world;
+        world.oracle().granted(grant);
+        let input = world.objects().get(&target(&grant.input)).cloned();
+        let is_slow = self.conduct == Conduct::Stalls || world.fault(0.05);
+        world.pause(if is_slow { 80_000 } else { 3000 }).await;
+        self.thawed().await;
+
+        let upload = |proof: Vec<u8>| world.objects().insert(target(&grant.output), proof.into());
+        let (salt, proved) = (world.below(256) as u8, Ending::Proved(Default::default()));
+        let ending = match (self.conduct, input.as_deref()) {
+            (Conduct::Errs, _) => Ending::Failed("error".to_owned()),
+            (Conduct::Honest, Some([POISON, 0])) if world.is_faulty() => {
+                Ending::Failed("poison".to_owned())
+            }
+            (Conduct::Honest, Some(&[content, index])) => {
+                upload(vec![content ^ u8::from(world.fault(0.02)), index, salt]);
+                proved
+            }
+            (Conduct::Lies, Some(&[content, index])) => {
+                match world.below(8) {
+                    0 => None,
+                    1 => upload(vec![content, index, salt]),
+                    2 | 3 => upload(vec![content, index]),
+                    4 | 5 => upload(vec![content, index + 1, salt]),
+                    _ => upload(vec![content + 1, index, salt]),
+                };
+                proved
+            }
+            _ => Ending::HandedBack("not today".to_owned()),
+        };
+        let meddle = async {
+            if self.conduct == Conduct::Lies {
+                world.pause(100).await;
+                upload(vec![0xff; 3]);
+            }
+        };
+        tokio::join!(biased; self.report(&grant.lease, ending), meddle);
+    }
+
+    async fn report(&self, lease: &Lease, ending: Ending) {
+        let said = match ending {
+            Ending::Proved(_) => Said::Proved,
+            Ending::Failed(_) => Said::Failed,
+            Ending::HandedBack(_) => Said::HandedBack,
+        };
+        let lease = lease.clone();
+        self.world.oracle().said(&lease, said);
+        let request =
+            |c: Arc<Coordinator>| async move { c.report(&Report { lease, ending }).await };
+        for _ in 0..3 {
+            if self.world.call(request.clone()).await.is_some() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! The real [`Coordinator`](crate::Coordinator) under seeded faults, in simulated time.
+//!
+//! Only its surroundings are replaced: the stores, the queue, the clock, the workers, and proofs,
+//! which are three bytes here. The oracle sees every write and checks the invariants on it.
+//!
+//! `TENFOLD_SEED=N` replays one seed with its history, and `TENFOLD_SEEDS=N` runs more of them.
+
+mod actors;
+mod oracle;
+mod parts;
+mod world;
+
+use std::collections::BTreeSet;
+use std::panic::catch_unwind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, select_all};
+use rayon::prelude::*;
+use tokio::time::{sleep, timeout};
+
+use self::actors::{Conduct, Machine, operator, reconciler, submit, submitter, vandal};
+use self::world::{COORDINATORS, World};
+
+const SEEDS: u64 = 2000;
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+
+/// How long jobs may take to end once faults have stopped. Their deadline is much later.
+const LIVENESS_BOUND: Duration = Duration::from_secs(600);
+
+/// What the seeds must reach between them, or the checks on it would be idle.
+const SITUATIONS: &[&str] = &[
+    "a coordinator crashed between two steps",
+    "two writers raced",
+    "a job was done",
+    "a job failed",
+    "a job was cancelled",
+    "a next generation began",
+    "a priority was raised",
+    "a lease was lost",
+    "an attempt timed out",
+    "a proof was invalid",
+    "a late proof won",
+    "a stale attempt spoke while a newer one ran",
+    "a straggler was doubled",
+    "the safety net served",
+    "a busy worker got more",
+    "a busy worker yielded",
+    "a worker was quarantined",
+    "a barred worker asked under a new name",
+    "the queue was purged of stale messages",
+    "an idle hour passed with partitions owed",
+    "a stray folder was collected",
+];
+
+/// Runs `actors` and the reconcilers, which pass about every `pace`, until `end` returns.
+async fn phase<'a>(
+    world: &'a Arc<World>,
+    pace: Duration,
+    mut actors: Vec<LocalBoxFuture<'a, ()>>,
+    end: impl Future<Output = ()> + 'a,
+) {
+    actors.extend((0..COORDINATORS).map(|index| reconciler(world, index, pace).boxed_local()));
+    actors.push(world.deliver_late().boxed_local());
+    actors.push(end.boxed_local());
+    select_all(actors).await;
+}
+
+/// Everything goes wrong at once.
+async fn storm(world: &Arc<World>) {
+    let conducts = [
+        Conduct::Honest,
+        Conduct::Lies,
+        Conduct::Errs,
+        Conduct::Stalls,
+        Conduct::Quits,
+    ];
+    let mut machines = vec![
+        Machine::new("good", Conduct::Honest),
+        Machine::new("rented", world.pick(&conducts)),
+    ];
+    for account in ["good", "other"] {
+        if world.chance(0.5) {
+            machines.push(Machine::new(account, Conduct::Honest));
+        }
+    }
+    let mut actors = vec![
+        submitter(world).boxed_local(),
+        vandal(world).boxed_local(),
+        operator(world).boxed_local(),
+    ];
+    actors.extend(
+        machines
+            .iter()
+            .map(|machine| machine.run(world).boxed_local()),
+    );
+    world.set_faulty(true);
+    phase(world, SECOND, actors, sleep(90 * SECOND)).await;
+    world.set_faulty(false);
+}
+
+/// One good worker remains, perhaps beside a bad one, and every job must end.
+async fn calm(world: &Arc<World>) {
+    let good = Machine::new("fresh", Conduct::Honest);
+    let bad = Machine::new(
+        "rented",
+        world.pick(&[Conduct::Lies, Conduct::Errs, Conduct::Quits]),
+    );
+    let mut actors = vec![good.run(world).boxed_local()];
+    if world.chance(0.3) {
+        actors.push(bad.run(world).boxed_local());
+    }
+    let all_ended = async {
+        while world.oracle().unfinished() > 0 || world.has_late() {
+            sleep(SECOND).await;
+        }
+    };
+    let end = async {
+        let ended = timeout(LIVENESS_BOUND, all_ended).await;
+        assert!(ended.is_ok(), "invariant 10: a job does not end");
+    };
+    phase(world, SECOND, actors, end).await;
+    actors::fetch_proofs(world).await;
+}
+
+/// Jobs arrive under faults, and then no worker comes for an hour.
+async fn idle_hour(world: &Arc<World>) {
+    world.set_faulty(true);
+    let arrivals = async {
+        for _ in 0..4 {
+            submit(world).await;
+        }
+    };
+    phase(world, SECOND, vec![vandal(world).boxed_local()], arrivals).await;
+    world.set_faulty(false);
+
+    phase(world, MINUTE, Vec::new(), sleep(20 * MINUTE)).await;
+    let settled = world.queue().published;
+    phase(world, 4 * MINUTE, Vec::new(), sleep(40 * MINUTE)).await;
+    let (depth, owed) = (world.queue().depth(), world.oracle().owed());
+    assert!(
+        (owed..=2 * owed).contains(&depth),
+        "invariant 6: {depth} messages for {owed} partitions"
+    );
+    assert_eq!(
+        world.queue().published,
+        settled,
+        "invariant 6: republishing goes on"
+    );
+    if owed > 0 {
+        world
+            .oracle()
+            .reached("an idle hour passed with partitions owed");
+    }
+}
+
+/// In the end nothing is left.
+async fn aftermath(world: &Arc<World>) {
+    phase(world, 30 * MINUTE, Vec::new(), sleep(240 * MINUTE)).await;
+    assert_eq!(world.oracle().stored(), 0, "invariant 7: jobs remain");
+    assert!(world.objects().is_empty(), "invariant 7: objects remain");
+    assert_eq!(world.queue().depth(), 0, "invariant 6: messages remain");
+}
+
+/// Returns the situations that the seed reached, and a digest of its history.
+fn simulate(seed: u64, verbose: bool) -> (BTreeSet<&'static str>, blake3::Hash) {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(async {
+        let world = &World::new(seed, verbose);
+        storm(world).await;
+        calm(world).await;
+        idle_hour(world).await;
+        calm(world).await;
+        aftermath(world).await;
+        world.end()
+    })
+}
+
+fn variable(name: &str) -> Option<u64> {
+    Some(std::env::var(name).ok()?.parse().expect("a number"))
+}
+
+#[test]
+fn the_invariants_hold_under_seeded_faults() {
+    if let Some(seed) = variable("TENFOLD_SEED") {
+        simulate(seed, true);
+        return;
+    }
+    let seeds = 0..variable("TENFOLD_SEEDS").unwrap_or(SEEDS);
+    let run = |seed| catch_unwind(|| simulate(seed, false).0).map_err(|_| seed);
+    let reached: Result<Vec<_>, u64> = seeds.into_par_iter().map(run).collect();
+    let reached = reached.unwrap_or_else(|seed| panic!("replay this with TENFOLD_SEED={seed}"));
+    for situation in SITUATIONS {
+        let seeds = reached
+            .iter()
+            .filter(|seed| seed.contains(situation))
+            .count();
+        println!("{seeds:>6} seeds: {situation}");
+        assert!(seeds > 0, "in no seed {situation}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..5 {
+        assert_eq!(simulate(seed, false), simulate(seed, false));
+        assert_ne!(simulate(seed, false).1, simulate(seed + 1, false).1);
+    }
+}

@@ -1,0 +1,203 @@
+//! The invariants of jobs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use tenfold_common::api::{JobState, JobView};
+use tenfold_common::ids::Priority;
+use tenfold_common::objects::ObjectKey;
+use tenfold_common::time::Timestamp;
+
+use super::Oracle;
+use crate::job::{Job, input_key};
+use crate::simulation::parts::{Tables, is_valid};
+
+impl Oracle {
+    /// A submitter has been given `job`.
+    pub fn accepted(
+        &mut self,
+        account: &'static str,
+        content: u8,
+        priority: Priority,
+        job: &JobView,
+    ) {
+        let family = job.id.family();
+        let known = self.families.entry((account, content));
+        assert_eq!(
+            known.or_insert_with(|| family.to_owned()),
+            family,
+            "invariant 3"
+        );
+        assert_eq!(
+            self.families.values().filter(|f| *f == family).count(),
+            1,
+            "invariant 3"
+        );
+        assert!(
+            job.state == JobState::Done || (!job.state.is_final() && job.priority >= priority),
+            "invariant 3"
+        );
+    }
+
+    /// A folder's objects are about to go.
+    pub fn deleting(&self, folder: &str) {
+        let mut unfinished = self.jobs.values().filter(|job| job.end.is_none());
+        assert!(
+            unfinished.all(|job| job.folder != folder),
+            "invariant 7: inputs deleted early"
+        );
+    }
+
+    pub(super) fn check_deletion(&self, job: &Job, now: Timestamp) {
+        let ended_at = job
+            .end
+            .as_ref()
+            .expect("invariant 2: an unfinished job vanished")
+            .at;
+        assert!(
+            now >= ended_at + self.policy.retention,
+            "invariant 2: collected early"
+        );
+    }
+
+    pub(super) fn check_job(
+        &mut self,
+        before: Option<&Job>,
+        job: &Job,
+        objects: &BTreeMap<ObjectKey, Bytes>,
+        now: Timestamp,
+    ) {
+        for (index, partition) in job.partitions.iter().enumerate() {
+            match &partition.proof {
+                Some(proof) => assert!(
+                    is_valid(&job.statement, index, proof),
+                    "invariant 1: a bad proof was taken"
+                ),
+                None => assert_ne!(
+                    job.state(),
+                    JobState::Done,
+                    "invariant 1: done without a proof"
+                ),
+            }
+            let has_input = objects.contains_key(&input_key(&job.folder, index));
+            assert!(
+                has_input || job.end.is_some(),
+                "invariant 7: an input is missing"
+            );
+        }
+        match before {
+            None => self.check_creation(job),
+            Some(before) => self.check_change(before, job, now),
+        }
+    }
+
+    fn check_creation(&mut self, job: &Job) {
+        let mut kin = self
+            .jobs
+            .values()
+            .filter(|other| other.id.family() == job.id.family());
+        assert!(
+            kin.all(Job::is_given_up),
+            "invariant 3: two live jobs for one input"
+        );
+        let open = self
+            .jobs
+            .values()
+            .filter(|j| j.submitter == job.submitter && j.end.is_none());
+        assert!(
+            (open.count() as u64) < self.policy.max_open_jobs,
+            "the cap on jobs was passed"
+        );
+        if job.id.generation() > 1 {
+            self.reached("a next generation began");
+        }
+    }
+
+    fn check_change(&mut self, before: &Job, job: &Job, now: Timestamp) {
+        assert_eq!(
+            (&before.folder, &before.statement),
+            (&job.folder, &job.statement),
+            "invariant 3"
+        );
+        assert!(
+            job.priority >= before.priority,
+            "invariant 3: a priority fell"
+        );
+        if job.priority > before.priority {
+            self.reached("a priority was raised");
+        }
+        if before.end.is_some() {
+            assert_eq!(
+                before.state(),
+                job.state(),
+                "invariant 2: a final state changed"
+            );
+            assert_eq!(
+                before.partitions, job.partitions,
+                "invariant 2: a finished job changed"
+            );
+            return;
+        }
+        for (old, new) in before.partitions.iter().zip(&job.partitions) {
+            assert!(
+                old.proof.is_none() || old.proof == new.proof,
+                "invariant 4: a proof was replaced"
+            );
+            self.check_attempts(old, new, job.end.is_some(), now);
+        }
+        match job.state() {
+            JobState::Done => self.reached("a job was done"),
+            JobState::Cancelled => self.reached("a job was cancelled"),
+            JobState::Failed => {
+                self.reached("a job failed");
+                let shared = job.partitions.iter().any(|p| p.by_account.len() >= 2);
+                assert!(
+                    shared || now >= job.deadline,
+                    "invariant 8: one account failed a job"
+                );
+                assert!(job.view(0, now).detail.is_some(), "invariant 8: no reason");
+            }
+            JobState::Queued | JobState::Proving => {}
+        }
+    }
+
+    /// Every unfinished partition is where the reconciler will find it in time, and is counted.
+    pub(super) fn check_books(&self, tables: &Tables, now: Timestamp) {
+        let earliest = |prefix: &str, key: &str| {
+            let indexes = tables
+                .indexes
+                .iter()
+                .filter(|(name, _)| name.starts_with(prefix));
+            indexes
+                .filter_map(|(_, index)| index.get(key))
+                .min()
+                .copied()
+        };
+        let (mut owed, mut held) = (0, 0);
+        for job in self.jobs.values().filter(|job| job.end.is_none()) {
+            let key = format!("job/{}", job.id);
+            for partition in job.partitions.iter().filter(|p| p.proof.is_none()) {
+                let workers: BTreeSet<_> = partition.running().map(|a| &a.worker.id).collect();
+                assert!(workers.len() <= 2 && workers.len() == partition.running().count());
+                let (index, bound) = match workers.is_empty() {
+                    true => ("republish/", self.policy.republish_after(u32::MAX)),
+                    false => ("due", self.policy.lease),
+                };
+                let is_due = earliest(index, &key).is_some_and(|at| at <= (now + bound).0);
+                let is_owed = partition.want.is_some();
+                assert!(
+                    is_due && (is_owed || !workers.is_empty()),
+                    "invariant 6: a partition is forgotten"
+                );
+                owed += i64::from(is_owed);
+                held += workers.len() as i64;
+            }
+        }
+        let total = |tally: &str| tables.tallies.get(tally).map_or(0, |t| t.values().sum());
+        assert_eq!(
+            (total("owed"), total("held")),
+            (owed, held),
+            "invariant 6: the tallies are off"
+        );
+    }
+}

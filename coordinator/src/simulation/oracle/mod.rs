@@ -1,0 +1,112 @@
+//! The judge of the simulation. It sees every write, and keeps its own account of what happened.
+//!
+//! The numbers are those of the invariants in `docs/architecture.md`.
+
+mod attempts;
+mod jobs;
+mod workers;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use tenfold_common::codec;
+use tenfold_common::ids::{JobId, WorkerId};
+use tenfold_common::objects::ObjectKey;
+use tenfold_common::time::Timestamp;
+
+pub use self::attempts::Said;
+use self::workers::Watched;
+use super::parts::Tables;
+use crate::Policy;
+use crate::job::Job;
+
+#[derive(Default)]
+pub struct Oracle {
+    policy: Policy,
+    verbose: bool,
+    history: blake3::Hasher,
+    reached: BTreeSet<&'static str>,
+    jobs: BTreeMap<JobId, Job>,
+    /// The family that each submitter's each input was given.
+    families: BTreeMap<(&'static str, u8), String>,
+    /// For each token, how often its holder has said each thing that is not yet accounted for.
+    said: BTreeMap<(String, Said), u32>,
+    tokens: BTreeSet<String>,
+    /// The token that each output object was granted to.
+    outputs: BTreeMap<ObjectKey, String>,
+    /// When each claim was first sent, by its nonce.
+    claims: BTreeMap<u64, Timestamp>,
+    workers: BTreeMap<WorkerId, Watched>,
+}
+
+impl Oracle {
+    pub fn new(policy: Policy, verbose: bool) -> Self {
+        Self {
+            policy,
+            verbose,
+            ..Self::default()
+        }
+    }
+
+    pub fn reached(&mut self, situation: &'static str) {
+        self.reached.insert(situation);
+    }
+
+    pub fn summary(&self) -> (BTreeSet<&'static str>, blake3::Hash) {
+        (self.reached.clone(), self.history.finalize())
+    }
+
+    pub fn jobs(&self) -> Vec<Job> {
+        self.jobs.values().cloned().collect()
+    }
+
+    pub fn stored(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn unfinished(&self) -> usize {
+        self.jobs.values().filter(|job| job.end.is_none()).count()
+    }
+
+    /// Partitions without a proof in unfinished jobs.
+    pub fn owed(&self) -> usize {
+        let unfinished = self.jobs.values().filter(|job| job.end.is_none());
+        let partitions = unfinished.flat_map(|job| &job.partitions);
+        partitions.filter(|p| p.proof.is_none()).count()
+    }
+
+    /// A record has been written, or deleted if there are no `bytes`.
+    pub fn written(
+        &mut self,
+        key: &str,
+        bytes: Option<&[u8]>,
+        tables: &Tables,
+        objects: &BTreeMap<ObjectKey, Bytes>,
+        now: Timestamp,
+    ) {
+        self.history.update(bytes.unwrap_or(key.as_bytes()));
+        if self.verbose {
+            let record = String::from_utf8_lossy(bytes.unwrap_or(b"deleted"));
+            println!("{} {key} {record}", now.0);
+        }
+        match key.split_once('/').unwrap() {
+            ("job", id) => {
+                let id: JobId = id.parse().unwrap();
+                let before = self.jobs.remove(&id);
+                match bytes.map(|bytes| codec::decode::<Job>(bytes).unwrap()) {
+                    Some(after) => {
+                        self.check_job(before.as_ref(), &after, objects, now);
+                        self.jobs.insert(id, after);
+                    }
+                    None => self.check_deletion(&before.unwrap(), now),
+                }
+                self.check_books(tables, now);
+            }
+            (_, id) => {
+                let worker = bytes.map(|bytes| codec::decode(bytes).unwrap());
+                self.check_worker(id.parse().unwrap(), worker, now);
+            }
+        }
+        self.watch_workers(now);
+    }
+}

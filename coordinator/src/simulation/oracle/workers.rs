@@ -1,0 +1,138 @@
+//! The invariants of workers: who is blamed, who is barred, and who is served first.
+//!
+//! A claim is decided on what the coordinator read a moment earlier. So these checks ask that a
+//! condition has held from before the claim was sent until its grant was written.
+
+use tenfold_common::api::Outcome;
+use tenfold_common::ids::WorkerId;
+use tenfold_common::time::Timestamp;
+
+use super::Oracle;
+use crate::fleet::{Identity, Worker};
+use crate::job::{Attempt, Partition};
+
+#[derive(Default)]
+pub(super) struct Watched {
+    record: Option<Worker>,
+    /// Partitions that it failed and another worker then proved.
+    blamable: u64,
+    busy_since: Option<Timestamp>,
+    /// Present, trusted, and without work.
+    idle_since: Option<Timestamp>,
+    barred_since: Option<Timestamp>,
+}
+
+impl Oracle {
+    /// A worker is about to send a claim.
+    pub fn claiming(&mut self, who: &Identity, nonce: u64, now: Timestamp) {
+        self.claims.insert(nonce, now);
+        let barred = self
+            .workers
+            .get(&who.id)
+            .filter(|w| w.barred_since.is_some());
+        if barred
+            .and_then(|w| w.record.as_ref())
+            .is_some_and(|w| !w.quarantined && !w.drained)
+        {
+            self.reached("a barred worker asked under a new name");
+        }
+    }
+
+    pub(super) fn note_culprits(&mut self, old: &Partition, new: &Partition) {
+        let winner = new
+            .attempts
+            .iter()
+            .find(|a| a.outcome() == Some(Outcome::Proved));
+        let winner = &winner.expect("a proof has its attempt").worker.id;
+        for (id, setbacks) in old.by_worker.iter().filter(|(id, _)| id != winner) {
+            self.workers.entry(id.clone()).or_default().blamable +=
+                u64::from(setbacks.failures > 0);
+        }
+    }
+
+    pub(super) fn check_worker(&mut self, id: WorkerId, worker: Option<Worker>, now: Timestamp) {
+        let watched = self.workers.entry(id).or_default();
+        let old = std::mem::replace(&mut watched.record, worker);
+        if old
+            .as_ref()
+            .is_none_or(|old| now >= old.last_seen + self.policy.lease)
+        {
+            watched.idle_since = None;
+        }
+        let Some(worker) = &watched.record else {
+            assert!(
+                !old.unwrap().quarantined,
+                "invariant 11: a quarantine was forgotten"
+            );
+            return;
+        };
+        assert!(
+            worker.failed <= watched.blamable,
+            "invariant 8: blamed before another succeeded"
+        );
+        if worker.quarantined {
+            self.reached("a worker was quarantined");
+        }
+    }
+
+    /// Brings up to date since when each worker has been busy, idle or barred.
+    pub(super) fn watch_workers(&mut self, now: Timestamp) {
+        let partitions = self.jobs.values().flat_map(|job| &job.partitions);
+        let holders: Vec<_> = partitions
+            .flat_map(Partition::running)
+            .map(|a| &a.worker.id)
+            .collect();
+        let records = self.workers.values().filter_map(|w| w.record.as_ref());
+        let tainted: Vec<_> = records
+            .filter(|w| w.quarantined)
+            .map(|w| w.identity.account.clone())
+            .collect();
+        let track = |since: &mut Option<Timestamp>, holds: bool| {
+            *since = holds.then(|| since.unwrap_or(now))
+        };
+        for (id, watched) in &mut self.workers {
+            let (is_busy, record) = (holders.contains(&id), watched.record.as_ref());
+            let is_barred = record.is_some_and(|w| {
+                w.quarantined
+                    || w.drained
+                    || (!w.known_good && tainted.contains(&w.identity.account))
+            });
+            let is_trusted = record.is_some_and(|w| w.known_good) && !is_barred;
+            track(&mut watched.busy_since, is_busy);
+            track(&mut watched.idle_since, is_trusted && !is_busy);
+            track(&mut watched.barred_since, is_barred);
+        }
+    }
+
+    pub(super) fn check_grant(&mut self, partition: &Partition, attempt: &Attempt, now: Timestamp) {
+        let asked_at = self.claims[&attempt.nonce];
+        let is_before = |since: Option<Timestamp>, time| since.is_some_and(|since| since < time);
+        let own = &self.workers[&attempt.worker.id];
+        assert!(
+            !is_before(own.barred_since, asked_at),
+            "invariant 11: a barred worker got work"
+        );
+        if !is_before(own.busy_since, asked_at) {
+            return;
+        }
+        let want = partition
+            .want
+            .as_ref()
+            .expect("only what is owed is granted");
+        let is_eligible = |rival: &Worker| {
+            now < rival.last_seen + self.policy.lease
+                && now < want.since + self.policy.reserve()
+                && !partition.by_account.contains_key(&rival.identity.account)
+        };
+        let mut idle = self
+            .workers
+            .values()
+            .filter(|w| is_before(w.idle_since, asked_at - self.policy.tick()));
+        let passed_over = idle.any(|rival| rival.record.as_ref().is_some_and(is_eligible));
+        assert!(
+            !passed_over,
+            "invariant 12: a busy worker was served before an idle one"
+        );
+        self.reached("a busy worker got more");
+    }
+}

@@ -1,0 +1,303 @@
+//! The state store, the queue and the object store as a simulated coordinator reaches them.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tenfold_common::api::SubmitOptions;
+use tenfold_common::ids::{CircuitId, PartitionId};
+use tenfold_common::objects::{Access, ObjectError, ObjectKey, Objects};
+use tenfold_common::protocol::Link;
+use tenfold_common::queue::{Lane, Publisher, QueueError};
+use tokio::sync::broadcast;
+use tokio_util::sync::CancellationToken;
+
+use super::world::World;
+use crate::state::{Range, StateError, StateStore, Stored, Swap, Write};
+use crate::{Circuits, ReadError, Submission, VerifyError};
+
+/// A circuit whose input is one byte. A proof is that byte, the partition, and one of salt.
+pub struct Sums;
+
+pub fn circuit() -> CircuitId {
+    "sums".parse().unwrap()
+}
+
+pub fn is_valid(statement: &str, partition: usize, proof: &[u8]) -> bool {
+    matches!(proof, &[content, index, _] if content.to_string() == statement && usize::from(index) == partition)
+}
+
+impl Circuits for Sums {
+    fn served(&self) -> Vec<CircuitId> {
+        vec![circuit()]
+    }
+
+    fn read(&self, body: &[u8], _: &SubmitOptions) -> Result<Submission, ReadError> {
+        let content = body[0];
+        let inputs = (0..=content % 5).map(|index| vec![content, index].into());
+        Ok(Submission {
+            circuit: circuit(),
+            test_key: true,
+            kind: String::new(),
+            digest: [content; 32],
+            statement: content.to_string(),
+            inputs: inputs.collect(),
+        })
+    }
+
+    fn verify(
+        &self,
+        _: &CircuitId,
+        statement: &str,
+        partition: usize,
+        proof: &[u8],
+    ) -> Result<(), VerifyError> {
+        let valid = is_valid(statement, partition, proof).then_some(());
+        valid.ok_or_else(|| VerifyError::Invalid("wrong".to_owned()))
+    }
+}
+
+#[derive(Default)]
+pub struct Tables {
+    records: BTreeMap<String, Stored>,
+    pub indexes: BTreeMap<String, BTreeMap<String, u64>>,
+    pub tallies: BTreeMap<String, BTreeMap<String, i64>>,
+}
+
+#[derive(Default)]
+pub struct Queue {
+    pub lanes: BTreeMap<Lane, VecDeque<PartitionId>>,
+    pub published: usize,
+}
+
+impl Queue {
+    pub fn lane(&mut self, lane: &Lane) -> &mut VecDeque<PartitionId> {
+        self.lanes.entry(lane.clone()).or_default()
+    }
+
+    pub fn depth(&self) -> usize {
+        self.lanes.values().map(VecDeque::len).sum()
+    }
+}
+
+/// One life of one coordinator's connections.
+pub struct Connection {
+    pub world: Arc<World>,
+    pub life: CancellationToken,
+}
+
+impl Connection {
+    /// Between two steps: time passes, and the call may fail or the coordinator crash.
+    async fn gap(&self) -> Result<(), String> {
+        let world = &self.world;
+        if !world.is_faulty() {
+            return Ok(());
+        }
+        if world.fault(0.002) {
+            world
+                .oracle()
+                .reached("a coordinator crashed between two steps");
+            self.life.cancel();
+            return std::future::pending().await;
+        }
+        if world.fault(0.001) {
+            world.pause(15_000).await;
+        } else if world.chance(0.25) {
+            world.pause(60).await;
+        }
+        match world.fault(0.004) {
+            true => Err("injected".to_owned()),
+            false => Ok(()),
+        }
+    }
+
+    /// One step. After an error, it may or may not have happened.
+    async fn step<T>(&self, effect: impl FnOnce(&Arc<World>) -> T) -> Result<T, String> {
+        self.gap().await?;
+        let outcome = effect(&self.world);
+        self.gap().await?;
+        Ok(outcome)
+    }
+}
+
+fn apply(world: &World, write: Write) -> Swap {
+    let tables = &mut *world.tables();
+    if tables.records.get(&write.key).map(|record| record.revision) != write.expect {
+        world.oracle().reached("two writers raced");
+        return Swap::Conflict;
+    }
+    if let Some(ceiling) = &write.ceiling {
+        let tally = tables.tallies.get(&ceiling.counter.tally);
+        if tally.and_then(|t| t.get(&ceiling.counter.field)) >= Some(&(ceiling.limit as i64)) {
+            return Swap::Full;
+        }
+    }
+    for index in write.unindex {
+        tables.indexes.entry(index).or_default().remove(&write.key);
+    }
+    for (index, score) in write.index {
+        tables
+            .indexes
+            .entry(index)
+            .or_default()
+            .insert(write.key.clone(), score);
+    }
+    for (counter, change) in write.count {
+        let tally = tables.tallies.entry(counter.tally).or_default();
+        *tally.entry(counter.field).or_default() += change;
+        tally.retain(|_, count| *count != 0);
+    }
+    let bytes = write.value.as_ref().map(|stored| &stored.bytes[..]);
+    world
+        .oracle()
+        .written(&write.key, bytes, tables, &world.objects(), world.now());
+    match write.value {
+        Some(stored) => tables.records.insert(write.key, stored),
+        None => tables.records.remove(&write.key),
+    };
+    Swap::Written
+}
+
+#[async_trait]
+impl StateStore for Connection {
+    async fn get(&self, keys: &[String]) -> Result<Vec<Option<Stored>>, StateError> {
+        let read = |world: &Arc<World>| {
+            let records = &world.tables().records;
+            keys.iter().map(|key| records.get(key).cloned()).collect()
+        };
+        self.step(read).await.map_err(StateError)
+    }
+
+    async fn swap(&self, write: Write) -> Result<Swap, StateError> {
+        if self.world.fault(0.005) {
+            let world = self.world.clone();
+            self.world
+                .send_late(async move { _ = apply(&world, write) });
+            return Err(StateError("timed out, and still on its way".to_owned()));
+        }
+        self.step(|world| apply(world, write))
+            .await
+            .map_err(StateError)
+    }
+
+    async fn range(&self, index: &str, range: Range) -> Result<Vec<(u64, String)>, StateError> {
+        let read = |world: &Arc<World>| {
+            let tables = world.tables();
+            let entries = tables.indexes.get(index).into_iter().flatten();
+            let within = entries.filter(|(_, score)| (range.min..=range.max).contains(score));
+            let mut entries: Vec<_> = within.map(|(key, score)| (*score, key.clone())).collect();
+            entries.sort();
+            if range.descending {
+                entries.reverse();
+            }
+            entries.truncate(range.limit);
+            entries
+        };
+        self.step(read).await.map_err(StateError)
+    }
+
+    async fn tally(&self, tally: &str) -> Result<BTreeMap<String, i64>, StateError> {
+        let read = |world: &Arc<World>| world.tables().tallies.get(tally).cloned();
+        Ok(self
+            .step(read)
+            .await
+            .map_err(StateError)?
+            .unwrap_or_default())
+    }
+
+    fn announcements(&self) -> broadcast::Receiver<String> {
+        broadcast::channel(1).1
+    }
+}
+
+#[async_trait]
+impl Publisher for Connection {
+    async fn publish(&self, lane: &Lane, partitions: &[PartitionId]) -> Result<(), QueueError> {
+        let publish = |world: &Arc<World>| {
+            for partition in partitions {
+                world.queue().published += 1;
+                if world.fault(0.1) {
+                    let (later, lane, copy) = (world.clone(), lane.clone(), partition.clone());
+                    world.send_late(async move { later.queue().lane(&lane).push_back(copy) });
+                }
+                if !world.fault(0.1) {
+                    world.queue().lane(lane).push_back(partition.clone());
+                }
+            }
+        };
+        self.step(publish).await.map_err(QueueError)
+    }
+
+    async fn depth(&self, lane: &Lane) -> Result<u64, QueueError> {
+        let depth = self.step(|world| world.queue().lane(lane).len() as u64);
+        depth.await.map_err(QueueError)
+    }
+
+    async fn purge(&self, lane: &Lane) -> Result<(), QueueError> {
+        self.world
+            .oracle()
+            .reached("the queue was purged of stale messages");
+        let purge = self.step(|world| world.queue().lane(lane).clear());
+        purge.await.map_err(QueueError)
+    }
+}
+
+/// The object that a link of the simulated store reaches.
+pub fn target(link: &Link) -> ObjectKey {
+    let Link::Presigned { url, .. } = link else {
+        panic!("the simulated store signs");
+    };
+    let (folder, name) = url.expose().split_once('/').unwrap();
+    ObjectKey {
+        folder: folder.to_owned(),
+        name: name.to_owned(),
+    }
+}
+
+#[async_trait]
+impl Objects for Connection {
+    async fn put(&self, key: &ObjectKey, bytes: Bytes) -> Result<(), ObjectError> {
+        let put = self.step(|world| drop(world.objects().insert(key.clone(), bytes)));
+        put.await.map_err(ObjectError::Store)
+    }
+
+    async fn get(&self, key: &ObjectKey, _: usize) -> Result<Bytes, ObjectError> {
+        let found = self.step(|world| world.objects().get(key).cloned()).await;
+        found
+            .map_err(ObjectError::Store)?
+            .ok_or(ObjectError::Missing)
+    }
+
+    async fn presign(
+        &self,
+        key: &ObjectKey,
+        _: Access,
+        _: Duration,
+    ) -> Result<Option<Link>, ObjectError> {
+        Ok(Some(Link::Presigned {
+            url: format!("{}/{}", key.folder, key.name).into(),
+            headers: Vec::new(),
+        }))
+    }
+
+    async fn folders(&self) -> Result<Vec<String>, ObjectError> {
+        let list = |world: &Arc<World>| world.objects().keys().map(|k| k.folder.clone()).collect();
+        let mut folders: Vec<_> = self.step(list).await.map_err(ObjectError::Store)?;
+        folders.dedup();
+        Ok(folders)
+    }
+
+    async fn delete_folder(&self, folder: &str) -> Result<(), ObjectError> {
+        let delete = |world: &Arc<World>| {
+            world.oracle().deleting(folder);
+            world.objects().retain(|key, _| key.folder != folder);
+        };
+        self.step(delete).await.map_err(ObjectError::Store)
+    }
+
+    async fn check(&self) -> Result<(), ObjectError> {
+        self.step(|_| ()).await.map_err(ObjectError::Store)
+    }
+}

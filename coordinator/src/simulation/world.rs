@@ -1,0 +1,228 @@
+//! The simulated world: its dice, its clock, its coordinators and the network to them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use tenfold_common::objects::ObjectKey;
+use tenfold_common::time::Timestamp;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::oracle::Oracle;
+use super::parts::{Connection, Queue, Sums, Tables};
+use crate::pool::Pool;
+use crate::service::Surroundings;
+use crate::{Coordinator, Error, Parts, Policy};
+
+pub const COORDINATORS: usize = 2;
+
+const EPOCH: Timestamp = Timestamp(1_800_000_000_000);
+
+type Late = BoxFuture<'static, ()>;
+
+/// A coordinator, and what is cancelled when it crashes.
+type Process = (Arc<Coordinator>, CancellationToken);
+
+pub struct World {
+    pub policy: Policy,
+    began: Instant,
+    dice: Mutex<StdRng>,
+    /// Scales every chance of a fault, so that some seeds are mild and some wild.
+    severity: f64,
+    faulty: AtomicBool,
+    coordinators: Mutex<[Option<Process>; COORDINATORS]>,
+    late: mpsc::UnboundedSender<Late>,
+    in_transit: tokio::sync::Mutex<(mpsc::UnboundedReceiver<Late>, FuturesUnordered<Late>)>,
+    late_count: AtomicUsize,
+    tables: Mutex<Tables>,
+    queue: Mutex<Queue>,
+    objects: Mutex<BTreeMap<ObjectKey, Bytes>>,
+    oracle: Mutex<Oracle>,
+}
+
+impl World {
+    pub fn new(seed: u64, verbose: bool) -> Arc<Self> {
+        let mut dice = StdRng::seed_from_u64(seed);
+        let policy = Policy {
+            attempt_limit: Duration::from_secs(30),
+            job_deadline: Duration::from_secs(3 * 3600),
+            retention: Duration::from_secs(dice.gen_range(20..7200)),
+            quarantine_after: dice.gen_range(2..=5),
+            max_open_jobs: dice.gen_range(2..=6),
+            ..Policy::default()
+        };
+        let (late, arrivals) = mpsc::unbounded_channel();
+        Arc::new(Self {
+            oracle: Mutex::new(Oracle::new(policy.clone(), verbose)),
+            policy,
+            began: Instant::now(),
+            severity: dice.gen_range(0.1..2.0),
+            dice: Mutex::new(dice),
+            faulty: AtomicBool::new(false),
+            coordinators: Mutex::default(),
+            late,
+            in_transit: tokio::sync::Mutex::new((arrivals, FuturesUnordered::new())),
+            late_count: AtomicUsize::new(0),
+            tables: Mutex::default(),
+            queue: Mutex::default(),
+            objects: Mutex::default(),
+        })
+    }
+
+    /// Lets go of the coordinators, which hold the world in turn, and returns the oracle's summary.
+    pub fn end(&self) -> (BTreeSet<&'static str>, blake3::Hash) {
+        *self.coordinators.lock().unwrap() = Default::default();
+        self.oracle().summary()
+    }
+
+    pub fn tables(&self) -> MutexGuard<'_, Tables> {
+        self.tables.lock().unwrap()
+    }
+
+    pub fn queue(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().unwrap()
+    }
+
+    pub fn objects(&self) -> MutexGuard<'_, BTreeMap<ObjectKey, Bytes>> {
+        self.objects.lock().unwrap()
+    }
+
+    pub fn oracle(&self) -> MutexGuard<'_, Oracle> {
+        self.oracle.lock().unwrap()
+    }
+
+    pub fn now(&self) -> Timestamp {
+        EPOCH + self.began.elapsed()
+    }
+
+    pub fn below(&self, limit: u64) -> u64 {
+        self.dice.lock().unwrap().gen_range(0..limit)
+    }
+
+    pub fn pick<T: Copy>(&self, choices: &[T]) -> T {
+        choices[self.below(choices.len() as u64) as usize]
+    }
+
+    pub fn chance(&self, probability: f64) -> bool {
+        self.dice.lock().unwrap().gen_bool(probability)
+    }
+
+    pub fn is_faulty(&self) -> bool {
+        self.faulty.load(Ordering::Relaxed)
+    }
+
+    pub fn set_faulty(&self, faulty: bool) {
+        self.faulty.store(faulty, Ordering::Relaxed);
+    }
+
+    /// Whether a fault with about this probability happens now.
+    pub fn fault(&self, probability: f64) -> bool {
+        self.is_faulty() && self.chance((probability * self.severity).min(1.0))
+    }
+
+    /// Sleeps for up to this many milliseconds.
+    pub async fn pause(&self, millis: u64) {
+        sleep(Duration::from_millis(self.below(millis))).await;
+    }
+
+    /// Has `message` arrive a long time from now, whatever becomes of its sender.
+    pub fn send_late(self: &Arc<Self>, message: impl Future<Output = ()> + Send + 'static) {
+        let world = self.clone();
+        self.late_count.fetch_add(1, Ordering::Relaxed);
+        let delayed = async move {
+            world.pause(40_000).await;
+            message.await;
+            world.late_count.fetch_sub(1, Ordering::Relaxed);
+        };
+        self.late.send(delayed.boxed()).unwrap();
+    }
+
+    pub fn has_late(&self) -> bool {
+        self.late_count.load(Ordering::Relaxed) > 0
+    }
+
+    /// Delivers late messages. Those still on their way when it is dropped wait for the next call.
+    pub async fn deliver_late(&self) {
+        let (arrivals, on_their_way) = &mut *self.in_transit.lock().await;
+        loop {
+            tokio::select! {
+                biased;
+                Some(message) = arrivals.recv() => on_their_way.push(message),
+                Some(()) = on_their_way.next() => {}
+            }
+        }
+    }
+
+    /// The coordinator with this index, started anew if it has crashed.
+    fn process(self: &Arc<Self>, index: usize) -> Process {
+        let slot = &mut self.coordinators.lock().unwrap()[index];
+        slot.take_if(|(_, life)| life.is_cancelled());
+        let start = || {
+            let (life, world) = (CancellationToken::new(), self.clone());
+            let connection = Arc::new(Connection {
+                world: self.clone(),
+                life: life.clone(),
+            });
+            let parts = Parts {
+                state: connection.clone(),
+                queue: connection.clone(),
+                objects: connection,
+                circuits: Arc::new(Sums),
+            };
+            let surroundings = Surroundings {
+                clock: Box::new(move || world.now()),
+                seed: self.dice.lock().unwrap().r#gen(),
+                verifiers: Pool::Inline,
+            };
+            let coordinator = Coordinator::within(parts, self.policy.clone(), surroundings);
+            (Arc::new(coordinator), life)
+        };
+        slot.get_or_insert_with(start).clone()
+    }
+
+    /// Runs `operation` on one coordinator. There is no result if that fails or crashes.
+    pub async fn on<T, F>(
+        self: &Arc<Self>,
+        index: usize,
+        operation: impl FnOnce(Arc<Coordinator>) -> F,
+    ) -> Option<T>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let (coordinator, life) = self.process(index);
+        tokio::select! {
+            biased;
+            () = life.cancelled() => None,
+            outcome = operation(coordinator) => outcome.ok(),
+        }
+    }
+
+    /// Sends a request to any coordinator, over a network that loses, doubles and delays.
+    pub async fn call<T, R, F>(self: &Arc<Self>, request: R) -> Option<T>
+    where
+        T: Send,
+        R: FnOnce(Arc<Coordinator>) -> F + Clone + Send + 'static,
+        F: Future<Output = Result<T, Error>> + Send,
+    {
+        let any = || self.below(COORDINATORS as u64) as usize;
+        if self.fault(0.05) {
+            let (world, index, copy) = (self.clone(), any(), request.clone());
+            self.send_late(async move { drop(world.on(index, copy).await) });
+        }
+        if self.fault(0.04) {
+            self.pause(4000).await;
+            return None;
+        }
+        let answer = self.on(any(), request).await;
+        answer.filter(|_| !self.fault(0.04))
+    }
+}

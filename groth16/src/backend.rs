@@ -1,0 +1,53 @@
+//! What a prover runs on.
+
+use std::fmt;
+use std::path::Path;
+
+use tenfold_kernels::Gpu;
+
+use crate::error::Result;
+
+/// A choice of hardware.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Device {
+    /// All of the CPU's cores.
+    Cpu,
+    /// A GPU, by the driver's number.
+    Gpu(usize),
+}
+
+/// Hardware that is ready for work. A GPU that fails is an error: nothing falls back to the CPU.
+#[derive(Clone)]
+pub enum Backend {
+    /// All of the CPU's cores.
+    Cpu,
+    /// A card, with its kernels loaded.
+    Gpu(Gpu),
+}
+
+impl Backend {
+    /// Opens the device. A GPU's compiled kernels are kept in `cache_dir`.
+    pub fn open(device: Device, cache_dir: &Path) -> Result<Backend> {
+        Ok(match device {
+            Device::Cpu => Backend::Cpu,
+            Device::Gpu(ordinal) => Backend::Gpu(Gpu::open(ordinal, cache_dir)?),
+        })
+    }
+
+    /// The bytes in use on the card, if this is one.
+    pub fn device_memory(&self) -> Result<Option<usize>> {
+        Ok(match self {
+            Backend::Cpu => None,
+            Backend::Gpu(gpu) => Some(gpu.memory_used()?),
+        })
+    }
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Backend::Cpu => write!(f, "CPU ({} threads)", rayon::current_num_threads()),
+            Backend::Gpu(gpu) => write!(f, "GPU ({})", gpu.name()),
+        }
+    }
+}

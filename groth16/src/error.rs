@@ -1,0 +1,78 @@
+//! Why a prover cannot start, or cannot prove.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tenfold_pce::ShapeError;
+
+/// The result of loading or proving.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A fault of this machine or its files. Another machine may well succeed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A key file cannot be read, written or used.
+    #[error("key file {}: {fault}", path.display())]
+    Key {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        fault: KeyFault,
+    },
+    /// The witness belongs to another circuit.
+    #[error(transparent)]
+    Witness(#[from] ShapeError),
+    /// The card, its driver or its compiler failed.
+    #[error(transparent)]
+    Gpu(#[from] tenfold_kernels::Error),
+}
+
+/// What is wrong with a key file.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum KeyFault {
+    /// The system could not read or write it.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// It ends too soon.
+    #[error("it is cut short: it has {actual} bytes, and this circuit's key has {expected}")]
+    Truncated {
+        /// The length of a key for the circuit.
+        expected: u64,
+        /// The file's length.
+        actual: u64,
+    },
+    /// One of its arrays has another length than the circuit needs.
+    #[error("it is for another circuit: {array} has {actual} points, and should have {expected}")]
+    OtherCircuit {
+        /// The array's name.
+        array: &'static str,
+        /// The length that the circuit needs.
+        expected: usize,
+        /// The length that the file gives.
+        actual: usize,
+    },
+    /// Some bytes are not a point of the curve.
+    #[error("it is damaged: point {index} of {array} is not on the curve")]
+    BadPoint {
+        /// The array's name.
+        array: &'static str,
+        /// The point's place in it.
+        index: usize,
+    },
+}
+
+/// Names the key file that has a fault.
+pub(crate) trait InFile<T> {
+    fn in_file(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: Into<KeyFault>> InFile<T> for std::result::Result<T, E> {
+    fn in_file(self, path: &Path) -> Result<T> {
+        self.map_err(|fault| Error::Key {
+            path: path.to_owned(),
+            fault: fault.into(),
+        })
+    }
+}

@@ -1,0 +1,25 @@
+//! Proving keys: the stock file layout, reading it, and making test keys.
+
+mod file;
+mod generate;
+mod layout;
+mod trapdoor;
+mod verifying;
+
+use std::path::Path;
+
+pub(crate) use self::file::KeyFile;
+pub use self::generate::write_test_key;
+pub(crate) use self::layout::{Layout, Query};
+pub(crate) use self::trapdoor::{Run, Trapdoor};
+pub(crate) use self::verifying::{VerifyingKey, read_point};
+
+/// Where a prover's key comes from.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum KeySource<'a> {
+    /// A `.params` file.
+    File(&'a Path),
+    /// The test key of this seed, made in the device's own memory. Anyone can forge its proofs.
+    TestSeed(u64),
+}

@@ -1,0 +1,26 @@
+//! Groth16 over BLS12-381, one circuit at a time, on the CPU or a GPU.
+//!
+//! A [`Prover`] joins a key in the stock `.params` layout with a circuit's PCE. For the same key,
+//! `r` and `s`, its proofs are bellperson's byte for byte. It knows nothing of Filecoin.
+
+#![forbid(unsafe_code)]
+
+mod backend;
+mod cpu;
+mod error;
+mod gpu;
+mod key;
+mod proof;
+mod prover;
+mod timings;
+
+pub use backend::{Backend, Device};
+pub use error::{Error, KeyFault, Result};
+pub use key::{KeySource, write_test_key};
+pub use proof::{Blinding, PROOF_BYTES};
+pub use prover::{Proved, Prover};
+pub use tenfold_kernels::gpu_count;
+pub use timings::{Span, Stage, Timings};
+
+/// Told how many of a key's bytes are done, and how many there are.
+pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);

@@ -1,0 +1,100 @@
+//! Where a proof's time went.
+
+use std::time::{Duration, Instant};
+
+/// A part of a proof.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Evaluating the constraint rows.
+    Rows,
+    /// The six transforms that give the quotient.
+    Ntt,
+    /// Sorting the H query by the quotient's digits.
+    HSort,
+    /// Adding the H query into buckets. On the CPU, the whole of that MSM.
+    HAccumulate,
+    /// Summing those buckets.
+    HWeigh,
+    /// The L, A and B queries over the witness's bits.
+    BitSums,
+    /// The same over its full-width values.
+    WideSums,
+}
+
+impl Stage {
+    /// A name for tables and JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Stage::Rows => "rows",
+            Stage::Ntt => "ntt",
+            Stage::HSort => "h_sort",
+            Stage::HAccumulate => "h_accumulate",
+            Stage::HWeigh => "h_weigh",
+            Stage::BitSums => "bit_sums",
+            Stage::WideSums => "wide_sums",
+        }
+    }
+}
+
+/// An unbroken stretch of one stage.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    /// The stage.
+    pub stage: Stage,
+    /// When it began. For a GPU this is reckoned back from when the host saw the proof end.
+    pub start: Instant,
+    /// How long it took. For a GPU this is the time between two CUDA events.
+    pub duration: Duration,
+}
+
+/// The stages of one proof, in order. A stage may occur more than once.
+#[derive(Clone, Debug, Default)]
+pub struct Timings {
+    spans: Vec<Span>,
+}
+
+impl Timings {
+    /// The stretches, in order.
+    pub fn spans(&self) -> &[Span] {
+        &self.spans
+    }
+
+    /// The time for which the device worked on this proof.
+    pub fn total(&self) -> Duration {
+        self.spans.iter().map(|span| span.duration).sum()
+    }
+
+    /// Runs a stage on the host.
+    pub(crate) fn measure<T>(&mut self, stage: Stage, work: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = work();
+        self.spans.push(Span {
+            stage,
+            start,
+            duration: start.elapsed(),
+        });
+        result
+    }
+
+    /// Stages that ran back to back, and ended at `end`.
+    pub(crate) fn ending_at(end: Instant, stages: &[(Stage, Duration)]) -> Timings {
+        let mut next = end
+            - stages
+                .iter()
+                .map(|(_, duration)| *duration)
+                .sum::<Duration>();
+        let span = |&(stage, duration): &(Stage, Duration)| {
+            let start = next;
+            next += duration;
+            Span {
+                stage,
+                start,
+                duration,
+            }
+        };
+        Timings {
+            spans: stages.iter().map(span).collect(),
+        }
+    }
+}

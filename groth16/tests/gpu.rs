@@ -1,0 +1,30 @@
+//! The prover on a real card. Run with `scripts/test --gpu`.
+
+#[macro_use]
+mod suite;
+
+mod on_a_gpu {
+    use std::sync::LazyLock;
+
+    use tenfold_groth16::{Backend, Device};
+    use tenfold_pce::toy::Toy;
+
+    use crate::suite;
+
+    static GPU: LazyLock<Backend> = LazyLock::new(|| {
+        Backend::open(Device::Gpu(0), env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap()
+    });
+
+    suite!(GPU, #[ignore = "needs a GPU"]);
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn large_domain() {
+        let toy = Toy {
+            blocks: 18,
+            rounds: 40,
+            secret: 9,
+        };
+        suite::check_test_key(toy, &GPU);
+    }
+}

@@ -1,0 +1,34 @@
+//! The prover on the CPU, and the GPU prover's code on the emulator.
+
+#[macro_use]
+mod suite;
+
+mod cpu {
+    use tenfold_groth16::Backend;
+    use tenfold_pce::toy::Toy;
+
+    use crate::suite;
+
+    suite!(Backend::Cpu);
+
+    #[test]
+    fn a_domain_that_threads_share() {
+        let toy = Toy {
+            blocks: 5,
+            rounds: 4,
+            secret: 9,
+        };
+        suite::check_test_key(toy, &Backend::Cpu);
+    }
+}
+
+mod emulated {
+    use tenfold_groth16::Backend;
+    use tenfold_kernels::emulator;
+
+    use crate::suite;
+
+    suite!(Backend::Gpu(emulator::open(
+        env!("CARGO_TARGET_TMPDIR").as_ref()
+    )));
+}

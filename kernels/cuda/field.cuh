@@ -1,0 +1,195 @@
+// Prime fields in Montgomery form. Elements are fully reduced, and have the bytes of blst's.
+#pragma once
+
+#include "bls12_381.cuh"
+#include "montgomery.cuh"
+
+template <class Params>
+struct alignas(16) Field {
+    static constexpr int LIMBS = Params::LIMBS;
+
+    u32 limb[LIMBS];
+
+    INLINE static Field from_limbs(const u32* limbs) {
+        Field result;
+        UNROLL
+        for (int i = 0; i < LIMBS; i++) {
+            result.limb[i] = limbs[i];
+        }
+        return result;
+    }
+
+    INLINE static Field zero() { return Field{}; }
+
+    INLINE static Field one() { return from_limbs(Params::one()); }
+
+    INLINE bool is_zero() const {
+        u32 any = 0;
+        UNROLL
+        for (int i = 0; i < LIMBS; i++) {
+            any |= limb[i];
+        }
+        return any == 0;
+    }
+
+    INLINE Field operator+(const Field& other) const {
+        Field sum;
+        Chain chain;
+        sum.limb[0] = chain.add_first(limb[0], other.limb[0]);
+        UNROLL
+        for (int i = 1; i < LIMBS; i++) {
+            sum.limb[i] = chain.add(limb[i], other.limb[i]);
+        }
+        return sum.reduced();
+    }
+
+    INLINE Field operator-(const Field& other) const {
+        Field difference;
+        u32 borrowed = subtract(other.limb, difference);
+        const u32* modulus = Params::modulus();
+        Chain chain;
+        difference.limb[0] = chain.add_first(difference.limb[0], modulus[0] & borrowed);
+        UNROLL
+        for (int i = 1; i < LIMBS; i++) {
+            difference.limb[i] = chain.add(difference.limb[i], modulus[i] & borrowed);
+        }
+        return difference;
+    }
+
+    INLINE Field operator-() const { return zero() - *this; }
+
+    INLINE Field operator*(const Field& other) const {
+        Montgomery<Params> sum;
+        sum.start(limb, other.limb[0]);
+        sum.reduce();
+        UNROLL
+        for (int i = 1; i < LIMBS; i++) {
+            sum.shift_and_add(limb, other.limb[i]);
+            sum.reduce();
+        }
+        return finish(sum);
+    }
+
+    // Row i multiplies limb i by itself and by twice the higher limbs, so each cross product is
+    // made once. The doubled row needs two spare bits, which the scalar field does not have.
+    INLINE Field squared() const {
+        if constexpr (!HAS_SPARE_BITS) {
+            return *this * *this;
+        } else {
+            Montgomery<Params> sum;
+            UNROLL
+            for (int i = 0; i < LIMBS; i++) {
+                u32 row[LIMBS] = {};
+                UNROLL
+                for (int j = 0; j < LIMBS; j++) {
+                    if (j == i) {
+                        row[j] = limb[j];
+                    } else if (j > i) {
+                        row[j] = __funnelshift_l(j == i + 1 ? 0 : limb[j - 1], limb[j], 1);
+                    }
+                }
+                if (i == 0) {
+                    sum.start(row, limb[0]);
+                } else {
+                    sum.shift_and_add(row, limb[i], i);
+                }
+                sum.reduce();
+            }
+            return finish(sum);
+        }
+    }
+
+    // a * b + c * d, with one reduction.
+    INLINE static Field dot(const Field& a, const Field& b, const Field& c, const Field& d) {
+        static_assert(HAS_SPARE_BITS, "the running sum reaches three times the modulus");
+        Montgomery<Params> sum;
+        UNROLL
+        for (int i = 0; i < LIMBS; i++) {
+            if (i == 0) {
+                sum.start(a.limb, b.limb[0]);
+            } else {
+                sum.shift_and_add(a.limb, b.limb[i]);
+            }
+            sum.add(c.limb, d.limb[i]);
+            sum.reduce();
+        }
+        return finish(sum);
+    }
+
+    // The product as a call, for code that is rarely run or would otherwise be too long.
+    OUTLINE static Field product(Field a, Field b) { return a * b; }
+
+    // By Fermat's little theorem. Zero gives zero.
+    OUTLINE Field inverse() const {
+        u32 two[LIMBS] = {2};
+        Field exponent;
+        from_limbs(Params::modulus()).subtract(two, exponent);
+        Field power = one();
+        ROLLED
+        for (int bit = 32 * LIMBS - 1; bit >= 0; bit--) {
+            power = product(power, power);
+            if (exponent.limb[bit / 32] >> (bit % 32) & 1) {
+                power = product(power, *this);
+            }
+        }
+        return power;
+    }
+
+    // The limbs of the integer that this element stands for.
+    INLINE Field to_integer() const { return *this * Field{{1}}; }
+
+    // Reads a big-endian integer, and says whether it is less than the modulus.
+    INLINE bool decode(const u32* words) {
+        Field integer, unused;
+        UNROLL
+        for (int i = 0; i < LIMBS; i++) {
+            integer.limb[i] = swap_bytes(words[LIMBS - 1 - i]);
+        }
+        *this = product(integer, from_limbs(Params::r_squared()));
+        return integer.subtract(Params::modulus(), unused) != 0;
+    }
+
+    INLINE void encode(u32* words) const {
+        Field integer = product(*this, Field{{1}});
+        UNROLL
+        for (int i = 0; i < LIMBS; i++) {
+            words[LIMBS - 1 - i] = swap_bytes(integer.limb[i]);
+        }
+    }
+
+private:
+    static constexpr bool HAS_SPARE_BITS = LIMBS == FpParams::LIMBS;
+
+    INLINE static u32 swap_bytes(u32 word) { return __byte_perm(word, 0, 0x0123); }
+
+    // Subtracts as integers. Gives all ones if that borrowed, and otherwise zero.
+    INLINE u32 subtract(const u32* other, Field& difference) const {
+        Chain chain;
+        difference.limb[0] = chain.sub_first(limb[0], other[0]);
+        UNROLL
+        for (int i = 1; i < LIMBS; i++) {
+            difference.limb[i] = chain.sub(limb[i], other[i]);
+        }
+        return chain.sub(0, 0);
+    }
+
+    // Reduces a value that is less than twice the modulus.
+    INLINE Field reduced() const {
+        Field result;
+        bool was_reduced = subtract(Params::modulus(), result) != 0;
+        UNROLL
+        for (int i = 0; i < LIMBS; i++) {
+            result.limb[i] = was_reduced ? limb[i] : result.limb[i];
+        }
+        return result;
+    }
+
+    INLINE static Field finish(const Montgomery<Params>& sum) {
+        Field result;
+        sum.finish(result.limb);
+        return result.reduced();
+    }
+};
+
+using Fp = Field<FpParams>;
+using Fr = Field<FrParams>;

@@ -1,0 +1,177 @@
+// The second half of an MSM: adding sorted points into buckets, and weighting the buckets.
+//
+// Every thread adds the same number of consecutive entries, wherever the buckets end, so warps
+// stay full however uneven the buckets are. A thread that starts in the middle of a bucket writes
+// that part of it to a spill, and the spills are added to their buckets afterwards.
+//
+// The including file defines the coordinate field F, and NAME, which gives kernels their prefix.
+
+#include "curve.cuh"
+#include "windows.cuh"
+
+// The bucket that holds entry `place`, which is `low` or a later one.
+INLINE u32 find_bucket(const u32* starts, u32 low, u32 buckets, u32 place) {
+    if (starts[low + 1] > place) {
+        return low;
+    }
+    u32 high = buckets;
+    while (high - low > 1) {
+        u32 middle = (low + high) / 2;
+        if (starts[middle] <= place) {
+            low = middle;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+// One row of blocks for each window. Empty buckets are not written.
+KERNEL(NAME(accumulate), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ bases,
+       const u32* __restrict__ entries, const u32* __restrict__ starts, u32 points, u32 chunk_size,
+       u32 chunks, Xyzz<F>* buckets, Xyzz<F>* spills, u32* spill_buckets) {
+    u32 window = blockIdx.y;
+    u32 chunk = thread_index();
+    if (chunk >= chunks) {
+        return;
+    }
+    Windows windows(gridDim.y);
+    u32 bucket_count = windows.buckets(window);
+    entries += u64(window) * points;
+    starts += windows.first_start(window);
+    buckets += windows.first_bucket(window);
+
+    u32 place = chunk * chunk_size;
+    u32 end = min(place + chunk_size, starts[bucket_count]);
+    u32 spill = window * chunks + chunk;
+    if (place >= end) {
+        spill_buckets[spill] = NONE;
+        return;
+    }
+    u32 bucket = find_bucket(starts, 0, bucket_count, place);
+    u32 bucket_end = min(starts[bucket + 1], end);
+    bool spilling = starts[bucket] < place;
+    spill_buckets[spill] = spilling ? bucket : NONE;
+
+    Xyzz<F> sum = Xyzz<F>::identity();
+    u32 entry = entries[place];
+    ROLLED
+    for (u32 step = 0; step < chunk_size; step++) {
+        // A thread that starts a bucket skips an addition. Left to run ahead, it would make the
+        // warp do every later addition twice.
+        __syncwarp();
+        if (place < end) {
+            Affine<F> point = bases[entry & ~NEGATIVE];
+            if (entry & NEGATIVE) {
+                point.y = -point.y;
+            }
+            place++;
+            if (place < end) {
+                entry = entries[place];
+            }
+            sum.add(point);
+        }
+        if (place == bucket_end) {
+            *(spilling ? spills + spill : buckets + bucket) = sum;
+            sum.zz = F::zero();
+            spilling = false;
+            bucket_end = NONE;
+            if (place < end) {
+                bucket = find_bucket(starts, bucket + 1, bucket_count, place);
+                bucket_end = min(starts[bucket + 1], end);
+            }
+        }
+    }
+}
+
+// One level of a tree over each bucket's spills: adds up to `radix` of them, `stride` apart. The
+// level at which a bucket's spills become one also adds that to the bucket.
+KERNEL(NAME(merge), 128, ADDER_BLOCKS, const u32* starts, const u32* spill_buckets, u32 chunk_size,
+       u32 chunks, u32 stride, u32 radix, Xyzz<F>* spills, Xyzz<F>* buckets) {
+    u32 window = blockIdx.y;
+    u32 chunk = thread_index();
+    u32 bucket = chunk < chunks ? spill_buckets[window * chunks + chunk] : NONE;
+    if (bucket == NONE) {
+        return;
+    }
+    Windows windows(gridDim.y);
+    starts += windows.first_start(window);
+    spills += window * chunks;
+    u32 first = starts[bucket] / chunk_size + 1;
+    u32 last = (starts[bucket + 1] - 1) / chunk_size;
+    u32 span = stride * radix;
+    bool already_merged = stride > 1 && last - first < stride;
+    if (already_merged || (chunk - first) % span != 0) {
+        return;
+    }
+
+    bool is_root = last - first < span;
+    Xyzz<F>* target = is_root ? buckets + windows.first_bucket(window) + bucket : spills + chunk;
+    Xyzz<F> sum = *target;
+    u32 end = min(last + 1, chunk + span);
+    ROLLED
+    for (u32 other = is_root ? chunk : chunk + stride; other < end; other += stride) {
+        sum = Xyzz<F>::sum(sum, spills[other]);
+    }
+    *target = sum;
+}
+
+// Each of a window's `lanes` threads sums a run of buckets, each times its digit.
+KERNEL(NAME(weigh), 128, ADDER_BLOCKS, const Xyzz<F>* buckets, const u32* starts, u32 lanes,
+       Xyzz<F>* sums) {
+    u32 window = blockIdx.y;
+    u32 lane = thread_index();
+    if (lane >= lanes) {
+        return;
+    }
+    Windows windows(gridDim.y);
+    starts += windows.first_start(window);
+    buckets += windows.first_bucket(window);
+    u32 run = windows.buckets(window) / lanes;
+    u32 first = lane * run;
+
+    // From the top down, a bucket joins `plain` once and is then counted at every later step.
+    Xyzz<F> plain = Xyzz<F>::identity();
+    Xyzz<F> weighted = Xyzz<F>::identity();
+    ROLLED
+    for (u32 bucket = first + run; bucket-- > first;) {
+        if (starts[bucket] != starts[bucket + 1]) {
+            plain = Xyzz<F>::sum(plain, buckets[bucket]);
+        }
+        weighted = Xyzz<F>::sum(weighted, plain);
+    }
+    sums[window * lanes + lane] = Xyzz<F>::sum(weighted, plain.times(first));
+}
+
+// Each thread sums its share of the listed points: an MSM whose scalars are all one.
+KERNEL(NAME(sum_listed), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ bases,
+       const u32* __restrict__ list, const u32* count, Xyzz<F>* sums) {
+    Xyzz<F> sum = Xyzz<F>::identity();
+    u32 end = *count;
+    ROLLED
+    for (u32 place = thread_index(); place < end; place += gridDim.x * blockDim.x) {
+        Affine<F> point = bases[list[place]];
+        sum.add(point);
+    }
+    sums[thread_index()] = sum;
+}
+
+// Shortens each row of `sums` from `length` points to `shorter`, with the same total. When one
+// point is left, it goes to `totals`.
+KERNEL(NAME(fold), 128, ADDER_BLOCKS, Xyzz<F>* sums, u32 row_stride, u32 length, u32 shorter,
+       Jacobian<F>* totals) {
+    u32 lane = thread_index();
+    if (lane >= shorter) {
+        return;
+    }
+    sums += blockIdx.y * row_stride;
+    Xyzz<F> sum = sums[lane];
+    ROLLED
+    for (u32 other = lane + shorter; other < length; other += shorter) {
+        sum = Xyzz<F>::sum(sum, sums[other]);
+    }
+    sums[lane] = sum;
+    if (shorter == 1) {
+        totals[blockIdx.y] = sum.to_jacobian();
+    }
+}

@@ -1,0 +1,86 @@
+// Making a key's points: from the bytes of a key file, or as multiples of the generator.
+//
+// The including file defines the coordinate field F, and NAME, which gives kernels their prefix.
+
+#include "curve.cuh"
+
+// Where point `index` of a query is kept. The H query is kept in the order of the NTT's output.
+INLINE u32 place_of(u32 index, u32 reversed_bits) {
+    return reversed_bits == 0 ? index : reverse_bits(index, reversed_bits);
+}
+
+// Reads points `first` and onward. `first_bad` gets the lowest index that is not a curve point in
+// the uncompressed form; a flag bit puts a coordinate out of range.
+KERNEL(NAME(decode), 128, 2, const u32* words, u32 count, u32 first, u32 reversed_bits,
+       Affine<F>* points, u32* first_bad) {
+    u32 i = thread_index();
+    if (i >= count) {
+        return;
+    }
+    words += u64(i) * 2 * F::LIMBS;
+    Affine<F> point;
+    bool x_in_range = point.x.decode(words);
+    bool y_in_range = point.y.decode(words + F::LIMBS);
+    F cube = F::product(F::product(point.x, point.x), point.x);
+    F excess = F::product(point.y, point.y) - cube - curve_constant(cube);
+    if (!x_in_range || !y_in_range || !excess.is_zero()) {
+        atomicMin(first_bad, first + i);
+    }
+    points[place_of(first + i, reversed_bits)] = point;
+}
+
+KERNEL(NAME(encode), 128, 2, const Affine<F>* points, u32 count, u32* words) {
+    u32 i = thread_index();
+    if (i >= count) {
+        return;
+    }
+    words += u64(i) * 2 * F::LIMBS;
+    Affine<F> point = points[i];
+    point.x.encode(words);
+    point.y.encode(words + F::LIMBS);
+    if (point.is_identity()) {
+        words[0] = 0x40;
+    }
+}
+
+// Multiplies the generator by each scalar. `table` has a row for each `width` bits of a scalar,
+// with every multiple that those bits can stand for. A thread's points share one inversion.
+KERNEL(NAME(multiply), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ table, u32 width,
+       const Fr* scalars, u32 count, u32 first, u32 reversed_bits, Affine<F>* points) {
+    constexpr u32 BATCH = 8;
+    u32 begin = thread_index() * BATCH;
+    if (begin >= count) {
+        return;
+    }
+    u32 batch = min(BATCH, count - begin);
+    Xyzz<F> sums[BATCH];
+    F products_before[BATCH];
+    F product = F::one();
+    ROLLED
+    for (u32 i = 0; i < batch; i++) {
+        Fr scalar = scalars[begin + i].to_integer();
+        Xyzz<F> sum = Xyzz<F>::identity();
+        ROLLED
+        for (u32 bit = 0, row = 0; bit < 256; bit += width, row++) {
+            u32 digit = scalar.limb[bit / 32] >> (bit % 32) & ((1u << width) - 1);
+            Affine<F> multiple = table[row << width | digit];
+            sum.add(multiple);
+        }
+        sums[i] = sum;
+        products_before[i] = product;
+        if (!sum.is_identity()) {
+            product = F::product(product, sum.zzz);
+        }
+    }
+
+    F inverse = product.inverse();
+    ROLLED
+    for (u32 i = batch; i-- > 0;) {
+        F zzz_inverse = F::zero();
+        if (!sums[i].is_identity()) {
+            zzz_inverse = F::product(inverse, products_before[i]);
+            inverse = F::product(inverse, sums[i].zzz);
+        }
+        points[place_of(first + begin + i, reversed_bits)] = sums[i].to_affine(zzz_inverse);
+    }
+}

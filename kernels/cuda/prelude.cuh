@@ -1,0 +1,34 @@
+// Names that every kernel uses. The emulator defines its own KERNEL, and CUDA's built-ins.
+#pragma once
+
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+
+#ifdef __CUDACC__
+#define INLINE __device__ __forceinline__
+#define OUTLINE __device__ __noinline__
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+// Declares a kernel for blocks of `threads`, with few enough registers that `blocks` of them fit
+// on a multiprocessor. Every parameter is a pointer or an integer.
+#define KERNEL(name, threads, blocks, ...) \
+    extern "C" __global__ void __launch_bounds__(threads, blocks) name(__VA_ARGS__)
+#endif
+
+// Sixteen bytes, the widest load and store.
+struct alignas(16) Quad {
+    u32 word[4];
+};
+
+// An index that refers to nothing.
+constexpr u32 NONE = 0xffffffff;
+
+INLINE u32 thread_index() {
+    return blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+// The low `bits` bits of `x`, in the opposite order.
+INLINE u32 reverse_bits(u32 x, u32 bits) {
+    return bits == 0 ? 0 : __brev(x) >> (32 - bits);
+}

@@ -1,0 +1,59 @@
+// Evaluating one matrix of the PCE on a packed witness, for every copy of a tile.
+
+#include "field.cuh"
+
+// The encoding of a variable, as in the PCE.
+constexpr u32 IN_HEADER = 1u << 31;
+constexpr u32 WIDE = 1u << 30;
+constexpr u32 CONSTANT_ONE = IN_HEADER | WIDE;
+
+// Computes the listed rows of each copy. Copy c's own bits start at word first_word + c * words,
+// and its full-width values likewise; the header's start at zero.
+//
+// `lanes` neighbouring threads take neighbouring rows of one copy. That is 32 for short rows, so
+// that a warp writes consecutive memory, and 1 for long rows, so that a warp takes the copies of
+// one row and its threads finish together.
+KERNEL(rows_evaluate, 256, 4, const u32* __restrict__ listed, u32 listed_count, u32 lanes,
+       const u32* __restrict__ starts, const u32* __restrict__ vars,
+       const u16* __restrict__ coefficient_ids, const Fr* __restrict__ coefficients,
+       const u64* __restrict__ bits, u32 first_word, u32 words, const Fr* __restrict__ wide,
+       u32 first_wide, u32 wide_count, u32 rows, u32 copies, Fr* values) {
+    u32 group = thread_index() / lanes;
+    u32 copy = group % copies;
+    u32 number = group / copies * lanes + thread_index() % lanes;
+    if (number >= listed_count) {
+        return;
+    }
+    u32 row = listed[number];
+    u32 own_word = first_word + copy * words;
+    u32 own_wide = first_wide + copy * wide_count;
+
+    Fr sum = Fr::zero();
+    u32 end = starts[row + 1];
+    ROLLED
+    for (u32 term = starts[row]; term < end; term++) {
+        u32 var = vars[term];
+        u32 index = var & (WIDE - 1);
+        bool in_header = var & IN_HEADER;
+        if (!(var & WIDE) && !(bits[(in_header ? 0 : own_word) + index / 64] >> (index % 64) & 1)) {
+            continue;
+        }
+        Fr value = coefficients[coefficient_ids[term]];
+        if ((var & WIDE) && var != CONSTANT_ONE) {
+            value = value * Fr(wide[(in_header ? 0 : own_wide) + index]);
+        }
+        sum = sum + value;
+    }
+    values[copy * rows + row] = sum;
+}
+
+// Copies the listed items, of `quads` times 16 bytes each. NONE gives zeros.
+KERNEL(rows_gather, 256, 4, const Quad* source, const u32* listed, u32 count, u32 quads,
+       Quad* target) {
+    u32 item = thread_index() / quads;
+    if (item < count) {
+        u32 index = listed[item];
+        u64 from = u64(index) * quads + thread_index() % quads;
+        target[thread_index()] = index == NONE ? Quad{} : source[from];
+    }
+}

@@ -1,0 +1,28 @@
+// How an MSM cuts its 256-bit scalars into signed digits. `msm/plan.rs` has the same arithmetic.
+//
+// The first `wider` windows have one bit more than the rest, so no window is a short remainder
+// with a few huge buckets. A digit of `width` bits has a magnitude of at most 2^(width - 1), and
+// goes to the bucket before that number.
+#pragma once
+
+#include "prelude.cuh"
+
+// Marks a negative digit, and the entry that it becomes.
+constexpr u32 NEGATIVE = 1u << 31;
+
+struct Windows {
+    u32 narrow_width, wider;
+
+    INLINE explicit Windows(u32 count) : narrow_width(256 / count), wider(256 % count) {}
+
+    INLINE u32 width(u32 window) const { return narrow_width + (window < wider); }
+
+    INLINE u32 buckets(u32 window) const { return 1u << (width(window) - 1); }
+
+    INLINE u32 first_bucket(u32 window) const {
+        return (window + min(window, wider)) << (narrow_width - 1);
+    }
+
+    // A window has a start for each bucket, and then the number of its entries.
+    INLINE u32 first_start(u32 window) const { return first_bucket(window) + window; }
+};

@@ -1,0 +1,160 @@
+//! A thin layer over cudarc's driver calls, in which every error names its call.
+//!
+//! cudarc's own buffers insert an event at every use and come from a pool. A prover allocates once
+//! and orders its work by hand, and wants neither.
+
+#![allow(unsafe_code)]
+
+mod memory;
+mod stream;
+
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
+use cudarc::driver::{DriverError, result};
+use rayon::prelude::*;
+
+pub use self::memory::{Buffer, Pinned, Plain, View};
+pub(crate) use self::stream::{Argument, Grid};
+pub use self::stream::{Event, Stream};
+use crate::compile::{self, Module};
+use crate::error::{During, Error, Result};
+
+/// The number of GPUs: zero without a driver or a card, and an error if the driver is broken.
+pub fn gpu_count() -> Result<usize> {
+    // SAFETY: Loading the driver's library has no preconditions.
+    if !unsafe { sys::is_culib_present() } {
+        return Ok(0);
+    }
+    match result::init() {
+        Err(DriverError(CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_STUB_LIBRARY)) => {
+            return Ok(0);
+        }
+        other => other.during("cuInit")?,
+    }
+    Ok(result::device::get_count().during("cuDeviceGetCount")? as usize)
+}
+
+/// One card, with our kernels. Clones share it.
+#[derive(Clone)]
+pub struct Gpu(Arc<Card>);
+
+struct Card {
+    device: sys::CUdevice,
+    context: sys::CUcontext,
+    name: String,
+    architecture: u32,
+    multiprocessors: usize,
+    /// Where cubins are kept. The emulator has its kernels built in, and needs none.
+    cache_dir: Option<PathBuf>,
+    modules: Mutex<HashMap<Module, sys::CUmodule>>,
+}
+
+// SAFETY: The driver's handles may be used from any thread that has made the context current.
+unsafe impl Send for Card {}
+// SAFETY: As above, and the driver locks what it shares.
+unsafe impl Sync for Card {}
+
+impl Gpu {
+    /// Opens a card, and compiles the prover's kernels for it unless `cache_dir` has them.
+    pub fn open(ordinal: usize, cache_dir: &Path) -> Result<Gpu> {
+        let gpu = Gpu::attach(ordinal, Some(cache_dir.join("kernels")))?;
+        let load = |&module| gpu.module(module).map(drop);
+        Module::PROVER.par_iter().try_for_each(load)?;
+        Ok(gpu)
+    }
+
+    pub(crate) fn attach(ordinal: usize, cache_dir: Option<PathBuf>) -> Result<Gpu> {
+        use CUdevice_attribute::*;
+
+        let count = gpu_count()?;
+        if ordinal >= count {
+            return Err(Error::NoSuchGpu { ordinal, count });
+        }
+        let device = result::device::get(ordinal as i32).during("cuDeviceGet")?;
+        // SAFETY: The driver has just given us the device.
+        let attribute = |name| unsafe { result::device::get_attribute(device, name) };
+        let attribute = |name| attribute(name).during("cuDeviceGetAttribute");
+        let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        Ok(Gpu(Arc::new(Card {
+            device,
+            name: result::device::get_name(device).during("cuDeviceGetName")?,
+            architecture: (10 * major + minor) as u32,
+            multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            cache_dir,
+            modules: Mutex::default(),
+            // SAFETY: As above. The card releases the context when it is dropped.
+            context: unsafe { result::primary_ctx::retain(device) }
+                .during("cuDevicePrimaryCtxRetain")?,
+        })))
+    }
+
+    /// The card's model.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The bytes of the card's memory that are in use, by any process.
+    pub fn memory_used(&self) -> Result<usize> {
+        let (free, total) = self.memory()?;
+        Ok(total - free)
+    }
+
+    pub(crate) fn multiprocessors(&self) -> usize {
+        self.0.multiprocessors
+    }
+
+    fn memory(&self) -> Result<(usize, usize)> {
+        self.bind()?;
+        result::mem_get_info().during("cuMemGetInfo")
+    }
+
+    /// Makes this card the calling thread's. Every call to the driver comes after this one.
+    fn bind(&self) -> Result<()> {
+        // SAFETY: The context lives as long as the card.
+        unsafe { result::ctx::set_current(self.0.context) }.during("cuCtxSetCurrent")
+    }
+
+    fn module(&self, module: Module) -> Result<sys::CUmodule> {
+        let modules = || self.0.modules.lock().expect("no holder panics");
+        if let Some(&handle) = modules().get(&module) {
+            return Ok(handle);
+        }
+        let image = match &self.0.cache_dir {
+            Some(cache_dir) => compile::cubin(module, self.0.architecture, cache_dir)?,
+            None => Vec::new(),
+        };
+        self.bind()?;
+        // SAFETY: The image is a whole cubin. Modules are unloaded with their context.
+        let loaded = unsafe { result::module::load_data(image.as_ptr().cast()) };
+        let handle = loaded.during("cuModuleLoadData")?;
+        Ok(*modules().entry(module).or_insert(handle))
+    }
+
+    fn function(&self, module: Module, name: &str) -> Result<sys::CUfunction> {
+        let handle = self.module(module)?;
+        let symbol = CString::new(name).expect("kernel names hold no NUL");
+        // SAFETY: The module is loaded.
+        unsafe { result::module::get_function(handle, symbol) }.during(name)
+    }
+
+    /// Frees something. That fails only if the context is dead, which other calls have reported.
+    fn release(&self, free: impl FnOnce() -> std::result::Result<(), DriverError>) {
+        if let Err(error) = self.bind().and_then(|()| free().during("freeing")) {
+            tracing::debug!(%error, "cannot free a GPU resource");
+        }
+    }
+}
+
+impl Drop for Card {
+    fn drop(&mut self) {
+        // SAFETY: Whatever uses the context holds the card, so nothing uses it any more.
+        if let Err(error) = unsafe { result::primary_ctx::release(self.device) } {
+            tracing::debug!(code = ?error.0, "cannot release the GPU");
+        }
+    }
+}

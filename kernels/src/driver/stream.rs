@@ -1,0 +1,271 @@
+//! Queues of work for the card, and the events that order and time it.
+
+use std::ffi::c_void;
+use std::time::Duration;
+
+use cudarc::driver::result::{self, stream::StreamKind};
+use cudarc::driver::sys::{CUevent, CUevent_flags, CUevent_wait_flags, CUstream};
+
+use super::{Buffer, Gpu, Pinned, Plain, View};
+use crate::compile::Module;
+use crate::error::{During, Result};
+
+/// No kernel has more parameters than this.
+const MAX_PARAMETERS: usize = 20;
+
+/// Work that the card does in order.
+pub struct Stream {
+    gpu: Gpu,
+    handle: CUstream,
+}
+
+// SAFETY: The driver lets any thread use a stream, also several at once.
+unsafe impl Send for Stream {}
+// SAFETY: As above.
+unsafe impl Sync for Stream {}
+
+/// The threads of a launch: rows of equal blocks.
+#[derive(Clone, Copy)]
+pub(crate) struct Grid {
+    blocks: usize,
+    rows: usize,
+    block_threads: usize,
+}
+
+impl Grid {
+    pub fn blocks(blocks: usize, block_threads: usize) -> Grid {
+        Grid {
+            blocks,
+            rows: 1,
+            block_threads,
+        }
+    }
+
+    /// At least this many threads.
+    pub fn threads(threads: usize, block_threads: usize) -> Grid {
+        Grid::blocks(threads.div_ceil(block_threads), block_threads)
+    }
+
+    pub fn rows(self, rows: usize) -> Grid {
+        Grid { rows, ..self }
+    }
+}
+
+/// A kernel's argument: an address, or a 32-bit integer.
+pub(crate) trait Argument {
+    fn word(&self) -> u64;
+}
+
+impl Argument for usize {
+    fn word(&self) -> u64 {
+        u32::try_from(*self)
+            .expect("kernels count in 32 bits")
+            .into()
+    }
+}
+
+impl Argument for u32 {
+    fn word(&self) -> u64 {
+        (*self).into()
+    }
+}
+
+impl<T> Argument for View<'_, T> {
+    fn word(&self) -> u64 {
+        self.address
+    }
+}
+
+impl<T: Plain> Argument for Buffer<T> {
+    fn word(&self) -> u64 {
+        self.view().word()
+    }
+}
+
+impl<T> Argument for Option<View<'_, T>> {
+    fn word(&self) -> u64 {
+        self.as_ref().map_or(0, View::word)
+    }
+}
+
+impl Stream {
+    /// A stream that does not wait for any other.
+    pub fn new(gpu: &Gpu) -> Result<Stream> {
+        gpu.bind()?;
+        Ok(Stream {
+            gpu: gpu.clone(),
+            handle: result::stream::create(StreamKind::NonBlocking).during("cuStreamCreate")?,
+        })
+    }
+
+    /// The stream's card.
+    pub fn gpu(&self) -> &Gpu {
+        &self.gpu
+    }
+
+    /// Waits for all the work so far.
+    pub fn wait(&self) -> Result<()> {
+        self.gpu.bind()?;
+        // SAFETY: The stream is live.
+        unsafe { result::stream::synchronize(self.handle) }.during("cuStreamSynchronize")
+    }
+
+    /// Makes the event stand for the work so far.
+    pub fn record(&self, event: &Event) -> Result<()> {
+        self.gpu.bind()?;
+        // SAFETY: Both are live.
+        unsafe { result::event::record(event.handle, self.handle) }.during("cuEventRecord")
+    }
+
+    /// Holds later work back until the event has happened.
+    pub fn follow(&self, event: &Event) -> Result<()> {
+        self.gpu.bind()?;
+        let flags = CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
+        // SAFETY: Both are live.
+        unsafe { result::stream::wait_event(self.handle, event.handle, flags) }
+            .during("cuStreamWaitEvent")
+    }
+
+    /// Sets every byte.
+    pub fn fill<T: Plain>(&self, target: View<'_, T>, byte: u8) -> Result<()> {
+        self.gpu.bind()?;
+        let bytes = target.cast::<u8>().len();
+        // SAFETY: The view lies inside an allocation.
+        unsafe { result::memset_d8_async(target.address, byte, bytes, self.handle) }
+            .during("cuMemsetD8Async")
+    }
+
+    /// Copies `items` to a new buffer, and waits.
+    pub fn upload<T: Plain>(&self, items: &[T]) -> Result<Buffer<T>> {
+        let buffer = Buffer::new(&self.gpu, items.len())?;
+        self.write(items, buffer.view())?;
+        Ok(buffer)
+    }
+
+    /// Copies `items` to the card, and waits.
+    pub fn write<T: Plain>(&self, items: &[T], target: View<'_, T>) -> Result<()> {
+        assert_eq!(items.len(), target.len());
+        self.gpu.bind()?;
+        // SAFETY: The lengths agree, and the copy ends before `items` is given back.
+        unsafe { result::memcpy_htod_async(target.address, items, self.handle) }
+            .during("cuMemcpyHtoDAsync")?;
+        self.wait()
+    }
+
+    /// Waits, and copies from the card.
+    pub fn read<T: Plain>(&self, source: View<'_, T>) -> Result<Vec<T>> {
+        // SAFETY: Zeros are a value of any `Plain` type.
+        let mut items = vec![unsafe { std::mem::zeroed() }; source.len()];
+        self.gpu.bind()?;
+        // SAFETY: The lengths agree, and the copy ends before `items` is used.
+        unsafe { result::memcpy_dtoh_async(&mut items, source.address, self.handle) }
+            .during("cuMemcpyDtoHAsync")?;
+        self.wait()?;
+        Ok(items)
+    }
+
+    /// Fills `target` from the start of `source`, without waiting.
+    pub fn send<T: Plain>(&self, source: &mut Pinned<T>, target: View<'_, T>) -> Result<()> {
+        let items = &source.wait()?[..target.len()];
+        // SAFETY: The lengths agree, and the host waits for the event before it touches `source`.
+        unsafe { result::memcpy_htod_async(target.address, items, self.handle) }
+            .during("cuMemcpyHtoDAsync")?;
+        self.record(&source.copied)
+    }
+
+    /// Copies `source` to the start of `target`, without waiting.
+    pub fn receive<T: Plain>(&self, source: View<'_, T>, target: &mut Pinned<T>) -> Result<()> {
+        let items = &mut target.wait()?[..source.len()];
+        // SAFETY: The lengths agree, and the host waits for the event before it touches `target`.
+        unsafe { result::memcpy_dtoh_async(items, source.address, self.handle) }
+            .during("cuMemcpyDtoHAsync")?;
+        self.record(&target.copied)
+    }
+
+    /// Launches the kernel `{module}_{kernel}`, unless the grid is empty.
+    pub(crate) fn launch(
+        &self,
+        module: Module,
+        kernel: &str,
+        grid: Grid,
+        arguments: &[&dyn Argument],
+    ) -> Result<()> {
+        if grid.blocks * grid.rows == 0 {
+            return Ok(());
+        }
+        self.gpu.bind()?;
+        let name = format!("{}_{kernel}", module.name());
+        let function = self.gpu.function(module, &name)?;
+        let mut words = [0; MAX_PARAMETERS];
+        for (index, argument) in arguments.iter().enumerate() {
+            words[index] = argument.word();
+        }
+        let mut pointers = words
+            .each_mut()
+            .map(|word| std::ptr::from_mut(word).cast::<c_void>());
+        let blocks = (grid.blocks as u32, grid.rows as u32, 1);
+        let threads = (grid.block_threads as u32, 1, 1);
+        // SAFETY: The driver reads the low bytes of one word for each parameter, and there are
+        // enough words for any of our kernels. They are given only addresses on the card.
+        unsafe { result::launch_kernel(function, blocks, threads, 0, self.handle, &mut pointers) }
+            .during(&name)
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: The stream is ours, and the driver lets its work finish.
+        self.gpu
+            .release(|| unsafe { result::stream::destroy(self.handle) });
+    }
+}
+
+/// A point in a stream's work.
+pub struct Event {
+    gpu: Gpu,
+    handle: CUevent,
+}
+
+// SAFETY: The driver lets any thread use an event, also several at once.
+unsafe impl Send for Event {}
+// SAFETY: As above.
+unsafe impl Sync for Event {}
+
+impl Event {
+    /// An event that counts as having happened until it is recorded.
+    pub fn new(gpu: &Gpu) -> Result<Event> {
+        gpu.bind()?;
+        // Waiting sleeps, where the default would keep a core spinning for the whole proof.
+        let flags = CUevent_flags::CU_EVENT_BLOCKING_SYNC;
+        Ok(Event {
+            gpu: gpu.clone(),
+            handle: result::event::create(flags).during("cuEventCreate")?,
+        })
+    }
+
+    /// Waits until the event has happened.
+    pub fn wait(&self) -> Result<()> {
+        self.gpu.bind()?;
+        // SAFETY: The event is live.
+        unsafe { result::event::synchronize(self.handle) }.during("cuEventSynchronize")
+    }
+
+    /// The card's time between an earlier event and this one. Both must have happened.
+    pub fn since(&self, earlier: &Event) -> Result<Duration> {
+        self.gpu.bind()?;
+        // SAFETY: Both events are live.
+        let elapsed = unsafe { result::event::elapsed(earlier.handle, self.handle) };
+        let milliseconds = elapsed.during("cuEventElapsedTime")?;
+        Ok(Duration::from_secs_f64(
+            f64::from(milliseconds.max(0.0)) / 1e3,
+        ))
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: The event is ours, and the driver keeps it until it has happened.
+        self.gpu
+            .release(|| unsafe { result::event::destroy(self.handle) });
+    }
+}

@@ -1,0 +1,61 @@
+//! What can go wrong with a GPU.
+
+use cudarc::driver::DriverError;
+
+/// The result of an operation on a GPU.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A fault of the card, its driver or its compiler. It is never the input's fault.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no such card.
+    #[error("there is no GPU {ordinal}: this machine has {count}")]
+    NoSuchGpu {
+        /// The card that was asked for.
+        ordinal: usize,
+        /// The number of cards that the driver sees.
+        count: usize,
+    },
+    /// A call to the driver failed. After a fault in a kernel, all later calls fail too.
+    #[error("{call} failed: {code}")]
+    Driver {
+        /// The driver's function, or the kernel.
+        call: String,
+        /// The driver's name for the fault.
+        code: String,
+    },
+    /// The card is too small, or something else is using it.
+    #[error("the GPU is out of memory: {wanted} more bytes are needed, and {free} are free")]
+    OutOfMemory {
+        /// The size of the allocation that failed.
+        wanted: usize,
+        /// What the card has left.
+        free: usize,
+    },
+    /// The kernels cannot be compiled, since there is no compiler.
+    #[error("cannot load NVRTC ({0}); install it, or set TENFOLD_NVRTC to the library's path")]
+    NoCompiler(String),
+    /// The compiler refused a source file.
+    #[error("cannot compile {file}: {log}")]
+    Compile {
+        /// The file.
+        file: &'static str,
+        /// The compiler's messages.
+        log: String,
+    },
+}
+
+/// Names the driver call that failed.
+pub(crate) trait During<T> {
+    fn during(self, call: &str) -> Result<T>;
+}
+
+impl<T> During<T> for std::result::Result<T, DriverError> {
+    fn during(self, call: &str) -> Result<T> {
+        self.map_err(|DriverError(code)| Error::Driver {
+            call: call.to_owned(),
+            code: format!("{code:?}"),
+        })
+    }
+}

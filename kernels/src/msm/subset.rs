@@ -1,0 +1,89 @@
+//! The MSM for scalars that are bits: the sum of the points whose bit is set.
+
+use blstrs::G2Affine;
+
+use super::{ADDER_THREADS, SORT_THREADS, fold, sum_bytes};
+use crate::compile::Module;
+use crate::curve::Curve;
+use crate::driver::{Buffer, Gpu, Grid, Stream, View};
+use crate::error::Result;
+
+/// Which bits have a point, and where it is.
+pub struct Selection {
+    masks: Buffer<u64>,
+    firsts: Buffer<u32>,
+}
+
+impl Selection {
+    /// Takes, for each word of bits, those that have a point and the index of the first point.
+    /// The word's other points follow that one.
+    pub fn new(stream: &Stream, words: impl Iterator<Item = (u64, usize)>) -> Result<Selection> {
+        let (masks, firsts): (Vec<_>, Vec<_>) = words.map(|(mask, at)| (mask, at as u32)).unzip();
+        Ok(Selection {
+            masks: stream.upload(&masks)?,
+            firsts: stream.upload(&firsts)?,
+        })
+    }
+}
+
+/// The working memory of sums over a fixed number of bits, in either group.
+pub struct Subset {
+    words: usize,
+    threads: usize,
+    list: Buffer<u32>,
+    count: Buffer<u32>,
+    sums: Buffer<u8>,
+}
+
+impl Subset {
+    /// Memory for this many words of bits.
+    pub fn new(gpu: &Gpu, words: usize) -> Result<Subset> {
+        // A multiprocessor holds three blocks of G1 adders or two of G2, so six make whole waves.
+        let blocks = (6 * gpu.multiprocessors()).min(words.div_ceil(ADDER_THREADS).max(1));
+        let threads = blocks * ADDER_THREADS;
+        Ok(Subset {
+            words,
+            threads,
+            list: Buffer::new(gpu, 64 * words)?,
+            count: Buffer::new(gpu, 1)?,
+            sums: Buffer::new(gpu, threads * sum_bytes::<G2Affine>())?,
+        })
+    }
+
+    /// Lists the points whose bit is set.
+    pub fn select(&self, stream: &Stream, bits: View<'_, u64>, from: &Selection) -> Result<()> {
+        assert!(bits.len() == self.words && from.masks.view().len() == self.words);
+        stream.fill(self.count.view(), 0)?;
+        stream.launch(
+            Module::Sort,
+            "select",
+            Grid::threads(self.words, SORT_THREADS),
+            &[
+                &bits,
+                &from.masks,
+                &from.firsts,
+                &self.words,
+                &self.list,
+                &self.count,
+            ],
+        )
+    }
+
+    /// Sums the points last listed, to one total.
+    pub fn sum<G: Curve>(
+        &self,
+        stream: &Stream,
+        bases: View<'_, G>,
+        total: View<'_, G::Curve>,
+    ) -> Result<()> {
+        assert_eq!(total.len(), 1);
+        let grid = Grid::threads(self.threads, ADDER_THREADS);
+        stream.launch(
+            G::MODULE,
+            "sum_listed",
+            grid,
+            &[&bases, &self.list, &self.count, &self.sums],
+        )?;
+        fold::<G>(stream, self.sums.view(), self.threads, total)
+    }
+}

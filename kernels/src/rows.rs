@@ -1,0 +1,126 @@
+//! Evaluating constraint rows on a packed witness.
+
+use blstrs::Scalar;
+
+use crate::compile::Module;
+use crate::driver::{Buffer, Grid, Plain, Stream, View};
+use crate::error::Result;
+
+const THREADS: usize = 256;
+/// A row with more terms than this would keep the rest of its warp waiting.
+const SHORT_ROW: u32 = 8;
+
+/// In a list of indices, one that refers to nothing.
+pub const NONE: u32 = u32::MAX;
+
+/// A packed witness on the card, with the coefficients that the matrices refer to.
+#[derive(Clone, Copy)]
+pub struct Assignment<'a> {
+    /// The header's bits and then each block's, each padded to whole words.
+    pub bits: View<'a, u64>,
+    /// The header's full-width values, and then each block's.
+    pub wide: View<'a, Scalar>,
+    /// The table of coefficients.
+    pub coefficients: View<'a, Scalar>,
+}
+
+/// Where the copies of a tile have their own variables in an [`Assignment`].
+#[derive(Clone, Copy, Debug)]
+pub struct Copies {
+    /// The number of copies.
+    pub count: usize,
+    /// The first word of the first copy's bits.
+    pub first_word: usize,
+    /// The words of each copy.
+    pub words: usize,
+    /// The first copy's first full-width value.
+    pub first_wide: usize,
+    /// The full-width values of each copy.
+    pub wide: usize,
+}
+
+/// One matrix of one tile, on the card.
+pub struct Matrix {
+    starts: Buffer<u32>,
+    vars: Buffer<u32>,
+    coefficients: Buffer<u16>,
+    short_rows: Buffer<u32>,
+    long_rows: Buffer<u32>,
+}
+
+impl Matrix {
+    /// Uploads compressed rows, in the PCE's encoding.
+    pub fn new(
+        stream: &Stream,
+        starts: &[u32],
+        vars: &[u32],
+        coefficients: &[u16],
+    ) -> Result<Matrix> {
+        let is_short = |&row: &u32| starts[row as usize + 1] - starts[row as usize] <= SHORT_ROW;
+        let (short, long): (Vec<_>, Vec<_>) = (0..starts.len() as u32 - 1).partition(is_short);
+        Ok(Matrix {
+            starts: stream.upload(starts)?,
+            vars: stream.upload(vars)?,
+            coefficients: stream.upload(coefficients)?,
+            short_rows: stream.upload(&short)?,
+            long_rows: stream.upload(&long)?,
+        })
+    }
+
+    /// Writes the rows of every copy to `values`, one copy after another.
+    pub fn evaluate(
+        &self,
+        stream: &Stream,
+        assignment: Assignment<'_>,
+        copies: Copies,
+        values: View<'_, Scalar>,
+    ) -> Result<()> {
+        let rows = self.starts.view().len() - 1;
+        assert_eq!(values.len(), rows * copies.count);
+        for (listed, lanes) in [(self.short_rows.view(), 32), (self.long_rows.view(), 1)] {
+            stream.launch(
+                Module::Rows,
+                "evaluate",
+                Grid::threads(listed.len().next_multiple_of(lanes) * copies.count, THREADS),
+                &[
+                    &listed,
+                    &listed.len(),
+                    &lanes,
+                    &self.starts,
+                    &self.vars,
+                    &self.coefficients,
+                    &assignment.coefficients,
+                    &assignment.bits,
+                    &copies.first_word,
+                    &copies.words,
+                    &assignment.wide,
+                    &copies.first_wide,
+                    &copies.wide,
+                    &rows,
+                    &copies.count,
+                    &values,
+                ],
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// Copies the listed scalars or points to `target`. [`NONE`] gives zero, or the identity.
+pub fn gather<T: Plain>(
+    stream: &Stream,
+    source: View<'_, T>,
+    listed: View<'_, u32>,
+    target: View<'_, T>,
+) -> Result<()> {
+    const { assert!(size_of::<T>().is_multiple_of(16)) };
+    assert_eq!(listed.len(), target.len());
+    let quads = size_of::<T>() / 16;
+    let grid = Grid::threads(listed.len() * quads, THREADS);
+    stream.launch(
+        Module::Rows,
+        "gather",
+        grid,
+        &[&source, &listed, &listed.len(), &quads, &target],
+    )
+}

@@ -1,0 +1,45 @@
+//! Every kernel against blstrs or a naive version. One suite runs on a card and on the emulator.
+
+pub mod arithmetic;
+pub mod msm;
+pub mod ntt;
+pub mod points;
+
+use blstrs::Scalar;
+use ff::Field;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+macro_rules! suite {
+    ($gpu:ident, $(#[$attribute:meta])?) => {
+        suite!(@each $gpu, [$(#[$attribute])?],
+            arithmetic::scalar_field,
+            arithmetic::base_field,
+            arithmetic::extension_field,
+            arithmetic::g1_additions,
+            arithmetic::g2_additions,
+            msm::g1_buckets,
+            msm::g2_buckets,
+            msm::subsets,
+            ntt::quotients,
+            points::decoding,
+            points::multiples,
+            points::gathering,
+        );
+    };
+    (@each $gpu:ident, $attributes:tt, $($module:ident::$test:ident,)*) => {
+        $(suite!(@one $gpu, $attributes, $module::$test);)*
+    };
+    (@one $gpu:ident, [$(#[$attribute:meta])?], $module:ident::$test:ident) => {
+        #[test]
+        $(#[$attribute])?
+        fn $test() {
+            suite::$module::$test(&tenfold_kernels::Stream::new(&$gpu).unwrap());
+        }
+    };
+}
+
+pub fn random_scalars(count: usize, seed: u64) -> Vec<Scalar> {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    (0..count).map(|_| Scalar::random(&mut rng)).collect()
+}

@@ -1,0 +1,59 @@
+//! Evaluating the rows on the CPU.
+
+use blstrs::Scalar;
+use ff::Field;
+use rayon::prelude::*;
+
+use crate::system::{Pce, Side, Tile, Var};
+use crate::witness::{ShapeError, Witness};
+
+impl Pce {
+    /// The value of every row of one matrix, padded with zeros to the evaluation domain.
+    pub fn evaluate(&self, side: Side, witness: &Witness) -> Result<Vec<Scalar>, ShapeError> {
+        witness.check_shape(self)?;
+        let zeros = rayon::iter::repeat_n(Scalar::ZERO, 1 << self.log_domain());
+        let mut values: Vec<_> = zeros.collect();
+        for segment in 0..self.segments() {
+            let rows = &mut values[self.offset(segment, Tile::rows)..][..self.tile(segment).rows()];
+            rows.par_iter_mut()
+                .enumerate()
+                .for_each(|(row, value)| *value = self.row_value(side, witness, segment, row));
+        }
+        if side == Side::A {
+            let input_rows = values[self.total(Tile::rows)..].iter_mut();
+            for (value, input) in input_rows.zip(witness.inputs()) {
+                *value = input;
+            }
+        }
+        Ok(values)
+    }
+
+    /// The first row that the witness does not satisfy, if there is one.
+    pub fn first_unsatisfied(&self, witness: &Witness) -> Result<Option<usize>, ShapeError> {
+        witness.check_shape(self)?;
+        Ok((0..self.segments()).find_map(|segment| {
+            let rows = (0..self.tile(segment).rows()).into_par_iter();
+            let row = rows.find_first(|&row| {
+                let [a, b, c] = Side::ALL.map(|side| self.row_value(side, witness, segment, row));
+                a * b != c
+            })?;
+            Some(self.offset(segment, Tile::rows) + row)
+        }))
+    }
+
+    fn row_value(&self, side: Side, witness: &Witness, segment: usize, row: usize) -> Scalar {
+        let mut sum = Scalar::ZERO;
+        for (var, coefficient) in self.tile(segment).matrix(side).row(row) {
+            let owner = &witness.segments()[if var.in_header() { 0 } else { segment }];
+            let (coefficient, index) = (&self.coefficients[coefficient], var.index());
+            if var == Var::ONE {
+                sum += coefficient;
+            } else if var.is_wide() {
+                sum += owner.wide()[index] * coefficient;
+            } else if owner.bits()[index / 64] >> (index % 64) & 1 == 1 {
+                sum += coefficient;
+            }
+        }
+        sum
+    }
+}

@@ -1,0 +1,243 @@
+//! Packed witnesses: one bit for each boolean variable, and the full-width values apart.
+
+use bellperson::{Circuit, ConstraintSystem, Index, LinearCombination, SynthesisError, Variable};
+use blstrs::Scalar;
+use ff::Field;
+
+use crate::record::{Labels, Namespaces};
+use crate::system::Pce;
+
+/// The values of the header, or of one copy of the block, in order of allocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Segment {
+    aux: usize,
+    bits: Vec<u64>,
+    wide: Vec<Scalar>,
+    inputs: Vec<Scalar>,
+}
+
+impl Segment {
+    /// A header's segment, which starts with the constant one.
+    pub fn header() -> Segment {
+        let mut segment = Segment::default();
+        segment.push_input(Scalar::ONE);
+        segment
+    }
+
+    /// Appends `count` boolean variables, at most 64, from the low end of `bits`.
+    ///
+    /// # Panics
+    /// If a higher bit is set: it would be taken for a later variable.
+    #[inline]
+    pub fn push_bits(&mut self, bits: u64, count: u32) {
+        assert!(count <= 64 && u128::from(bits) >> count == 0);
+        let used = (self.aux % 64) as u32;
+        if let Some(last) = self.bits.last_mut() {
+            *last |= if used == 0 { 0 } else { bits << used };
+        }
+        self.aux += count as usize;
+        if self.aux > self.bits.len() * 64 {
+            self.bits.push(bits >> ((64 - used) % 64));
+        }
+    }
+
+    /// Appends a full-width auxiliary variable.
+    #[inline]
+    pub fn push_wide(&mut self, value: Scalar) {
+        self.push_bits(0, 1);
+        self.wide.push(value);
+    }
+
+    /// Appends a public input.
+    pub fn push_input(&mut self, value: Scalar) {
+        self.wide.push(value);
+        self.inputs.push(value);
+    }
+
+    /// A bit for each auxiliary variable, lowest first. That of a full-width variable is zero.
+    pub fn bits(&self) -> &[u64] {
+        &self.bits
+    }
+
+    /// The full-width values, inputs included.
+    pub fn wide(&self) -> &[Scalar] {
+        &self.wide
+    }
+}
+
+/// An assignment to all of a circuit's variables.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Witness {
+    segments: Vec<Segment>,
+}
+
+/// A witness that belongs to another circuit.
+#[derive(Debug, thiserror::Error)]
+#[error("the witness does not fit the circuit: {what} is {actual}, and should be {expected}")]
+pub struct ShapeError {
+    what: String,
+    expected: usize,
+    actual: usize,
+}
+
+/// Why a circuit's assignment could not be packed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PackError {
+    /// The circuit's own code failed.
+    #[error("synthesis failed: {0}")]
+    Synthesis(#[from] SynthesisError),
+    /// A gadget that makes bits made something else.
+    #[error("auxiliary variable {index} (`{label}`) should be a bit, but is {value}")]
+    NotABit {
+        /// The variable's number in the circuit.
+        index: usize,
+        /// The name that its gadget gave it.
+        label: String,
+        /// Its value.
+        value: Scalar,
+    },
+}
+
+impl Witness {
+    /// Joins the header's segment and those of the blocks.
+    pub fn new(header: Segment, blocks: impl IntoIterator<Item = Segment>) -> Witness {
+        Witness {
+            segments: std::iter::once(header).chain(blocks).collect(),
+        }
+    }
+
+    /// Runs a circuit's own gadgets, and packs what they allocate.
+    pub fn synthesize(circuit: impl Circuit<Scalar>, labels: Labels) -> Result<Witness, PackError> {
+        let mut packer = Packer {
+            labels,
+            namespaces: Namespaces::default(),
+            segments: vec![Segment::header()],
+            inputs: 1,
+            aux: 0,
+            fault: None,
+        };
+        circuit.synthesize(&mut packer)?;
+        match packer.fault {
+            Some(fault) => Err(fault),
+            None => Ok(Witness {
+                segments: packer.segments,
+            }),
+        }
+    }
+
+    /// The header's segment, and then each block's.
+    pub fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    /// The same, by value.
+    pub fn into_segments(self) -> Vec<Segment> {
+        self.segments
+    }
+
+    /// The public inputs, starting with the constant one.
+    pub fn inputs(&self) -> impl Iterator<Item = Scalar> + '_ {
+        let segments = self.segments.iter();
+        segments.flat_map(|segment| segment.inputs.iter().copied())
+    }
+
+    /// Checks that there is a value for each of the circuit's variables, and no more.
+    pub fn check_shape(&self, pce: &Pce) -> Result<(), ShapeError> {
+        let expect = |what: &dyn Fn() -> String, expected, actual| match expected == actual {
+            true => Ok(()),
+            false => Err(ShapeError {
+                what: what(),
+                expected,
+                actual,
+            }),
+        };
+        let what = || "the number of segments".to_owned();
+        expect(&what, pce.segments(), self.segments.len())?;
+        for (index, segment) in self.segments.iter().enumerate() {
+            let tile = pce.tile(index);
+            for (name, expected, actual) in [
+                ("inputs", tile.inputs(), segment.inputs.len()),
+                ("auxiliary variables", tile.aux(), segment.aux),
+                ("full-width values", tile.wide().len(), segment.wide.len()),
+            ] {
+                let what = || format!("the number of {name} in segment {index}");
+                expect(&what, expected, actual)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A constraint system that keeps the values and ignores the constraints.
+struct Packer {
+    labels: Labels,
+    namespaces: Namespaces,
+    segments: Vec<Segment>,
+    inputs: usize,
+    aux: usize,
+    fault: Option<PackError>,
+}
+
+impl Packer {
+    fn segment(&mut self) -> &mut Segment {
+        self.segments
+            .last_mut()
+            .expect("the header is always there")
+    }
+}
+
+impl ConstraintSystem<Scalar> for Packer {
+    type Root = Self;
+
+    fn alloc<F, A, AR>(&mut self, label: A, value: F) -> Result<Variable, SynthesisError>
+    where
+        F: FnOnce() -> Result<Scalar, SynthesisError>,
+        A: FnOnce() -> AR,
+        AR: Into<String>,
+    {
+        let (label, value, index) = (label().into(), value()?, self.aux);
+        if !(self.labels.is_bit)(&label) {
+            self.segment().push_wide(value);
+        } else if value == Scalar::ZERO || value == Scalar::ONE {
+            self.segment().push_bits(u64::from(value == Scalar::ONE), 1);
+        } else {
+            self.fault.get_or_insert(PackError::NotABit {
+                index,
+                label,
+                value,
+            });
+        }
+        self.aux += 1;
+        Ok(Variable(Index::Aux(index)))
+    }
+
+    fn alloc_input<F, A, AR>(&mut self, _: A, value: F) -> Result<Variable, SynthesisError>
+    where
+        F: FnOnce() -> Result<Scalar, SynthesisError>,
+    {
+        self.segment().push_input(value()?);
+        self.inputs += 1;
+        Ok(Variable(Index::Input(self.inputs - 1)))
+    }
+
+    fn enforce<A, AR, LA, LB, LC>(&mut self, _: A, _: LA, _: LB, _: LC)
+    where
+        LA: FnOnce(LinearCombination<Scalar>) -> LinearCombination<Scalar>,
+    {
+    }
+
+    fn push_namespace<NR: Into<String>, N: FnOnce() -> NR>(&mut self, name: N) {
+        if self.namespaces.enter(name, self.labels) {
+            self.segments.push(Segment::default());
+        }
+    }
+
+    fn pop_namespace(&mut self) {
+        self.namespaces.leave();
+    }
+
+    fn get_root(&mut self) -> &mut Self {
+        self
+    }
+}

@@ -1,0 +1,143 @@
+//! Proves one partition with tenfold and with supraseal-c2, from the same key file and with the
+//! same r and s. It fails unless the proofs are equal and verify, and prints the times as JSON.
+
+mod synthesis;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+use std::time::Instant;
+
+use anyhow::{Result, anyhow, ensure};
+use bellperson::groth16::Proof;
+use blstrs::Bls12;
+use clap::Parser;
+use serde_json::json;
+use supraseal_c2::{SRS, generate_groth16_proofs};
+use tenfold_circuit::stock::StockCircuit;
+use tenfold_circuit::{KeyDir, Partition, SectorSize, load_pce, sample};
+use tenfold_groth16::{Blinding, Device, Prover};
+
+use crate::synthesis::Synthesis;
+
+/// Times supraseal-c2 beside tenfold.
+#[derive(Parser)]
+struct Args {
+    /// The folder with the key, which may be a test key
+    #[arg(long)]
+    keys: PathBuf,
+
+    /// Where tenfold keeps its PCE and compiled kernels
+    #[arg(long)]
+    cache_dir: PathBuf,
+
+    #[arg(long, default_value = "32GiB")]
+    sector_size: SectorSize,
+
+    /// How often each prover proves the partition
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+}
+
+/// One prover's results.
+struct Runs {
+    load_seconds: f64,
+    seconds: Vec<f64>,
+    proofs: Vec<Vec<u8>>,
+}
+
+impl Runs {
+    fn measure(load_seconds: f64, runs: u32, prove: impl Fn() -> Result<Vec<u8>>) -> Result<Runs> {
+        let runs = (0..runs)
+            .map(|_| timed(&prove))
+            .collect::<Result<Vec<_>>>()?;
+        let (proofs, seconds) = runs.into_iter().unzip();
+        Ok(Runs {
+            load_seconds,
+            seconds,
+            proofs,
+        })
+    }
+
+    fn best(&self) -> f64 {
+        self.seconds.iter().copied().fold(f64::INFINITY, f64::min)
+    }
+
+    fn report(&self) -> serde_json::Value {
+        json!({"key_load_seconds": self.load_seconds, "prove_seconds": self.seconds})
+    }
+}
+
+fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
+    let start = Instant::now();
+    Ok((work()?, start.elapsed().as_secs_f64()))
+}
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    let keys = KeyDir::new(args.keys.clone(), true);
+    let params = keys.params(args.sector_size)?;
+    let c1 = sample(args.sector_size, 1);
+    let (partition, blinding) = (c1.partition(0), Blinding::random());
+
+    // Stock synthesis takes one core for minutes. It ends before the peer's proofs are timed.
+    let (ours, (srs, load_seconds), synthesis) = thread::scope(|scope| {
+        let synthesis = scope.spawn(|| timed(|| Ok(Synthesis::of(StockCircuit::of(partition))?)));
+        let ours = tenfold(&args, &params, partition, blinding)?;
+        let load = || SRS::try_new(params.clone(), false).map_err(|e| anyhow!(String::from(e)));
+        let srs = timed(load)?;
+        anyhow::Ok((
+            ours,
+            srs,
+            synthesis.join().expect("synthesis does not panic"),
+        ))
+    })?;
+    let (synthesis, synthesis_seconds) = synthesis?;
+    let assignment = [synthesis.assignment()];
+    let theirs = Runs::measure(load_seconds, args.runs, || {
+        let mut proof = [Proof::<Bls12> {
+            a: Default::default(),
+            b: Default::default(),
+            c: Default::default(),
+        }];
+        generate_groth16_proofs(&assignment, &[blinding.r], &[blinding.s], &mut proof, &srs);
+        let mut bytes = Vec::new();
+        proof[0].write(&mut bytes)?;
+        Ok(bytes)
+    })?;
+
+    let proof = &ours.proofs[0];
+    let mut all = ours.proofs.iter().chain(&theirs.proofs);
+    ensure!(all.all(|other| other == proof), "the proofs differ");
+    keys.verifier(args.sector_size)?
+        .verify(c1.statement(), 0, proof)?;
+    let report = json!({
+        "sector_size": args.sector_size,
+        "tenfold": ours.report(),
+        "supraseal_c2": theirs.report(),
+        "stock_synthesis_seconds": synthesis_seconds,
+        "ratio_of_best_times": theirs.best() / ours.best(),
+    });
+    println!("{report:#}");
+    Ok(())
+}
+
+/// Our times are from the witness to the proof, with nothing overlapped. The card is free again
+/// when this returns.
+fn tenfold(args: &Args, params: &Path, partition: &Partition, blinding: Blinding) -> Result<Runs> {
+    let pce = Arc::new(load_pce(args.sector_size, &args.cache_dir)?);
+    let load = || {
+        Ok(Prover::load(
+            params,
+            pce,
+            Device::Gpu(0),
+            &args.cache_dir,
+            &|_, _| {},
+        )?)
+    };
+    let (prover, load_seconds) = timed(load)?;
+    let witness = partition.witness();
+    Runs::measure(load_seconds, args.runs, || {
+        Ok(prover.prove_with(&witness, blinding)?.proof.to_vec())
+    })
+}

@@ -1,0 +1,137 @@
+//! `bench prove`: the prover's stages, with witnesses made and proofs verified beside it.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use tenfold_circuit::{KeyDir, SectorSize, Verifier, sample};
+use tenfold_groth16::{KeySource, Prover, Span};
+
+use super::report::{Report, peak_resident};
+use super::trace;
+use crate::commands::keys::DEFAULT_SEED;
+use crate::files::Destination;
+use crate::local::{self, Done};
+use crate::options::{KeyOptions, ProverOptions};
+
+#[derive(clap::Args)]
+#[command(mut_arg("keys", |keys| keys.help("The folder of keys [default: make a test key in the device's memory]")))]
+pub struct Args {
+    /// How many different sectors to prove
+    #[arg(long, value_name = "N", default_value = "1")]
+    sectors: NonZeroUsize,
+
+    /// Write a timeline that Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+
+    #[command(flatten)]
+    keys: KeyOptions,
+    #[command(flatten)]
+    prover: ProverOptions,
+}
+
+pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
+    let destination = args.trace.as_deref().map(Destination::new).transpose()?;
+    let params = args
+        .keys
+        .keys
+        .as_ref()
+        .map(|_| args.keys.key_dir().params(size))
+        .transpose()?;
+    let source = params
+        .as_deref()
+        .map_or(KeySource::TestSeed(DEFAULT_SEED), KeySource::File);
+    let (backend, pce) = local::prepare(&args.prover, size)?;
+    let start = Instant::now();
+    let prover = local::load_prover(source, pce, &backend)?;
+    let key_time = start.elapsed();
+    let verifier = own_verifier(&prover, size)?;
+
+    let sectors: Vec<_> = (1..=args.sectors.get() as u64)
+        .map(|seed| sample(size, seed))
+        .collect();
+    let partitions: Vec<_> = sectors.iter().flat_map(|c1| c1.partitions()).collect();
+    let device_peak = AtomicUsize::new(0);
+    let watch_memory = || {
+        let used = backend.device_memory().ok().flatten();
+        device_peak.fetch_max(used.unwrap_or(0), Ordering::Relaxed);
+    };
+    let start = Instant::now();
+    let done = local::prove_all(&prover, &verifier, &partitions, watch_memory)?;
+    let wall = start.elapsed();
+
+    let mut report = Report::new(size);
+    report.add("device", backend.to_string());
+    report.add("partitions", done.len());
+    report.seconds("key_seconds", key_time);
+    add_stages(&mut report, &done);
+    report.seconds("seconds_per_partition", wall / done.len() as u32);
+    report.seconds("seconds_per_sector", wall / sectors.len() as u32);
+    let busy: Duration = done.iter().map(|done| done.proved.timings.total()).sum();
+    report.add("device_busy_share", busy.div_duration_f64(wall));
+    report.add("overlap_share", overlap(&done));
+    report.add("peak_host_bytes", peak_resident());
+    report.add(
+        "peak_device_bytes",
+        Some(device_peak.into_inner()).filter(|&bytes| bytes > 0),
+    );
+    if let Some(destination) = destination {
+        destination.write(trace::timeline(start, &done).to_string().as_bytes())?;
+    }
+    Ok(report)
+}
+
+/// The verifier of a key that may be in no file.
+fn own_verifier(prover: &Prover, size: SectorSize) -> anyhow::Result<Verifier> {
+    let folder = tempfile::tempdir()?;
+    std::fs::write(
+        folder.path().join(size.vk_file_name()),
+        prover.verifying_key(),
+    )?;
+    Ok(KeyDir::new(folder.path().to_owned(), true).verifier(size)?)
+}
+
+fn length(time: &Range<Instant>) -> Duration {
+    time.end.saturating_duration_since(time.start)
+}
+
+fn device_spans(done: &[Done]) -> impl Iterator<Item = &Span> {
+    done.iter().flat_map(|done| done.proved.timings.spans())
+}
+
+/// The mean time of each stage.
+fn add_stages(report: &mut Report, done: &[Done]) {
+    let mut stages = BTreeMap::<_, Duration>::new();
+    for span in device_spans(done) {
+        *stages.entry(span.stage).or_default() += span.duration;
+    }
+    let mut add = |name: &str, total: Duration| {
+        report.seconds(format!("{name}_seconds"), total / done.len() as u32);
+    };
+    add(
+        "witness",
+        done.iter().map(|done| length(&done.witness)).sum(),
+    );
+    stages
+        .iter()
+        .for_each(|(stage, &total)| add(stage.name(), total));
+    add("device", stages.values().sum());
+    add("verify", done.iter().map(|done| length(&done.verify)).sum());
+}
+
+/// The share of the time for witnesses and verifying during which the device was busy too.
+fn overlap(done: &[Done]) -> f64 {
+    let host = || done.iter().flat_map(|done| [&done.witness, &done.verify]);
+    let hidden = host().flat_map(|work| {
+        let shared =
+            |span: &Span| work.start.max(span.start)..work.end.min(span.start + span.duration);
+        device_spans(done).map(move |span| length(&shared(span)))
+    });
+    hidden
+        .sum::<Duration>()
+        .div_duration_f64(host().map(length).sum())
+}

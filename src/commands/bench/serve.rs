@@ -1,0 +1,107 @@
+//! `bench serve`: whole sectors over HTTP, through the queue, the worker and the coordinator.
+
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant};
+
+use tenfold_circuit::{SectorSize, sample};
+use tenfold_client::Input;
+use tenfold_groth16::Backend;
+
+use super::report::{Report, peak_resident, resident};
+use crate::embedded::Embedded;
+use crate::options::{KeyOptions, ProverOptions};
+use crate::output;
+use crate::service::block_on;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How many different sectors the backlog has
+    #[arg(long, value_name = "N", default_value = "3")]
+    sectors: NonZeroUsize,
+
+    #[command(flatten)]
+    keys: KeyOptions,
+    #[command(flatten)]
+    prover: ProverOptions,
+}
+
+pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
+    let verifier = args.keys.verifier(size)?;
+    // The inputs wait on disk, so that the memory measured is the server's.
+    let inputs = tempfile::tempdir()?;
+    let path = |seed: usize| inputs.path().join(seed.to_string());
+    let statements = output::with_progress("making the samples", |progress| {
+        let store = |seed| {
+            let c1 = sample(size, seed as u64);
+            progress(seed as u64, args.sectors.get() as u64);
+            std::fs::write(path(seed), c1.to_json()).map(|()| c1.statement().clone())
+        };
+        (0..=args.sectors.get())
+            .map(store)
+            .collect::<std::io::Result<Vec<_>>>()
+    })?;
+    let devices = args.prover.devices()?;
+
+    let mut report = Report::new(size);
+    block_on(async {
+        let start = Instant::now();
+        let server = Embedded::start(size, &args.keys, &args.prover).await?;
+        report.seconds("ready_seconds", start.elapsed());
+        let backend = Backend::open(devices[0], &args.prover.cache_dir()?)?;
+        report.add("device", backend.to_string());
+
+        let start = Instant::now();
+        let (_, proof) = server
+            .finish(&server.submit(Input::File(path(0))).await?)
+            .await?;
+        report.seconds("idle_sector_seconds", start.elapsed());
+        let mut proofs = vec![proof];
+        let (mut on_host, mut on_device) = (vec![resident()], vec![backend.device_memory()?]);
+
+        let mut ids = Vec::new();
+        for seed in 1..statements.len() {
+            ids.push(server.submit(Input::File(path(seed))).await?);
+        }
+        let mut attempts = Vec::new();
+        for id in &ids {
+            let (job, proof) = server.finish(id).await?;
+            proofs.push(proof);
+            on_host.push(resident());
+            on_device.push(backend.device_memory()?);
+            attempts.extend(job.partitions.iter().filter_map(|p| p.winner().cloned()));
+        }
+        // From the backlog's first claim to its last proof, with the pipeline's filling and draining.
+        let first = attempts.iter().map(|attempt| attempt.started_at_ms).min();
+        let last = attempts
+            .iter()
+            .filter_map(|attempt| attempt.ended_at_ms)
+            .max();
+        let wall = last
+            .zip(first)
+            .map_or(Duration::ZERO, |(last, first)| last.since(first));
+        let busy = attempts
+            .iter()
+            .filter_map(|attempt| attempt.stages)
+            .map(|s| s.device_ms);
+        let busy = Duration::from_millis(busy.sum()) / devices.len() as u32;
+        report.add("backlog_partitions", attempts.len());
+        report.seconds("seconds_per_partition", wall / attempts.len() as u32);
+        report.seconds("seconds_per_sector", wall / ids.len() as u32);
+        report.add("device_busy_share", busy.div_duration_f64(wall));
+        report.add(
+            "host_after_each_sector_bytes",
+            Option::<Vec<_>>::from_iter(on_host),
+        );
+        report.add(
+            "device_after_each_sector_bytes",
+            Option::<Vec<_>>::from_iter(on_device),
+        );
+        report.add("peak_host_bytes", peak_resident());
+
+        for (statement, proof) in statements.iter().zip(&proofs) {
+            verifier.verify_sector(statement, proof)?;
+        }
+        server.stop().await
+    })?;
+    Ok(report)
+}

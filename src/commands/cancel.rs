@@ -1,0 +1,21 @@
+//! `tenfold cancel`: drop a job's queued partitions, and stop its running ones.
+
+use tenfold_common::ids::JobId;
+
+use crate::output;
+use crate::service::{ClientOptions, block_on};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job
+    job: JobId,
+
+    #[command(flatten)]
+    client: ClientOptions,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let client = args.client.client()?;
+    let job = block_on(async { Ok(client.cancel(&args.job).await?) })?;
+    Ok(output::line(format!("{} {}", job.id, job.state))?)
+}

@@ -1,0 +1,100 @@
+//! `tenfold coordinator`: one of a cluster's coordinators.
+
+use std::sync::Arc;
+
+use clap::builder::BoolishValueParser;
+use tenfold_circuit::SectorSize;
+use tenfold_common::objects::{Bucket, BucketOptions};
+use tenfold_common::queue::AmqpQueue;
+use tenfold_common::secret::Secret;
+use tenfold_coordinator::state::RedisState;
+use tenfold_coordinator::{Coordinator, Parts, Server};
+use url::Url;
+
+use crate::options::KeyOptions;
+use crate::porep::Porep;
+use crate::service::{ApiOptions, PolicyOptions, block_on, stop_on_signal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// RabbitMQ: `amqp[s]://USER:PASSWORD@HOST:PORT/VHOST`
+    #[arg(
+        long,
+        env = "TENFOLD_AMQP_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    amqp_url: Secret,
+
+    /// Redis: `redis[s]://USER:PASSWORD@HOST:PORT/DB`
+    #[arg(
+        long,
+        env = "TENFOLD_REDIS_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    redis_url: Secret,
+
+    /// The object store: `s3://BUCKET/PREFIX` or a folder. `gs://` and `az://` are untried
+    ///
+    /// Credentials, the region and the endpoint come from the provider's usual variables, such as
+    /// AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT.
+    #[arg(
+        long,
+        env = "TENFOLD_STORE_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
+    store_url: Secret,
+
+    /// The S3 endpoint as workers reach it, if that differs from the coordinator's
+    #[arg(long, env = "TENFOLD_STORE_PUBLIC_ENDPOINT", value_name = "URL")]
+    store_public_endpoint: Option<Url>,
+
+    /// Without keys, take the store's credentials from the cloud's metadata service or workload identity
+    #[arg(long, env = "TENFOLD_STORE_AMBIENT_CREDENTIALS", value_parser = BoolishValueParser::new())]
+    store_ambient_credentials: bool,
+
+    /// The sector sizes to accept [default: all whose verifying keys are in the folder]
+    #[arg(
+        long,
+        env = "TENFOLD_SECTOR_SIZE",
+        value_name = "SIZES",
+        value_delimiter = ','
+    )]
+    sector_size: Vec<SectorSize>,
+
+    #[command(flatten)]
+    keys: KeyOptions,
+    #[command(flatten)]
+    api: ApiOptions,
+    #[command(flatten)]
+    policy: PolicyOptions,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let server_options = args.api.server(std::env::temp_dir())?;
+    let policy = args.policy.policy()?;
+    let mut bucket_options = BucketOptions::default();
+    bucket_options.public_endpoint = args.store_public_endpoint;
+    bucket_options.ambient_credentials = args.store_ambient_credentials;
+    block_on(async {
+        let stop = stop_on_signal()?;
+        let parts = Parts {
+            queue: Arc::new(AmqpQueue::new(&args.amqp_url)?),
+            state: Arc::new(RedisState::new(&args.redis_url)?),
+            objects: Arc::new(Bucket::open(&args.store_url, &bucket_options)?),
+            circuits: Arc::new(Porep::load(
+                &args.keys,
+                &args.sector_size,
+                SectorSize::vk_file_name,
+            )?),
+        };
+        let coordinator = Arc::new(Coordinator::new(parts, policy)?);
+        Server::bind(coordinator, server_options)
+            .await?
+            .run(stop)
+            .await;
+        Ok(())
+    })
+}

@@ -1,0 +1,16 @@
+//! One module for each command.
+
+pub mod bench;
+pub mod cancel;
+pub mod coordinator;
+pub mod demo;
+pub mod keys;
+pub mod prove;
+pub mod sample;
+pub mod serve;
+pub mod status;
+pub mod submit;
+pub mod tokens;
+pub mod verify;
+pub mod worker;
+pub mod workers;

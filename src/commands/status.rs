@@ -1,0 +1,155 @@
+//! `tenfold status`: one job, or the queue and the latest jobs.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tenfold_client::Client;
+use tenfold_common::api::{CircuitQueue, JobView, PartitionState, PartitionView, Stages};
+use tenfold_common::ids::JobId;
+
+use super::submit::{collect, wait};
+use crate::output::{self, line, seconds, table};
+use crate::service::{ClientOptions, block_on};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job [default: show the queue and the latest jobs]
+    job: Option<JobId>,
+
+    /// Wait until the job ends
+    #[arg(long, requires = "job")]
+    wait: bool,
+
+    /// Wait, and write the job's proof to this file
+    #[arg(short, long, value_name = "PROOF", requires = "job")]
+    output: Option<PathBuf>,
+
+    /// How many of the latest jobs to show
+    #[arg(long, value_name = "N", default_value_t = 20, conflicts_with = "job")]
+    limit: usize,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    client: ClientOptions,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let client = args.client.client()?;
+    block_on(async {
+        let Some(id) = &args.job else {
+            return overview(&client, &args).await;
+        };
+        let waits = args.wait || args.output.is_some();
+        let job = match waits {
+            true => wait(&client, id).await?,
+            false => client.job(id, Duration::ZERO).await?,
+        };
+        match args.json {
+            true => output::json(&job)?,
+            false => print_job(&job)?,
+        }
+        match waits {
+            true => collect(&client, &job, args.output.as_deref()).await,
+            false => Ok(()),
+        }
+    })
+}
+
+async fn overview(client: &Client, args: &Args) -> anyhow::Result<()> {
+    let (queue, page) = tokio::try_join!(client.queue(), client.jobs(args.limit, None))?;
+    if args.json {
+        return Ok(output::json(
+            &serde_json::json!({ "queue": queue, "jobs": page.jobs }),
+        )?);
+    }
+    let circuit = |queue: &CircuitQueue| {
+        [
+            queue.circuit.to_string(),
+            queue.queued.to_string(),
+            queue.running.to_string(),
+            queue.workers.to_string(),
+        ]
+    };
+    table(
+        ["CIRCUIT", "QUEUED", "RUNNING", "WORKERS"],
+        queue.circuits.iter().map(circuit),
+    )?;
+    line("")?;
+    if page.jobs.is_empty() {
+        return Ok(line("There are no jobs.")?);
+    }
+    let job = |job: &JobView| {
+        let done = job
+            .partitions
+            .iter()
+            .filter(|p| p.state == PartitionState::Done);
+        [
+            job.id.to_string(),
+            job.state.to_string(),
+            format!("{}/{}", done.count(), job.partitions.len()),
+            seconds(job.timings.total_ms),
+            job.priority.to_string(),
+            kind(job),
+        ]
+    };
+    let header = ["JOB", "STATE", "PROVED", "TIME", "PRIORITY", "TYPE"];
+    Ok(table(header, page.jobs.iter().map(job))?)
+}
+
+fn kind(job: &JobView) -> String {
+    let mark = if job.test_key { " (test key)" } else { "" };
+    format!("{}{mark}", job.kind)
+}
+
+/// Prints a job, with the time that each partition spent in each stage.
+pub fn print_job(job: &JobView) -> io::Result<()> {
+    line(format!("job       {}", job.id))?;
+    match &job.detail {
+        Some(detail) => line(format!("state     {}: {detail}", job.state))?,
+        None => line(format!("state     {}", job.state))?,
+    }
+    line(format!("type      {}", kind(job)))?;
+    line(format!("priority  {}", job.priority))?;
+    line(format!(
+        "time      {} at intake, {} queued, {} proving\n",
+        seconds(job.timings.intake_ms),
+        seconds(job.timings.queued_ms),
+        seconds(job.timings.proving_ms),
+    ))?;
+    let header = [
+        "PARTITION",
+        "STATE",
+        "ATTEMPTS",
+        "DOWNLOAD",
+        "WITNESS",
+        "WAIT",
+        "PROVE",
+        "DEVICE",
+        "VERIFY",
+        "WORKER",
+    ];
+    table(header, job.partitions.iter().map(partition))
+}
+
+fn partition(partition: &PartitionView) -> [String; 10] {
+    let last = partition.attempts.last();
+    let shown = partition.winner().or(last);
+    let stages = shown.and_then(|attempt| attempt.stages);
+    let stage = |millis: fn(Stages) -> u64| stages.map(millis).map_or("-".to_owned(), seconds);
+    [
+        partition.index.to_string(),
+        partition.state.to_string(),
+        last.map_or(0, |attempt| attempt.number).to_string(),
+        stage(|stages| stages.download_ms),
+        stage(|stages| stages.witness_ms),
+        stage(|stages| stages.wait_ms),
+        stage(|stages| stages.prove_ms),
+        stage(|stages| stages.device_ms),
+        stage(|stages| stages.verify_ms),
+        shown.map_or("-".to_owned(), |attempt| attempt.worker_name.to_string()),
+    ]
+}

@@ -1,0 +1,73 @@
+//! `tenfold workers`: list the fleet, and drain or release a worker.
+
+use tenfold_common::api::WorkerView;
+use tenfold_common::ids::WorkerId;
+
+use crate::output;
+use crate::service::{ClientOptions, block_on};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(flatten)]
+    client: ClientOptions,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the workers (the default)
+    List,
+    /// Let a worker finish what it holds, and give it no more
+    Drain {
+        /// The worker's id
+        worker: WorkerId,
+    },
+    /// Lift a worker's drain or quarantine
+    Release {
+        /// The worker's id
+        worker: WorkerId,
+    },
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let client = args.client.client()?;
+    let workers = block_on(async {
+        Ok(match &args.action {
+            None | Some(Action::List) => client.workers().await?,
+            Some(Action::Drain { worker }) => vec![client.drain(worker).await?],
+            Some(Action::Release { worker }) => vec![client.release(worker).await?],
+        })
+    })?;
+    if args.json {
+        return Ok(output::json(&workers)?);
+    }
+    let header = [
+        "ID", "STANDING", "RUNNING", "PROVED", "FAILED", "TOKEN", "NAME", "DEVICES",
+    ];
+    output::table(header, workers.iter().map(row))?;
+    for worker in &workers {
+        if let Some(detail) = &worker.detail {
+            output::line(format!("{} is {}: {detail}", worker.id, worker.standing))?;
+        }
+    }
+    Ok(())
+}
+
+fn row(worker: &WorkerView) -> [String; 8] {
+    [
+        worker.id.to_string(),
+        worker.standing.to_string(),
+        worker.running.to_string(),
+        worker.proved.to_string(),
+        worker.failed.to_string(),
+        worker.account.to_string(),
+        worker.name.to_string(),
+        worker.devices.join(", "),
+    ]
+}

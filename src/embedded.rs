@@ -1,0 +1,62 @@
+//! A private `serve` on a free loopback port, for `demo` and `bench serve`.
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, FromArgMatches};
+use tempfile::TempDir;
+use tenfold_circuit::SectorSize;
+use tenfold_client::{Client, Input};
+use tenfold_common::api::{JobView, SubmitOptions};
+use tenfold_common::ids::JobId;
+
+use crate::commands::{serve, submit};
+use crate::options::{KeyOptions, ProverOptions};
+
+pub struct Embedded {
+    running: serve::Running,
+    client: Client,
+    _data: TempDir,
+}
+
+impl Embedded {
+    /// Starts a server with default settings, and waits until its key is loaded.
+    pub async fn start(
+        size: SectorSize,
+        keys: &KeyOptions,
+        prover: &ProverOptions,
+    ) -> anyhow::Result<Self> {
+        let data = tempfile::tempdir()?;
+        let size = format!("--sector-size={size}");
+        let flags = ["serve", "--listen=127.0.0.1:0", &size, "--data-dir"].map(OsString::from);
+        // The variables of a real service on this machine, such as its tokens, are not for this one.
+        let command = serve::Args::command().mut_args(|flag| flag.env(None));
+        let matches =
+            command.try_get_matches_from(flags.into_iter().chain([data.path().into()]))?;
+        let mut args = serve::Args::from_arg_matches(&matches)?;
+        (args.keys, args.prover) = (keys.clone(), prover.clone());
+
+        let mut running = serve::start(args).await?;
+        running.ready().await?;
+        Ok(Embedded {
+            client: Client::new(running.url(), None)?,
+            running,
+            _data: data,
+        })
+    }
+
+    pub async fn submit(&self, c1: Input) -> anyhow::Result<JobId> {
+        let submitted = self.client.submit(&c1, &SubmitOptions::default()).await?;
+        Ok(submitted.job.id)
+    }
+
+    /// Waits for a job, and gives it with its proof.
+    pub async fn finish(&self, id: &JobId) -> anyhow::Result<(JobView, Vec<u8>)> {
+        let job = submit::wait(&self.client, id).await?;
+        submit::collect(&self.client, &job, None).await?;
+        Ok((job, self.client.proof(id).await?))
+    }
+
+    pub async fn stop(self) -> anyhow::Result<()> {
+        self.running.shutdown().await
+    }
+}

@@ -1,0 +1,72 @@
+//! A coordinator or a worker on the toy circuit, as a process that tests can kill.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenfold_client::Client;
+use tenfold_common::objects::{Bucket, BucketOptions};
+use tenfold_common::queue::AmqpQueue;
+use tenfold_coordinator::state::RedisState;
+use tenfold_coordinator::{Coordinator, Parts, Policy, Server, ServerOptions, TlsFiles};
+use tenfold_testkit::node::{CoordinatorNode, Node, VARIABLE, WorkerNode};
+use tenfold_testkit::toy::ToyCircuits;
+use tenfold_worker::{Worker, WorkerOptions};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    tracing_subscriber::fmt()
+        .with_env_filter("tenfold=debug")
+        .with_ansi(false)
+        .init();
+    let node = serde_json::from_str(&std::env::var(VARIABLE)?)?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        let stop = CancellationToken::new();
+        let (mut terminate, signalled) = (signal(SignalKind::terminate())?, stop.clone());
+        tokio::spawn(async move {
+            terminate.recv().await;
+            signalled.cancel();
+        });
+        match node {
+            Node::Coordinator(node) => coordinate(node, stop).await,
+            Node::Worker(node) => work(node, stop).await,
+        }
+    });
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn coordinate(node: CoordinatorNode, stop: CancellationToken) -> Result<(), Box<dyn Error>> {
+    let parts = Parts {
+        state: Arc::new(RedisState::new(&node.redis_url.into())?),
+        queue: Arc::new(AmqpQueue::new(&node.amqp_url.into())?),
+        objects: Arc::new(Bucket::open(
+            &node.store_url.into(),
+            &BucketOptions::default(),
+        )?),
+        circuits: Arc::new(ToyCircuits::new(vec![node.circuit])),
+    };
+    let mut policy = Policy::default();
+    policy.lease = node.lease;
+    // Otherwise a straggler's double could stand in for a lease that failed to end.
+    policy.straggler_factor = 100_000;
+    let mut options = ServerOptions::new(([127, 0, 0, 1], node.port).into());
+    options.tls = node
+        .tls
+        .map(|(certificate, key)| TlsFiles { certificate, key });
+    let coordinator = Arc::new(Coordinator::new(parts, policy)?);
+    Server::bind(coordinator, options).await?.run(stop).await;
+    Ok(())
+}
+
+async fn work(node: WorkerNode, stop: CancellationToken) -> Result<(), Box<dyn Error>> {
+    let client = Arc::new(Client::new(&node.coordinator, None)?);
+    let queue = Arc::new(AmqpQueue::new(&node.amqp_url.into())?);
+    let mut options = WorkerOptions::new(node.name.parse()?);
+    options.grace = Duration::from_secs(1);
+    Ok(Worker::new(Arc::new(node.engine), client, queue, options)
+        .run(stop)
+        .await?)
+}

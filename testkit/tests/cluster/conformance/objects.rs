@@ -1,0 +1,137 @@
+//! The laws of the object store.
+
+use std::time::Duration;
+
+use tenfold_client::Client;
+use tenfold_common::objects::{Access, Bucket, BucketOptions, ObjectError, ObjectKey, Objects};
+use tenfold_common::protocol::{Dispatcher, Link};
+use tenfold_testkit::services::{Minio, PASSWORD};
+use tenfold_testkit::until;
+
+use crate::deployment::assert_no_secrets;
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn key(folder: &str, name: &str) -> ObjectKey {
+    ObjectKey {
+        folder: folder.to_owned(),
+        name: name.to_owned(),
+    }
+}
+
+async fn laws(store: &dyn Objects) {
+    until("the store is ready", async || store.check().await.is_ok()).await;
+    assert!(store.folders().await.unwrap().is_empty());
+    let (full, empty, other) = (key("a", "full"), key("a", "empty"), key("ab", "other"));
+    assert!(matches!(
+        store.get(&full, 9).await,
+        Err(ObjectError::Missing)
+    ));
+    for (key, bytes) in [(&full, "old"), (&full, "four"), (&empty, ""), (&other, "x")] {
+        store.put(key, bytes.into()).await.unwrap();
+    }
+    assert_eq!(store.get(&full, 4).await.unwrap(), "four");
+    assert_eq!(store.get(&empty, 4).await.unwrap(), "");
+    assert!(matches!(
+        store.get(&full, 3).await,
+        Err(ObjectError::TooLarge { size: 4, .. })
+    ));
+
+    for _ in 0..2 {
+        store.delete_folder("a").await.unwrap();
+    }
+    assert!(matches!(
+        store.get(&full, 9).await,
+        Err(ObjectError::Missing)
+    ));
+    assert_eq!(store.folders().await.unwrap(), ["ab"]);
+}
+
+fn options(minio: &Minio) -> BucketOptions {
+    let mut options = BucketOptions::default();
+    let settings = minio.settings().into_iter();
+    options.settings = settings.map(|(name, value)| (name, value.into())).collect();
+    options
+}
+
+fn url(link: &Link) -> &str {
+    match link {
+        Link::Presigned { url, .. } => url.expose(),
+        Link::Coordinator(_) => panic!("S3 can sign"),
+    }
+}
+
+#[tokio::test]
+async fn in_a_folder() {
+    let dir = tempfile::tempdir().unwrap();
+    let location = format!("file://{}/new", dir.path().display());
+    let store = Bucket::open(&location.into(), &BucketOptions::default()).unwrap();
+    laws(&store).await;
+    assert!(
+        store
+            .presign(&key("a", "b"), Access::Read, HOUR)
+            .await
+            .unwrap()
+            .is_none()
+    );
+}
+
+#[tokio::test]
+async fn in_s3_where_a_link_allows_one_thing_on_one_object() {
+    let minio = Minio::start(None);
+    let location = format!("{}/some/prefix", Minio::BUCKET).into();
+    let store = Bucket::open(&location, &options(&minio)).unwrap();
+    laws(&store).await;
+
+    let own = key("ab", "mine");
+    let read = store
+        .presign(&own, Access::Read, HOUR)
+        .await
+        .unwrap()
+        .unwrap();
+    let write = store
+        .presign(&own, Access::Write, HOUR)
+        .await
+        .unwrap()
+        .unwrap();
+    // Links go straight to the store, so this address is never called.
+    let worker = Client::new("http://127.0.0.1:1", None).unwrap();
+    worker.upload(&write, "proof".into()).await.unwrap();
+    assert_eq!(worker.download(&read).await.unwrap(), "proof");
+    assert!(worker.upload(&read, "junk".into()).await.is_err());
+    assert!(worker.download(&write).await.is_err());
+    let elsewhere = Link::Presigned {
+        url: url(&read).replace("mine", "other").into(),
+        headers: Vec::new(),
+    };
+    let refused = worker.download(&elsewhere).await.unwrap_err();
+    assert_no_secrets(&format!("{refused} {refused:?} {read:?}"));
+
+    let missing = Bucket::open(&"s3://absent".parse().unwrap(), &options(&minio)).unwrap();
+    assert!(missing.check().await.is_err());
+
+    let mut public = options(&minio);
+    public.public_endpoint = Some("http://localhost:9".parse().unwrap());
+    let store = Bucket::open(&location, &public).unwrap();
+    let link = store
+        .presign(&own, Access::Read, HOUR)
+        .await
+        .unwrap()
+        .unwrap();
+    assert!(url(&link).starts_with("http://localhost:9/tenfold/some/prefix/v1/ab/mine?"));
+    assert_eq!(store.get(&own, 9).await.unwrap(), "proof");
+}
+
+#[test]
+fn a_bad_location_is_refused_without_being_quoted() {
+    for location in [
+        "s3://user:{}@bucket",
+        "s3://bucket?key={}",
+        "ftp://{}",
+        "s3://[{}",
+    ] {
+        let location = location.replace("{}", PASSWORD).into();
+        let refused = Bucket::open(&location, &BucketOptions::default());
+        assert_no_secrets(&refused.err().unwrap().to_string());
+    }
+}

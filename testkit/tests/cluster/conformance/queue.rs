@@ -1,0 +1,110 @@
+//! The laws of the queue.
+
+use std::time::Duration;
+
+use tenfold_common::ids::PartitionId;
+use tenfold_common::queue::{AmqpQueue, Appetite, Lane, MemoryQueue, Publisher, Subscriber};
+use tenfold_testkit::services::{Rabbit, RabbitVersion};
+use tenfold_testkit::toy::unique_circuit;
+use tenfold_testkit::{PATIENCE, until};
+use tokio::time::timeout;
+
+on_each_broker!(on_rabbitmq, a_worker_cannot_publish);
+
+/// Long enough for a subscription to be in place.
+const A_WHILE: Duration = Duration::from_secs(1);
+
+fn message(index: usize) -> PartitionId {
+    let job = "0123456789abcdef01234567-1".parse().unwrap();
+    PartitionId { job, index }
+}
+
+async fn laws(publisher: &dyn Publisher, subscriber: &dyn Subscriber) {
+    let lanes = Lane::all(&[unique_circuit()]);
+    let (urgent, normal) = (&lanes[0], &lanes[2]);
+    for lane in &lanes {
+        assert_eq!(publisher.depth(lane).await.unwrap(), 0);
+    }
+    let take = async |appetite| subscriber.take(&lanes, appetite).await.unwrap();
+    let next = async || timeout(PATIENCE, take(Appetite::Idle)).await.unwrap();
+    let depth_becomes = async |depth| {
+        until("the depth is right", async || {
+            publisher.depth(normal).await.unwrap() == depth
+        })
+        .await;
+    };
+
+    // Lanes are taken in the order asked for, and each in the order published.
+    publisher
+        .publish(normal, &[message(0), message(1)])
+        .await
+        .unwrap();
+    publisher.publish(urgent, &[message(2)]).await.unwrap();
+    for (lane, index) in [(urgent, 2), (normal, 0), (normal, 1)] {
+        let delivery = next().await;
+        assert_eq!(
+            (&delivery.lane, &delivery.partition),
+            (lane, &message(index))
+        );
+        delivery.acknowledge().await;
+    }
+
+    // What was acknowledged stays away, and a wait that was given up takes nothing.
+    assert!(timeout(A_WHILE, take(Appetite::Idle)).await.is_err());
+    publisher.publish(normal, &[message(3)]).await.unwrap();
+    depth_becomes(1).await;
+
+    // A held message is not counted, survives a purge, and returns more often than 20 times.
+    for _ in 0..25 {
+        let held = next().await;
+        assert_eq!(held.partition, message(3));
+        depth_becomes(0).await;
+        publisher.purge(normal).await.unwrap();
+    }
+    depth_becomes(1).await;
+    publisher.purge(normal).await.unwrap();
+    depth_becomes(0).await;
+
+    // An idle worker is served before a busy one that has waited longer, and takes only one.
+    let mut busy = Box::pin(take(Appetite::Busy));
+    let mut idle = Box::pin(take(Appetite::Idle));
+    assert!(timeout(A_WHILE, &mut busy).await.is_err());
+    assert!(timeout(A_WHILE, &mut idle).await.is_err());
+    publisher.publish(normal, &[message(4)]).await.unwrap();
+    assert!(timeout(A_WHILE, &mut busy).await.is_err());
+    let first = timeout(PATIENCE, idle).await.unwrap();
+    publisher
+        .publish(normal, &[message(5), message(6)])
+        .await
+        .unwrap();
+    let second = timeout(PATIENCE, busy).await.unwrap();
+    assert_eq!((first.partition.index, second.partition.index), (4, 5));
+    depth_becomes(1).await;
+}
+
+#[tokio::test]
+async fn in_memory() {
+    let queue = MemoryQueue::default();
+    laws(&queue, &queue).await;
+}
+
+async fn on_rabbitmq(version: RabbitVersion) {
+    let rabbit = Rabbit::shared(version);
+    let publisher = AmqpQueue::new(&rabbit.coordinator_url().into()).unwrap();
+    laws(
+        &publisher,
+        &AmqpQueue::new(&rabbit.worker_url().into()).unwrap(),
+    )
+    .await;
+}
+
+async fn a_worker_cannot_publish(version: RabbitVersion) {
+    let rabbit = Rabbit::shared(version);
+    let [coordinator, worker] = [rabbit.coordinator_url(), rabbit.worker_url()]
+        .map(|url| AmqpQueue::new(&url.into()).unwrap());
+    let lane = &Lane::all(&[unique_circuit()])[0];
+    coordinator.publish(lane, &[message(0)]).await.unwrap();
+    let refused = worker.publish(lane, &[message(1)]).await.unwrap_err();
+    assert!(refused.to_string().contains("ACCESS_REFUSED"), "{refused}");
+    assert_eq!(coordinator.depth(lane).await.unwrap(), 1);
+}

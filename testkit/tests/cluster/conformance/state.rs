@@ -1,0 +1,166 @@
+//! The laws of the state store.
+
+use futures_util::future::join_all;
+use tenfold_coordinator::state::{
+    Ceiling, Counter, FileState, Range, RedisState, StateStore, Stored, Swap, Write,
+};
+use tenfold_testkit::services::Redis;
+use tenfold_testkit::until;
+
+fn counter() -> Counter {
+    Counter {
+        tally: "tally".to_owned(),
+        field: "field".to_owned(),
+    }
+}
+
+/// Moves `key` from one revision to another. Zero stands for no record.
+fn write(key: &str, from: u64, to: u64) -> Write {
+    Write {
+        key: key.to_owned(),
+        expect: (from != 0).then_some(from),
+        value: (to != 0).then(|| Stored {
+            revision: to,
+            bytes: vec![0, 0xff, to as u8],
+        }),
+        ..Write::default()
+    }
+}
+
+fn listed(write: Write, score: u64) -> Write {
+    Write {
+        index: vec![("index".to_owned(), score), ("index2".to_owned(), 1)],
+        count: vec![(counter(), 1)],
+        ..write
+    }
+}
+
+async fn entries(store: &dyn StateStore, range: Range) -> String {
+    let entries = store.range("index", range).await.unwrap();
+    let entries: Vec<_> = entries
+        .iter()
+        .map(|(score, key)| format!("{key}{score}"))
+        .collect();
+    entries.join(" ")
+}
+
+async fn laws(store: &dyn StateStore) {
+    let swap = async |write| store.swap(write).await.unwrap();
+    let count = async || store.tally("tally").await.unwrap().get("field").copied();
+    assert_eq!(store.get(&[]).await.unwrap(), []);
+    assert_eq!(entries(store, Range::ALL).await, "");
+
+    // Of racing writes one wins, and the others leave no trace.
+    let revisions = (0..8).map(|n| u64::MAX - n);
+    let racers = join_all(
+        revisions
+            .clone()
+            .map(|to| swap(listed(write("a", 0, to), 20))),
+    )
+    .await;
+    assert_eq!(
+        racers.iter().filter(|swap| **swap == Swap::Written).count(),
+        1
+    );
+    let (won, _) = revisions
+        .zip(racers)
+        .find(|(_, swap)| *swap == Swap::Written)
+        .unwrap();
+    let found = store.get(&["b".to_owned(), "a".to_owned()]).await.unwrap();
+    assert_eq!(found, [None, write("a", 0, won).value]);
+    assert_eq!(
+        swap(listed(write("a", won ^ 1, 2), 99)).await,
+        Swap::Conflict
+    );
+    assert_eq!(swap(listed(write("b", 1, 2), 99)).await, Swap::Conflict);
+    assert_eq!(
+        (entries(store, Range::ALL).await.as_str(), count().await),
+        ("a20", Some(1))
+    );
+
+    // A ceiling holds.
+    for (key, score, outcome) in [
+        ("c", 10, Swap::Written),
+        ("b", 20, Swap::Written),
+        ("d", 1, Swap::Full),
+    ] {
+        let ceiling = Some(Ceiling {
+            counter: counter(),
+            limit: 3,
+        });
+        assert_eq!(
+            swap(Write {
+                ceiling,
+                ..listed(write(key, 0, 1), score)
+            })
+            .await,
+            outcome
+        );
+    }
+
+    // Indexes are ordered by score and key, with both bounds included.
+    assert_eq!(entries(store, Range::ALL).await, "c10 a20 b20");
+    assert_eq!(entries(store, Range::up_to(10, 9)).await, "c10");
+    assert_eq!(entries(store, Range::down_from(20, 2)).await, "b20 a20");
+    assert_eq!(
+        entries(
+            store,
+            Range {
+                min: 20,
+                ..Range::ALL
+            }
+        )
+        .await,
+        "a20 b20"
+    );
+    assert_eq!(entries(store, Range::up_to(20, 0)).await, "");
+
+    // Entries move and leave, and a counter at zero is gone.
+    swap(listed(write("c", 1, 2), 1_800_000_000_001)).await;
+    let deletion = Write {
+        unindex: vec!["index".to_owned()],
+        count: vec![(counter(), -4)],
+        ..write("a", won, 0)
+    };
+    assert_eq!(swap(deletion).await, Swap::Written);
+    assert_eq!(store.get(&["a".to_owned()]).await.unwrap(), [None]);
+    assert_eq!(entries(store, Range::ALL).await, "b20 c1800000000001");
+    assert_eq!(count().await, None);
+
+    // Announcements arrive, once the listener is connected.
+    let (mut announcements, mut revision) = (store.announcements(), 0);
+    until("a write is announced", async || {
+        revision += 1;
+        swap(Write {
+            announce: true,
+            ..write("e", revision - 1, revision)
+        })
+        .await;
+        announcements.try_recv().is_ok_and(|key| key == "e")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn in_a_file() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("state");
+    let store = FileState::open(&path).unwrap();
+    laws(&store).await;
+    let second = FileState::open(&path).err().unwrap();
+    assert!(second.to_string().contains("another process"), "{second}");
+    drop(store);
+    let reopened = FileState::open(&path).unwrap();
+    assert_eq!(entries(&reopened, Range::up_to(20, 9)).await, "b20");
+}
+
+#[tokio::test]
+async fn in_redis() {
+    let redis = Redis::start();
+    let store = RedisState::new(&redis.url.clone().into()).unwrap();
+    until("Redis is ready", async || {
+        store.tally("tally").await.is_ok()
+    })
+    .await;
+    laws(&store).await;
+}

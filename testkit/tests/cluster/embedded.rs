@@ -1,0 +1,121 @@
+//! A coordinator on the embedded parts, with workers in the same process that reach it over HTTP.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tempfile::TempDir;
+use tenfold_client::Client;
+use tenfold_common::ids::CircuitId;
+use tenfold_common::objects::Bucket;
+use tenfold_common::queue::MemoryQueue;
+use tenfold_common::secret::Secret;
+use tenfold_coordinator::state::FileState;
+use tenfold_coordinator::tokens::{Role, TokenFile};
+use tenfold_coordinator::{Coordinator, Parts, Policy, Server, ServerOptions};
+use tenfold_testkit::toy::{ToyCircuits, ToyEngine, unique_circuit};
+use tenfold_testkit::until;
+use tenfold_worker::{Worker, WorkerError, WorkerOptions};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+pub struct Embedded {
+    pub url: String,
+    /// An admin's.
+    pub client: Client,
+    pub tokens: TokenFile,
+    pub circuits: Vec<CircuitId>,
+    pub queue: MemoryQueue,
+    _server: AbortOnDropHandle<()>,
+    pub dir: TempDir,
+}
+
+pub struct RunningWorker {
+    pub stop: CancellationToken,
+    pub task: AbortOnDropHandle<Result<(), WorkerError>>,
+}
+
+impl Embedded {
+    pub async fn start() -> Self {
+        Self::start_with(|_, _| {}).await
+    }
+
+    pub async fn start_with(adjust: impl FnOnce(&mut Policy, &mut ServerOptions)) -> Self {
+        let dir = TempDir::new().unwrap();
+        let tokens = TokenFile::new(dir.path().join("tokens"));
+        let admin = tokens
+            .create("admin".parse().unwrap(), Role::Admin)
+            .unwrap();
+        let mut policy = Policy::default();
+        policy.lease = Duration::from_secs(4);
+        policy.straggler_factor = 100_000;
+        let mut options = ServerOptions::new(([127, 0, 0, 1], 0).into());
+        options.tokens = Some(tokens.clone());
+        adjust(&mut policy, &mut options);
+
+        let (queue, circuits) = (
+            MemoryQueue::default(),
+            vec![unique_circuit(), unique_circuit()],
+        );
+        let parts = Parts {
+            state: Arc::new(FileState::open(&dir.path().join("state")).unwrap()),
+            queue: Arc::new(queue.clone()),
+            objects: Arc::new(Bucket::folder(&dir.path().join("objects")).unwrap()),
+            circuits: Arc::new(ToyCircuits::new(circuits.clone())),
+        };
+        let coordinator = Arc::new(Coordinator::new(parts, policy).unwrap());
+        let server = Server::bind(coordinator, options).await.unwrap();
+        let url = server.url();
+        Self {
+            client: Client::new(&url, Some(admin)).unwrap(),
+            url,
+            tokens,
+            circuits,
+            queue,
+            _server: AbortOnDropHandle::new(tokio::spawn(server.run(CancellationToken::new()))),
+            dir,
+        }
+    }
+
+    /// New tokens, once the coordinator has seen them.
+    pub async fn secrets<const N: usize>(&self, holders: [(&str, Role); N]) -> [Secret; N] {
+        let create = |(name, role): (&str, Role)| self.tokens.create(name.parse().unwrap(), role);
+        let secrets = holders.map(|holder| create(holder).unwrap());
+        let last = Client::new(&self.url, secrets.last().cloned()).unwrap();
+        let is_known = async || !last.queue().await.is_err_and(|e| e.status() == Some(401));
+        until("the tokens are known", is_known).await;
+        secrets
+    }
+
+    pub async fn clients<const N: usize>(&self, holders: [(&str, Role); N]) -> [Client; N] {
+        let secrets = self.secrets(holders).await;
+        secrets.map(|secret| Client::new(&self.url, Some(secret)).unwrap())
+    }
+
+    pub fn engine(&self) -> ToyEngine {
+        ToyEngine::new(&self.circuits[0])
+    }
+
+    /// Starts a worker with the admin's token.
+    pub fn worker(&self, name: &str, engine: ToyEngine) -> RunningWorker {
+        self.worker_as(&self.client, name, engine)
+    }
+
+    pub fn worker_as(&self, client: &Client, name: &str, engine: ToyEngine) -> RunningWorker {
+        let (client, queue) = (Arc::new(client.clone()), Arc::new(self.queue.clone()));
+        let mut options = WorkerOptions::new(name.parse().unwrap());
+        options.grace = tenfold_testkit::PATIENCE;
+        let (worker, stop) = (
+            Worker::new(Arc::new(engine), client, queue, options),
+            CancellationToken::new(),
+        );
+        RunningWorker {
+            task: AbortOnDropHandle::new(tokio::spawn(worker.run(stop.clone()))),
+            stop,
+        }
+    }
+}
+
+/// Runs without tokens.
+pub fn open(_: &mut Policy, options: &mut ServerOptions) {
+    options.tokens = None;
+}

@@ -1,0 +1,32 @@
+//! The service side under test, on the toy circuit: in one process, and as real processes against
+//! real RabbitMQ, Redis and MinIO.
+
+/// Runs each scenario on RabbitMQ 4, and among the slow tests on 3.10.
+macro_rules! on_each_broker {
+    ($($scenario:ident),* $(,)?) => {
+        mod rabbitmq_4 {$(
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn $scenario() {
+                super::$scenario(super::RabbitVersion::Current).await;
+            }
+        )*}
+        mod rabbitmq_3_10 {$(
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            #[ignore = "slow: repeats the scenario on a second broker"]
+            async fn $scenario() {
+                super::$scenario(super::RabbitVersion::Old).await;
+            }
+        )*}
+    };
+}
+
+mod access;
+mod api;
+mod checks;
+mod conformance;
+mod deployment;
+mod embedded;
+mod faults;
+mod limits;
+mod outages;
+mod scheduling;

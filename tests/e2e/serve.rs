@@ -1,0 +1,185 @@
+//! `tenfold serve`, and the commands that call it.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::Value;
+use tenfold_circuit::{KeyDir, SectorSize, sample};
+use tenfold_client::Client;
+use tenfold_common::api::{JobState, JobView, Outcome, Via};
+use tenfold_testkit::{Process, eventually, free_port, until};
+
+use crate::support::{SIZE, fails, keys, succeeds, tenfold, tenfold_with_keys};
+
+const SECRET: &str = "hunter2-of-the-test";
+
+fn in_folder(folder: &Path, mut command: Command, arguments: &str) -> Command {
+    command.current_dir(folder).args(arguments.split(' '));
+    command
+}
+
+#[tokio::test]
+async fn serve_refuses_bad_input_and_its_jobs_survive_kill_9() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+    let (folder, url) = (folder.path(), format!("http://127.0.0.1:{port}"));
+    let create = "tokens create node --role submitter --tokens tokens";
+    let token = succeeds(&mut in_folder(folder, tenfold(), create));
+    let run = |arguments: &str| {
+        let mut command = in_folder(folder, tenfold(), arguments);
+        command
+            .env("TENFOLD_COORDINATOR", &url)
+            .env("TENFOLD_TOKEN", &token);
+        command
+    };
+    let client = Client::new(&url, Some(token.clone().into())).unwrap();
+    assert!(fails(&mut run("status"), 4).contains("cannot reach"));
+    let serve = format!("serve --listen 127.0.0.1:{port} --data-dir data --tokens tokens");
+    let mut server = Process::start("serve", in_folder(folder, tenfold_with_keys(), &serve));
+    server.wait_for_port(port);
+
+    let c1 = sample(SIZE, 1);
+    let json = c1.to_json();
+    let mut reseeded: Value = serde_json::from_slice(&json).unwrap();
+    reseeded["seed"][0] = (reseeded["seed"][0].as_u64().unwrap() ^ 1).into();
+    let bad_inputs = [
+        (
+            json[..json.len() / 2].to_vec(),
+            "submit bad",
+            "cut short (HTTP 400)",
+        ),
+        (
+            reseeded.to_string().into(),
+            "submit bad",
+            "partition 0, challenge ",
+        ),
+        (json.clone(), "submit bad --miner f099 --sector 1", "f099"),
+        (json.clone(), "submit bad --proof-type seven", "proof_type"),
+        (
+            sample(SectorSize::MiB8, 1).to_json(),
+            "submit bad",
+            "keys only for 2KiB (HTTP 422)",
+        ),
+    ];
+    for (body, arguments, cause) in bad_inputs {
+        fs::write(folder.join("bad"), body).unwrap();
+        let refusal = fails(&mut run(arguments), 3);
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    assert!(fails(run("status").env_remove("TENFOLD_TOKEN"), 1).contains("HTTP 401"));
+    assert!(succeeds(&mut run("status")).contains("There are no jobs."));
+
+    fs::write(folder.join("c1"), &json).unwrap();
+    let id = succeeds(&mut run("submit c1")).trim_end().to_owned();
+    let is_proving = async || {
+        let job = client
+            .job(&id.parse().unwrap(), Duration::ZERO)
+            .await
+            .unwrap();
+        job.state == JobState::Proving
+    };
+    until("it is being proved", is_proving).await;
+    server.restart();
+    server.wait_for_port(port);
+
+    // The keys take seconds to load, and meanwhile it answers.
+    fs::write(folder.join("other"), sample(SIZE, 2).to_json()).unwrap();
+    let other = succeeds(&mut run("submit other")).trim_end().to_owned();
+    succeeds(&mut run(&format!("cancel {other}")));
+    assert!(fails(&mut run(&format!("status {other} --wait")), 5).contains("was cancelled"));
+
+    let job: JobView =
+        serde_json::from_str(&succeeds(&mut run("submit c1 --json -o proof"))).unwrap();
+    assert_eq!((job.id.as_str(), job.test_key), (id.as_str(), true));
+    let attempts: Vec<_> = job.partitions[0]
+        .attempts
+        .iter()
+        .map(|a| (a.via, a.outcome))
+        .collect();
+    assert_eq!(
+        attempts,
+        [Outcome::LeaseLost, Outcome::Proved].map(|o| (Via::Queue, Some(o)))
+    );
+    let verifier = KeyDir::new(keys().to_owned(), true).verifier(SIZE).unwrap();
+    let proof = fs::read(folder.join("proof")).unwrap();
+    verifier.verify_sector(c1.statement(), &proof).unwrap();
+
+    server.signal("TERM");
+    assert!(
+        eventually("it exits", async || server.exit_status())
+            .await
+            .success()
+    );
+    assert!(!server.log().contains(token.trim_end()));
+}
+
+#[test]
+fn an_open_api_beyond_loopback_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    for arguments in [
+        "serve --listen 0.0.0.0:0",
+        "coordinator --listen 0.0.0.0:0 --amqp-url x --redis-url x --store-url x",
+    ] {
+        let refusal = fails(&mut in_folder(folder.path(), tenfold(), arguments), 1);
+        assert!(
+            refusal.contains("--tokens FILE, or --allow-anonymous"),
+            "{refusal}"
+        );
+    }
+}
+
+#[test]
+fn no_secret_shows_in_help_or_in_the_error_for_a_bad_url() {
+    let folder = tempfile::tempdir().unwrap();
+    let good = [
+        (
+            "TENFOLD_AMQP_URL",
+            format!("amqp://user:{SECRET}@127.0.0.1:1"),
+        ),
+        (
+            "TENFOLD_REDIS_URL",
+            format!("redis://:{SECRET}@127.0.0.1:1"),
+        ),
+        ("TENFOLD_STORE_URL", "objects".to_owned()),
+        ("TENFOLD_TOKEN", SECRET.to_owned()),
+    ];
+    let run = |arguments: &str| {
+        let mut command = in_folder(folder.path(), tenfold(), arguments);
+        command.envs(good.clone());
+        command
+    };
+    for command in ["coordinator", "worker", "submit", "workers drain"] {
+        let help = succeeds(&mut run(&format!("{command} --help")));
+        assert!(
+            help.contains("TENFOLD_") && !help.contains(SECRET),
+            "{help}"
+        );
+    }
+    for (command, variable, scheme) in [
+        ("coordinator", "TENFOLD_AMQP_URL", "amqp"),
+        ("coordinator", "TENFOLD_REDIS_URL", "redis"),
+        ("coordinator", "TENFOLD_STORE_URL", "s3"),
+        ("worker", "TENFOLD_AMQP_URL", "amqp"),
+        ("worker", "TENFOLD_COORDINATOR", "http"),
+    ] {
+        let bad = format!("{scheme}://user:{SECRET}@127.0.0.1:port");
+        let refusal = fails(run(command).env(variable, bad), 1);
+        assert!(
+            refusal.contains("URL") && !refusal.contains(SECRET),
+            "{refusal}"
+        );
+    }
+}
+
+/// The store is opened before the keys, of which there are none here, and nothing is sent to it.
+#[test]
+fn a_bucket_without_keys_is_refused_rather_than_left_to_the_clouds_metadata() {
+    let folder = tempfile::tempdir().unwrap();
+    for store in ["s3://bucket", "gs://bucket", "az://container"] {
+        let services = "--amqp-url amqp://127.0.0.1:1 --redis-url redis://127.0.0.1:1";
+        let arguments = format!("coordinator --keys . {services} --store-url {store}");
+        let refusal = fails(&mut in_folder(folder.path(), tenfold(), &arguments), 1);
+        assert!(refusal.contains("no credentials"), "{refusal}");
+    }
+}

@@ -1,0 +1,61 @@
+//! 2 KiB sectors, really sealed by the stock crates.
+
+use std::fs::{self, File};
+
+use filecoin_proofs_api::seal::{self, SealCommitPhase1Output};
+use filecoin_proofs_api::{ApiFeature, RegisteredSealProof, UnpaddedBytesAmount};
+use tenfold_circuit::Miner;
+
+/// A sector's commit phase 1 output, and whose it is.
+pub struct Sealed {
+    pub output: SealCommitPhase1Output,
+    pub miner: Miner,
+    pub sector: u64,
+}
+
+impl Sealed {
+    /// The bare C1.
+    pub fn json(&self) -> Vec<u8> {
+        serde_json::to_vec(&self.output).unwrap()
+    }
+
+    /// Asks the stock verifier. Call it inside [`super::with_stock_keys`].
+    pub fn is_proved_by(&self, proof: &[u8]) -> bool {
+        let c1 = &self.output;
+        let (prover, sector) = (self.miner.prover_id(), self.sector.into());
+        let (kind, ticket, seed) = (c1.registered_proof, c1.ticket, c1.seed);
+        seal::verify_seal(
+            kind, c1.comm_r, c1.comm_d, prover, sector, ticket, seed, proof,
+        )
+        .unwrap()
+    }
+}
+
+/// Seals a sector of varied data, with a 2 KiB proof type.
+pub fn seal(kind: RegisteredSealProof, sector: u64) -> Sealed {
+    let (miner, ticket, seed) = (Miner(1234), [7; 32], [9; 32]);
+    let (prover, id) = (miner.prover_id(), sector.into());
+    let folder = tempfile::tempdir().unwrap();
+    let [cache, staged, sealed] =
+        ["cache", "staged", "sealed"].map(|name| folder.path().join(name));
+    fs::create_dir(&cache).unwrap();
+    File::create(&sealed).unwrap();
+
+    let data: Vec<u8> = (0..2032).map(|i| (i * i / 7 + sector) as u8).collect();
+    let (target, size) = (File::create(&staged).unwrap(), UnpaddedBytesAmount(2032));
+    let (piece, _) = seal::add_piece(kind, &data[..], target, size, &[]).unwrap();
+    let pieces = &[piece];
+    let labels =
+        seal::seal_pre_commit_phase1(kind, &cache, &staged, &sealed, prover, id, ticket, pieces);
+    let trees = seal::seal_pre_commit_phase2(labels.unwrap(), &cache, &sealed).unwrap();
+    if kind.feature_enabled(ApiFeature::SyntheticPoRep) {
+        seal::generate_synth_proofs(&cache, &sealed, prover, id, ticket, trees.clone(), pieces)
+            .unwrap();
+    }
+    let output = seal::seal_commit_phase1(&cache, &sealed, prover, id, ticket, seed, trees, pieces);
+    Sealed {
+        output: output.unwrap(),
+        miner,
+        sector,
+    }
+}

@@ -1,0 +1,206 @@
+//! One partition, from its grant to its report.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tenfold_common::api::Stages;
+use tenfold_common::backoff::Backoff;
+use tenfold_common::protocol::{CallError, Ending, Grant, Receipt, Report};
+use tenfold_common::text::plain;
+use tenfold_common::time::millis;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
+
+use crate::devices::Turn;
+use crate::leases::Held;
+use crate::worker::Shared;
+use crate::{Engine, EngineError, WorkerError};
+
+/// Until it is proved, another worker may as well have the partition.
+const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(15);
+
+/// A finished proof is worth waiting out a restart for.
+const DELIVERY_PATIENCE: Duration = Duration::from_secs(300);
+
+/// An engine's error may be longer than a report can be.
+const DETAIL_CHARS: usize = 2000;
+
+/// An attempt that has come as far as the device.
+struct Prepared<E: Engine> {
+    witness: E::Witness,
+    check: E::Check,
+    turn: Turn,
+    slot: OwnedSemaphorePermit,
+}
+
+impl<E: Engine> Shared<E> {
+    pub(crate) async fn attempt(&self, grant: Grant, held: Held, slot: OwnedSemaphorePermit) {
+        let ending = match self.work(&grant, &held, slot).await {
+            Ok(stages) => Ending::Proved(stages),
+            Err(Ending::Failed(detail)) => Ending::Failed(plain(&detail, DETAIL_CHARS)),
+            Err(ending) => ending,
+        };
+        let report = Report {
+            lease: grant.lease,
+            ending,
+        };
+        let receipt = persist(DELIVERY_PATIENCE, || self.dispatcher.report(&report)).await;
+        match (report.ending, receipt) {
+            (_, Err(error)) => tracing::warn!("cannot report: {error}"),
+            (_, Ok(Receipt::Stale)) => tracing::info!("no longer needed"),
+            (_, Ok(Receipt::Invalid { detail })) => tracing::error!("{detail}"),
+            (Ending::Failed(detail), _) => tracing::error!("failed: {detail}"),
+            (Ending::HandedBack(detail), _) => tracing::warn!("handed back: {detail}"),
+            (Ending::Proved(stages), _) => {
+                tracing::info!(
+                    stages.witness_ms,
+                    stages.prove_ms,
+                    stages.device_ms,
+                    "proved"
+                );
+            }
+        }
+    }
+
+    async fn work(
+        &self,
+        grant: &Grant,
+        held: &Held,
+        slot: OwnedSemaphorePermit,
+    ) -> Result<Stages, Ending> {
+        let stopping = || Ending::HandedBack("the worker is stopping".to_owned());
+        let mut stages = Stages::default();
+        let prepared = tokio::select! {
+            biased;
+            () = self.stop.cancelled() => return Err(stopping()),
+            () = held.revoked.cancelled() => return Err(Ending::HandedBack("its lease ended".to_owned())),
+            prepared = self.prepare(grant, slot, &mut stages) => prepared?,
+        };
+        // The device cannot be interrupted, and a proof that comes late may still be the first.
+        let finishing = self.finish(grant, prepared, &mut stages);
+        let finished = self.give_up.run_until_cancelled(finishing).await;
+        finished.ok_or_else(stopping)??;
+        Ok(stages)
+    }
+
+    async fn prepare(
+        &self,
+        grant: &Grant,
+        slot: OwnedSemaphorePermit,
+        stages: &mut Stages,
+    ) -> Result<Prepared<E>, Ending> {
+        let mut clock = Stopwatch::start();
+        let input = persist(DOWNLOAD_PATIENCE, || self.dispatcher.download(&grant.input)).await;
+        let input =
+            input.map_err(|e| Ending::HandedBack(format!("cannot fetch the input: {e}")))?;
+        stages.download_ms = clock.lap();
+
+        let cpu = self.cpu.clone().acquire_owned().await;
+        stages.wait_ms = clock.lap();
+        // The thread owns the permits, since it runs on if this future is dropped.
+        let circuit = grant.circuit.clone();
+        let prepare = move |engine: &E| {
+            let _cpu = cpu;
+            Ok((engine.prepare(&circuit, &input)?, slot))
+        };
+        let prepared = self.blocking("making the witness", prepare).await;
+        let ((witness, check), slot) = prepared.map_err(Ending::Failed)?;
+        stages.witness_ms = clock.lap();
+
+        let turn = self.devices.turn().await;
+        stages.wait_ms += clock.lap();
+        Ok(Prepared {
+            witness,
+            check,
+            turn,
+            slot,
+        })
+    }
+
+    async fn finish(
+        &self,
+        grant: &Grant,
+        prepared: Prepared<E>,
+        stages: &mut Stages,
+    ) -> Result<(), Ending> {
+        let Prepared {
+            witness,
+            check,
+            turn,
+            slot,
+        } = prepared;
+        let mut clock = Stopwatch::start();
+        let device = turn.device;
+        let prove = move |engine: &E| {
+            let _permits = (turn, slot);
+            engine.prove(device, witness)
+        };
+        let proved = self.blocking("proving", prove).await;
+        if self.devices.is_broken_after(device, proved.is_ok())
+            && let Err(detail) = &proved
+        {
+            self.fail(WorkerError::Device {
+                name: self.engine.devices().swap_remove(device).name,
+                detail: detail.clone(),
+            });
+        }
+        let proved = proved.map_err(Ending::Failed)?;
+        stages.prove_ms = clock.lap();
+        stages.device_ms = millis(proved.device_time);
+
+        let verify = move |engine: &E| engine.verify(&check, &proved.proof).map(|()| proved.proof);
+        let proof = self.blocking("verifying its own proof", verify).await;
+        let proof = proof.map_err(Ending::Failed)?;
+        stages.verify_ms = clock.lap();
+
+        let upload = || self.dispatcher.upload(&grant.output, proof.clone().into());
+        let uploaded = persist(DELIVERY_PATIENCE, upload).await;
+        uploaded.map_err(|e| Ending::HandedBack(format!("cannot store the proof: {e}")))?;
+        stages.upload_ms = clock.lap();
+        Ok(())
+    }
+
+    /// Runs a stage on a thread of its own.
+    async fn blocking<T: Send + 'static>(
+        &self,
+        stage: &str,
+        task: impl FnOnce(&E) -> Result<T, EngineError> + Send + 'static,
+    ) -> Result<T, String> {
+        let (engine, span) = (Arc::clone(&self.engine), tracing::Span::current());
+        match tokio::task::spawn_blocking(move || span.in_scope(|| task(&engine))).await {
+            Ok(result) => result.map_err(|error| format!("{stage}: {error}")),
+            Err(panic) => Err(format!("{stage}: {panic}")),
+        }
+    }
+}
+
+/// Repeats `call` while its service is unavailable, for up to `patience`.
+async fn persist<T, F>(patience: Duration, call: impl Fn() -> F) -> Result<T, CallError>
+where
+    F: Future<Output = Result<T, CallError>>,
+{
+    let until = Instant::now() + patience;
+    let mut backoff = Backoff::default();
+    loop {
+        match call().await {
+            Err(CallError::Unavailable(error)) if Instant::now() < until => {
+                tracing::debug!("trying again: {error}");
+                backoff.wait().await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+struct Stopwatch(Instant);
+
+impl Stopwatch {
+    fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    /// The milliseconds since the last lap.
+    fn lap(&mut self) -> u64 {
+        millis(std::mem::replace(&mut self.0, Instant::now()).elapsed())
+    }
+}

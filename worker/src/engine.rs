@@ -1,0 +1,56 @@
+//! All that the worker knows about proving.
+
+use std::time::Duration;
+
+use tenfold_common::ids::CircuitId;
+
+/// A prover with its keys loaded. Its methods block, and are called on threads of their own.
+pub trait Engine: Send + Sync + 'static {
+    /// What a device needs. It may be large, and is dropped as soon as it is proved.
+    type Witness: Send + 'static;
+
+    /// What checking the proof needs.
+    type Check: Send + 'static;
+
+    /// The circuits that it can prove.
+    fn circuits(&self) -> Vec<CircuitId>;
+
+    /// What it proves on. There is at least one.
+    fn devices(&self) -> Vec<Device>;
+
+    /// The CPU stage: from a partition's input to its witness.
+    fn prepare(
+        &self,
+        circuit: &CircuitId,
+        input: &[u8],
+    ) -> Result<(Self::Witness, Self::Check), EngineError>;
+
+    /// The device stage, on the device with this index in [`devices`](Self::devices).
+    fn prove(&self, device: usize, witness: Self::Witness) -> Result<Proved, EngineError>;
+
+    /// Checks a proof before it is sent.
+    fn verify(&self, check: &Self::Check, proof: &[u8]) -> Result<(), EngineError>;
+}
+
+/// A GPU, or the CPU.
+#[derive(Clone, Debug)]
+pub struct Device {
+    /// For display.
+    pub name: String,
+    /// How many calls of [`Engine::prove`] keep it busy.
+    pub concurrency: usize,
+}
+
+/// The result of the device stage.
+#[derive(Clone, Debug)]
+pub struct Proved {
+    /// The partition's proof.
+    pub proof: Vec<u8>,
+    /// The device's time, by the prover's own count.
+    pub device_time: Duration,
+}
+
+/// A stage failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct EngineError(pub String);

@@ -1,0 +1,153 @@
+//! Starting and stopping a worker.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tenfold_common::ids::WorkerName;
+use tenfold_common::protocol::{Dispatcher, MAX_HELD};
+use tenfold_common::queue::Subscriber;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::Engine;
+use crate::devices::Devices;
+use crate::leases::Leases;
+use crate::puller::Puller;
+use crate::pulse::Orders;
+
+/// After the grace, how long the last reports get.
+const LAST_WORDS: Duration = Duration::from_secs(3);
+
+/// How a worker behaves.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WorkerOptions {
+    /// What it calls itself. No two running workers with one token may share a name.
+    pub name: WorkerName,
+    /// How many partitions it prepares ahead. By default, as many as it proves at once.
+    pub lookahead: Option<usize>,
+    /// When it is told to stop, how long proofs under way may take before they are handed back.
+    pub grace: Duration,
+}
+
+impl WorkerOptions {
+    /// The defaults, with which a worker ends within 15 seconds of being told to.
+    pub fn new(name: WorkerName) -> Self {
+        Self {
+            name,
+            lookahead: None,
+            grace: Duration::from_secs(12),
+        }
+    }
+}
+
+/// Why a worker stopped by itself.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum WorkerError {
+    /// Its token is not accepted.
+    #[error("the coordinator refuses this worker: {0}")]
+    Unauthorized(String),
+    /// A device keeps failing.
+    #[error("{name} keeps failing; last, {detail}")]
+    Device {
+        /// The device.
+        name: String,
+        /// Its last error.
+        detail: String,
+    },
+}
+
+/// What the pulse, the puller and the attempts share.
+pub(crate) struct Shared<E> {
+    pub engine: Arc<E>,
+    pub dispatcher: Arc<dyn Dispatcher>,
+    pub queue: Arc<dyn Subscriber>,
+    pub options: WorkerOptions,
+    pub orders: watch::Sender<Option<Orders>>,
+    pub leases: Arc<Leases>,
+    /// Witnesses are made one at a time for each device, so that the first is ready soonest.
+    pub cpu: Arc<Semaphore>,
+    pub devices: Arc<Devices>,
+    /// Take no more work, and hand back what has not reached a device.
+    pub stop: CancellationToken,
+    /// Hand back the rest.
+    pub give_up: CancellationToken,
+    failure: Mutex<Option<WorkerError>>,
+}
+
+impl<E> Shared<E> {
+    /// Stops the worker with an error.
+    pub fn fail(&self, error: WorkerError) {
+        let mut failure = self.failure.lock().expect("storing cannot panic");
+        failure.get_or_insert(error);
+        self.stop.cancel();
+    }
+}
+
+/// A worker that has not started.
+pub struct Worker<E> {
+    shared: Arc<Shared<E>>,
+}
+
+impl<E: Engine> Worker<E> {
+    /// A worker that proves with `engine`. Neither service needs to be reachable yet.
+    pub fn new(
+        engine: Arc<E>,
+        dispatcher: Arc<dyn Dispatcher>,
+        queue: Arc<dyn Subscriber>,
+        options: WorkerOptions,
+    ) -> Self {
+        let devices = engine.devices();
+        let shared = Shared {
+            engine,
+            dispatcher,
+            queue,
+            options,
+            orders: watch::Sender::new(None),
+            leases: Arc::default(),
+            cpu: Arc::new(Semaphore::new(devices.len())),
+            devices: Devices::new(&devices),
+            stop: CancellationToken::new(),
+            give_up: CancellationToken::new(),
+            failure: Mutex::new(None),
+        };
+        Self {
+            shared: Arc::new(shared),
+        }
+    }
+
+    /// Works until `stop` is cancelled, then finishes or hands back what it holds.
+    ///
+    /// A proof that was handed back may still be running on its thread, so do not wait for the
+    /// runtime's blocking threads afterwards.
+    pub async fn run(self, stop: CancellationToken) -> Result<(), WorkerError> {
+        let shared = self.shared;
+        let at_once: usize = shared.engine.devices().iter().map(|d| d.concurrency).sum();
+        let lookahead = shared.options.lookahead.unwrap_or(at_once);
+        let pulling =
+            Puller::new(shared.clone()).run(at_once.saturating_add(lookahead).min(MAX_HELD));
+
+        let stopping = async {
+            stop.run_until_cancelled(shared.stop.cancelled()).await;
+            shared.stop.cancel();
+            tracing::info!("stopping");
+            // Said at once, so that no partition is kept for this worker. Failing that, it lapses.
+            let _ = timeout(LAST_WORDS, shared.beat()).await;
+        };
+        let overdue = async {
+            shared.stop.cancelled().await;
+            sleep(shared.options.grace).await;
+            shared.give_up.cancel();
+            sleep(LAST_WORDS).await;
+        };
+        tokio::select! {
+            _ = async { tokio::join!(pulling, stopping) } => {}
+            () = shared.pulse() => {}
+            () = overdue => tracing::warn!("stopping without having reported everything"),
+        }
+        let failure = shared.failure.lock().expect("storing cannot panic").take();
+        failure.map_or(Ok(()), Err)
+    }
+}
