@@ -1,0 +1,1 @@
+//! Bridges from Curio, Lotus and Damocles to a coordinator.
