@@ -5,20 +5,17 @@ mod embedded;
 mod exit;
 mod files;
 mod local;
+mod logging;
 mod options;
 mod output;
 mod porep;
 mod service;
 mod units;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use tenfold_common::text::describe;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 /// A distributed GPU prover for Filecoin's proof of replication.
 #[derive(Parser)]
@@ -27,16 +24,8 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
 
-    /// How much to log: off, error, warn, info, debug or trace
-    #[arg(
-        long,
-        global = true,
-        env = "TENFOLD_LOG",
-        value_name = "LEVEL",
-        default_value = "info",
-        display_order = 999
-    )]
-    log: LevelFilter,
+    #[command(flatten)]
+    logging: logging::LogOptions,
 }
 
 #[derive(Subcommand)]
@@ -73,7 +62,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    start_logging(cli.log);
+    cli.logging.start();
     let outcome = match cli.command {
         Command::Serve(args) => commands::serve::run(args),
         Command::Coordinator(args) => commands::coordinator::run(args),
@@ -97,16 +86,4 @@ fn main() -> ExitCode {
             exit::code(&error)
         }
     }
-}
-
-/// Only our own crates log. The libraries' lines can hold passwords and signed URLs.
-fn start_logging(level: LevelFilter) {
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false);
-    tracing_subscriber::registry()
-        .with(lines)
-        .with(Targets::new().with_target("tenfold", level))
-        .init();
 }
