@@ -17,7 +17,7 @@ mod trace;
 mod verifier;
 
 pub use c1::{C1, C1Error, Claims, Fault, Miner};
-pub use keys::{KeyDir, KeyError};
+pub use keys::{KeyDir, KeyError, Published};
 pub use partition::{DecodeError, Partition};
 pub use proof_type::{ParseError, ProofType, SectorSize};
 pub use sample::{SAMPLE_MINER, sample};

@@ -5,6 +5,7 @@ pub mod api;
 pub mod backoff;
 pub mod codec;
 pub mod ids;
+pub mod metrics;
 pub mod net;
 pub mod objects;
 pub mod protocol;

@@ -1,13 +1,16 @@
 //! The folder of key files, and the rule that keeps test keys apart from the ceremony's.
 
-use std::fs::{self, File};
+mod published;
+
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{self, Component, Path, PathBuf};
 
 use bellperson::groth16::VerifyingKey;
 use blstrs::Bls12;
-use storage_proofs_core::parameter_cache::get_parameter_data_from_id;
 
+pub use self::published::Published;
+use self::published::short;
 use crate::proof_type::SectorSize;
 use crate::statement::PARENTS;
 use crate::verifier::Verifier;
@@ -19,13 +22,16 @@ const FILECOIN_FOLDER: &str = "/var/tmp/filecoin-proof-parameters";
 #[non_exhaustive]
 pub enum KeyError {
     /// The file is not there.
-    #[error("the {size} key is missing: there is no {}", path.display())]
+    #[error("the {size} key is missing: there is no {}; `tenfold keys fetch` downloads it", path.display())]
     Missing {
         /// The size whose key was wanted.
         size: SectorSize,
         /// Where it should be.
         path: PathBuf,
     },
+    /// A file that serves every size is not there.
+    #[error("there is no {}: `tenfold keys fetch` downloads it", .0.display())]
+    Absent(PathBuf),
     /// The file could not be read.
     #[error("cannot read {}: {cause}", path.display())]
     Io {
@@ -62,7 +68,7 @@ pub enum KeyError {
 impl KeyError {
     /// Whether the key is simply absent.
     pub fn is_missing(&self) -> bool {
-        matches!(self, KeyError::Missing { .. })
+        matches!(self, KeyError::Missing { .. } | KeyError::Absent(_))
     }
 }
 
@@ -116,9 +122,24 @@ impl KeyDir {
             return Err(unusable(&path, "it does not start with the .vk beside it"));
         }
         if !vk.is_test_key {
-            check_digest(&path, ceremony_digest(&name))?;
+            ceremony(&name).check(&path)?;
         }
         Ok(path)
+    }
+
+    /// The path of another file in Filecoin's list, and whether a test file stands in for it.
+    ///
+    /// # Panics
+    /// If the list has no such name.
+    pub fn published(&self, file_name: &str) -> Result<(PathBuf, bool), KeyError> {
+        let path = self.folder.join(file_name);
+        match ceremony(file_name).check(&path) {
+            Ok(()) => Ok((path, false)),
+            Err(KeyError::Unusable { .. }) if self.allow_test_keys => Ok((path, true)),
+            Err(KeyError::Unusable { .. }) => Err(KeyError::NotCeremony(path)),
+            Err(_) if !path.exists() => Err(KeyError::Absent(path)),
+            Err(error) => Err(error),
+        }
     }
 
     /// Where the `.params` and `.vk` of a new test key go.
@@ -151,7 +172,7 @@ impl KeyDir {
         // The largest real one has 32 kB.
         let bytes = read_start(&path, 1 << 20, size)?;
         let digest = short(blake2b_simd::blake2b(&bytes));
-        let is_test_key = hex::encode(digest) != ceremony_digest(&name);
+        let is_test_key = hex::encode(digest) != ceremony(&name).digest;
         if is_test_key && !self.allow_test_keys {
             return Err(KeyError::NotCeremony(path));
         }
@@ -181,7 +202,7 @@ fn holds_ceremony_key(folder: &Path, size: SectorSize) -> bool {
     let (vk, vk_bytes) = (size.vk_file_name(), 868 + 96 * inputs(size) as u64);
     [&vk, &size.params_file_name()].into_iter().any(|name| {
         let start = read_start(&folder.join(name), vk_bytes, size).unwrap_or_default();
-        hex::encode(short(blake2b_simd::blake2b(&start))) == ceremony_digest(&vk)
+        hex::encode(short(blake2b_simd::blake2b(&start))) == ceremony(&vk).digest
     })
 }
 
@@ -205,45 +226,8 @@ fn read_start(path: &Path, limit: u64, size: SectorSize) -> Result<Vec<u8>, KeyE
     }
 }
 
-fn ceremony_digest(file_name: &str) -> &str {
-    let listed = get_parameter_data_from_id(file_name);
-    &listed.expect("the stock list has every PoRep key").digest
-}
-
-fn short(hash: blake2b_simd::Hash) -> [u8; 16] {
-    std::array::from_fn(|i| hash.as_bytes()[i])
-}
-
-fn check_digest(path: &Path, expected: &str) -> Result<(), KeyError> {
-    let failed = |cause| KeyError::Io {
-        path: path.to_owned(),
-        cause,
-    };
-    let file = File::open(path).map_err(failed)?;
-    let metadata = file.metadata().map_err(failed)?;
-    let modified = metadata.modified().map_err(failed)?;
-    let record = format!("{expected} {} {modified:?}\n", metadata.len());
-    let record_path = path.with_extension("tenfold-checked");
-    if fs::read_to_string(&record_path).is_ok_and(|kept| kept == record) {
-        return Ok(());
-    }
-
-    tracing::info!(?path, "checking the key's digest, once");
-    let mut hasher = blake2b_simd::State::new();
-    io::copy(
-        &mut io::BufReader::with_capacity(1 << 20, file),
-        &mut hasher,
-    )
-    .map_err(failed)?;
-    let actual = hex::encode(short(hasher.finalize()));
-    if actual != expected {
-        let reason = format!("its digest is {actual}, and the ceremony's is {expected}");
-        return Err(unusable(path, reason));
-    }
-    if let Err(error) = fs::write(&record_path, record) {
-        tracing::warn!(path = ?record_path, %error, "the key will be hashed at every start");
-    }
-    Ok(())
+fn ceremony(file_name: &str) -> Published {
+    Published::ceremony(file_name).expect("the stock list has every key that we name")
 }
 
 /// The folder that a path names, through links and `..`, even if it does not exist yet.
@@ -263,24 +247,19 @@ fn resolve(path: &Path) -> PathBuf {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
-    fn a_digest_is_checked_until_the_file_is_known_and_again_when_it_changes() {
-        // From RFC 7693, appendix A.
-        const ABC: &str = "ba80a53f981c4d0d6a2797b69f12f6e9";
+    fn another_srs_needs_the_flag() {
+        const SRS: &str = "v28-fil-inner-product-v1.srs";
         let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("key.params");
-        fs::write(&path, "abc").unwrap();
-        check_digest(&path, ABC).unwrap();
-        assert!(path.with_extension("tenfold-checked").exists());
-        check_digest(&path, ABC).unwrap();
-        fs::write(&path, "abcd").unwrap();
-        let error = check_digest(&path, ABC).unwrap_err().to_string();
-        assert!(
-            error.contains("key.params") && error.contains(ABC),
-            "{error}"
-        );
+        let find = |allow| KeyDir::new(folder.path().into(), allow).published(SRS);
+        assert!(find(true).unwrap_err().is_missing());
+        fs::write(folder.path().join(SRS), "a test file").unwrap();
+        assert!(matches!(find(false), Err(KeyError::NotCeremony(_))));
+        assert_eq!(find(true).unwrap(), (folder.path().join(SRS), true));
     }
 
     #[test]

@@ -1,0 +1,172 @@
+//! The files that Filecoin has published, and telling them by their digests.
+
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+
+use storage_proofs_core::parameter_cache::{
+    ParameterMap, get_parameter_data_from_id, get_srs_parameter_data_from_id,
+};
+
+use super::{KeyError, unusable};
+
+/// Hashing a smaller file takes less time than anyone notices.
+const WORTH_REMEMBERING: u64 = 1 << 20;
+
+/// A file in a list of keys.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Published {
+    /// Its name in a folder of keys.
+    pub name: String,
+    /// Its name at an IPFS gateway.
+    pub cid: String,
+    /// The first 16 bytes of its BLAKE2b-512, in hexadecimal.
+    pub digest: String,
+}
+
+impl Published {
+    /// The entry for a file in Filecoin's own list.
+    pub fn ceremony(name: &str) -> Option<Published> {
+        let entry = get_parameter_data_from_id(name).or(get_srs_parameter_data_from_id(name))?;
+        Some(Published {
+            name: name.to_owned(),
+            cid: entry.cid.clone(),
+            digest: entry.digest.clone(),
+        })
+    }
+
+    /// The entries of a list in the form of Filecoin's `parameters.json`.
+    pub fn list(path: &Path) -> Result<Vec<Published>, KeyError> {
+        let text = fs::read(path).map_err(unreadable(path))?;
+        let entries: ParameterMap = serde_json::from_slice(&text)
+            .map_err(|error| unreadable(path)(io::Error::other(error)))?;
+        let entries = entries.into_iter().map(|(name, entry)| Published {
+            name,
+            cid: entry.cid,
+            digest: entry.digest,
+        });
+        Ok(entries.collect())
+    }
+
+    /// Checks that `path` is this file. A large one is read once, and again only if it changes.
+    pub fn check(&self, path: &Path) -> Result<(), KeyError> {
+        let file = File::open(path).map_err(unreadable(path))?;
+        let metadata = file.metadata().map_err(unreadable(path))?;
+        if metadata.len() >= WORTH_REMEMBERING {
+            if fs::read_to_string(record_path(path)).ok() == Some(self.record(&metadata)) {
+                return Ok(());
+            }
+            tracing::info!(?path, "checking the key's digest, once");
+        }
+        let mut hasher = blake2b_simd::State::new();
+        io::copy(&mut BufReader::with_capacity(1 << 20, file), &mut hasher)
+            .map_err(unreadable(path))?;
+        let (actual, expected) = (hex::encode(short(hasher.finalize())), &self.digest);
+        if actual != *expected {
+            let reason = format!("its digest is {actual}, and the published one is {expected}");
+            return Err(unusable(path, reason));
+        }
+        self.store_record(path, &metadata);
+        Ok(())
+    }
+
+    /// Spares [`check`](Self::check) a file whose digest the caller has just confirmed.
+    pub fn remember(&self, path: &Path) -> Result<(), KeyError> {
+        self.store_record(path, &fs::metadata(path).map_err(unreadable(path))?);
+        Ok(())
+    }
+
+    fn record(&self, metadata: &Metadata) -> String {
+        let modified = metadata.modified().expect("Unix keeps this time");
+        format!("{} {} {modified:?}\n", self.digest, metadata.len())
+    }
+
+    fn store_record(&self, path: &Path, metadata: &Metadata) {
+        if metadata.len() >= WORTH_REMEMBERING
+            && let Err(error) = fs::write(record_path(path), self.record(metadata))
+        {
+            tracing::warn!(?path, %error, "the key will be hashed at every start");
+        }
+    }
+}
+
+fn record_path(path: &Path) -> PathBuf {
+    path.with_extension("tenfold-checked")
+}
+
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> KeyError {
+    move |cause| KeyError::Io {
+        path: path.to_owned(),
+        cause,
+    }
+}
+
+pub(super) fn short(hash: blake2b_simd::Hash) -> [u8; 16] {
+    std::array::from_fn(|i| hash.as_bytes()[i])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_digest(digest: &str) -> Published {
+        Published {
+            name: "key.params".to_owned(),
+            cid: String::new(),
+            digest: digest.to_owned(),
+        }
+    }
+
+    #[test]
+    fn a_digest_is_the_start_of_blake2b_512() {
+        // From RFC 7693, appendix A.
+        const ABC: &str = "ba80a53f981c4d0d6a2797b69f12f6e9";
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("key.params");
+        fs::write(&path, "abc").unwrap();
+        with_digest(ABC).check(&path).unwrap();
+        fs::write(&path, "abcd").unwrap();
+        let error = with_digest(ABC).check(&path).unwrap_err().to_string();
+        assert!(
+            error.contains("key.params") && error.contains(ABC),
+            "{error}"
+        );
+    }
+
+    #[test]
+    fn a_large_file_is_hashed_once_and_again_when_it_changes() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("key.params");
+        let mut bytes = vec![7; WORTH_REMEMBERING as usize];
+        let listed = with_digest(&hex::encode(short(blake2b_simd::blake2b(&bytes))));
+        fs::write(&path, &bytes).unwrap();
+        listed.check(&path).unwrap();
+
+        // Only a check that does not read the file can miss this change.
+        let modified = fs::metadata(&path).unwrap().modified().unwrap();
+        bytes[9] = 8;
+        fs::write(&path, &bytes).unwrap();
+        let file = File::options().write(true).open(&path).unwrap();
+        file.set_modified(modified).unwrap();
+        listed.check(&path).unwrap();
+
+        file.set_modified(modified + std::time::Duration::from_secs(1))
+            .unwrap();
+        assert!(matches!(
+            listed.check(&path),
+            Err(KeyError::Unusable { .. })
+        ));
+    }
+
+    #[test]
+    fn filecoins_list_has_the_keys_and_the_srs() {
+        let sizes = crate::SectorSize::ALL.into_iter();
+        let keys = sizes.flat_map(|size| [size.vk_file_name(), size.params_file_name()]);
+        for name in keys.chain(["v28-fil-inner-product-v1.srs".to_owned()]) {
+            let listed = Published::ceremony(&name).unwrap();
+            assert!(listed.cid.starts_with("Qm") && listed.digest.len() == 32);
+        }
+        assert_eq!(Published::ceremony("other.vk"), None);
+    }
+}
