@@ -18,7 +18,7 @@ pub use self::redis::Redis;
 pub const PASSWORD: &str = "pa55-of-the-test";
 
 /// The folder with the programs of one of the script's installations.
-fn programs(installation: &str) -> PathBuf {
+pub fn programs(installation: &str) -> PathBuf {
     let home = std::env::var_os("TENFOLD_TEST_SERVICES").map_or_else(
         || std::env::home_dir().unwrap().join(".cache/tenfold-test"),
         PathBuf::from,
