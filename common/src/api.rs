@@ -221,6 +221,15 @@ pub struct JobPage {
 pub struct QueueView {
     /// One entry for each circuit served.
     pub circuits: Vec<CircuitQueue>,
+    /// The workers wanted in all, if each holds every key.
+    #[serde(default)]
+    pub wanted_workers: u64,
+    /// The time in which the wanted workers would clear the backlog.
+    #[serde(default)]
+    pub clear_within_ms: u64,
+    /// The coordinator's clock.
+    #[serde(default)]
+    pub at_ms: Timestamp,
 }
 
 /// The work that is owed for one circuit.
@@ -238,6 +247,67 @@ pub struct CircuitQueue {
     pub workers: usize,
     /// The fleet's usual time from a claim to its verified proof.
     pub usual_partition_ms: Option<u64>,
+    /// Whether its key is a test key, whose proofs the chain rejects.
+    #[serde(default)]
+    pub test_key: bool,
+    /// The time from one proof to the next on a typical busy worker, as last measured.
+    pub pace_ms: Option<u64>,
+    /// The workers that would clear the backlog in time: none without one, and otherwise at least one.
+    #[serde(default)]
+    pub wanted_workers: u64,
+    /// How long the active workers need for the backlog, if there are any and their pace is known.
+    pub clear_ms: Option<u64>,
+    /// How long the partition that has waited longest has waited.
+    pub oldest_queued_ms: Option<u64>,
+    /// Jobs done in the last fifteen minutes, as a rate.
+    #[serde(default)]
+    pub sectors_per_hour: f64,
+}
+
+/// The queue over time.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct History {
+    /// The time between samples. One is missing where no coordinator ran.
+    pub step_ms: u64,
+    /// The samples, oldest first.
+    pub samples: Vec<HistorySample>,
+}
+
+/// The queue at one time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HistorySample {
+    /// When it was taken.
+    pub at_ms: Timestamp,
+    /// One entry for each circuit that was served.
+    pub circuits: Vec<CircuitSample>,
+}
+
+/// One circuit's queue at one time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CircuitSample {
+    /// The circuit.
+    pub circuit: CircuitId,
+    /// Partitions that waited for a worker, by priority.
+    pub queued_by_priority: BTreeMap<Priority, u64>,
+    /// Partitions that workers held.
+    pub running: u64,
+    /// Active workers that held the key.
+    pub workers: usize,
+    /// The time from one proof to the next on a typical busy worker.
+    pub pace_ms: Option<u64>,
+    /// All jobs done until then.
+    pub done: u64,
+}
+
+/// Whom the coordinator takes the caller for.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallerView {
+    /// The name of its token, or none where the API is open to all.
+    pub account: Option<Account>,
+    /// `submitter`, `worker`, `viewer` or `admin`.
+    pub role: String,
+    /// The coordinator's release.
+    pub version: String,
 }
 
 /// Whether a worker may have work.
@@ -281,6 +351,9 @@ pub struct WorkerView {
     pub failed: u64,
     /// Its last heartbeat.
     pub last_seen_ms: Timestamp,
+    /// For each circuit that it has proved, its time from one proof to the next while it is busy.
+    #[serde(default)]
+    pub pace_ms: BTreeMap<CircuitId, u64>,
 }
 
 /// The fleet.

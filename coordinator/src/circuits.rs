@@ -9,6 +9,11 @@ pub trait Circuits: Send + Sync + 'static {
     /// The circuits whose verifying keys are loaded.
     fn served(&self) -> Vec<CircuitId>;
 
+    /// Whether a served circuit's key is a test key.
+    fn is_test_key(&self, _circuit: &CircuitId) -> bool {
+        false
+    }
+
     /// Parses and checks a submitted body. Whatever it accepts must be provable.
     fn read(&self, body: &[u8], options: &SubmitOptions) -> Result<Submission, ReadError>;
 

@@ -14,6 +14,7 @@ use tenfold_common::text::plain;
 use tenfold_common::time::{Timestamp, millis};
 
 use crate::Policy;
+use crate::demand::Pace;
 use crate::job::{Rival, Setbacks};
 use crate::records::{Counts, Entries, Index, Record, Tally};
 
@@ -59,6 +60,10 @@ pub(crate) struct Worker {
     pub failed: u64,
     /// A moving average of its time from claim to proof.
     pub usual_ms: BTreeMap<CircuitId, u64>,
+    #[serde(default)]
+    pub pace: BTreeMap<CircuitId, Pace>,
+    #[serde(default)]
+    pub last_proved: Timestamp,
 }
 
 impl Worker {
@@ -78,6 +83,8 @@ impl Worker {
             proved: 0,
             failed: 0,
             usual_ms: BTreeMap::new(),
+            pace: BTreeMap::new(),
+            last_proved: Timestamp::default(),
         }
     }
 
@@ -85,7 +92,7 @@ impl Worker {
     pub fn hear(&mut self, beat: &Heartbeat, served: &[CircuitId], working: bool, now: Timestamp) {
         self.version = plain(&beat.version, 32);
         let devices = beat.devices.iter().take(MAX_HELD);
-        self.devices = devices.map(|device| plain(device, 64)).collect();
+        self.devices = devices.map(|device| plain(device, 128)).collect();
         let shared = served.iter().filter(|c| beat.circuits.contains(c));
         self.circuits = shared.cloned().collect();
         if working || self.left {
@@ -101,6 +108,10 @@ impl Worker {
         self.known_good = true;
         self.suspicion = self.suspicion.saturating_sub(1);
         self.last_worked = now;
+        // It holds several partitions at once, so only the time since its last proof is this one's.
+        let own = took.min(now.since(self.last_proved));
+        self.pace.entry(circuit.clone()).or_default().note(own);
+        self.last_proved = self.last_proved.max(now);
         let took = millis(took);
         let usual = self.usual_ms.entry(circuit.clone()).or_insert(took);
         *usual = (*usual * 3 + took) / 4;
@@ -171,6 +182,9 @@ impl Worker {
             proved: self.proved,
             failed: self.failed,
             last_seen_ms: self.last_seen,
+            pace_ms: (self.pace.iter())
+                .map(|(circuit, pace)| (circuit.clone(), pace.millis()))
+                .collect(),
         }
     }
 }
@@ -230,9 +244,56 @@ impl Fleet {
     /// The median of the workers' usual times, so that no one worker can stretch it.
     pub fn usual_time(&self, circuit: &CircuitId) -> Option<Duration> {
         let times = self.able(circuit).filter_map(|w| w.usual_ms.get(circuit));
-        let mut times: Vec<u64> = times.copied().collect();
-        times.sort_unstable();
-        let middle = times.len().checked_sub(1)? / 2;
-        Some(Duration::from_millis(times[middle]))
+        median(times.copied().collect()).map(Duration::from_millis)
+    }
+
+    /// The pace of each worker that holds the key, in milliseconds, if it has proved anything.
+    pub fn paces(&self, circuit: &CircuitId) -> Vec<Option<u64>> {
+        let pace = |worker: &Worker| worker.pace.get(circuit).map(Pace::millis);
+        self.able(circuit).map(pace).collect()
+    }
+}
+
+/// The middle value, or the lower of two.
+pub(crate) fn median(mut values: Vec<u64>) -> Option<u64> {
+    values.sort_unstable();
+    Some(values[values.len().checked_sub(1)? / 2])
+}
+
+#[cfg(test)]
+mod tests {
+    use tenfold_common::codec;
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn worker() -> (Worker, CircuitId) {
+        let identity = Identity::new("a".parse().unwrap(), "b".parse().unwrap());
+        (Worker::new(identity, Timestamp(0)), "c".parse().unwrap())
+    }
+
+    #[test]
+    fn the_pace_counts_neither_waiting_behind_other_partitions_nor_idleness() {
+        let (mut worker, circuit) = worker();
+        for burst in [Timestamp(10_000), Timestamp(900_000)] {
+            // Four are claimed at once, and proved in turn.
+            for turn in 1..=4 {
+                worker.credit(&circuit, SECOND * turn, burst + SECOND * turn);
+            }
+        }
+        assert_eq!(worker.pace[&circuit].millis(), 1000);
+        assert!(worker.usual_ms[&circuit] > 2000);
+    }
+
+    #[test]
+    fn a_record_without_a_pace_is_readable() {
+        let (worker, _) = worker();
+        let mut stored = serde_json::to_value(&worker).unwrap();
+        for field in ["pace", "last_proved"] {
+            stored.as_object_mut().unwrap().remove(field).unwrap();
+        }
+        let read: Worker = codec::decode(&codec::encode(&stored)).unwrap();
+        assert_eq!(read, worker);
     }
 }

@@ -5,12 +5,14 @@
 //! one state store, and any of them can die between any two steps.
 
 mod circuits;
+mod demand;
 mod error;
 mod fleet;
 mod http;
 mod intake;
 mod job;
 mod local;
+mod metrics;
 mod policy;
 mod pool;
 mod records;

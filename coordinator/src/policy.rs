@@ -24,6 +24,10 @@ pub struct Policy {
     ///
     /// With two or more, one bad worker cannot fail a job, under however many names.
     pub accounts_to_fail: u32,
+    /// The wanted workers are those that would clear the backlog in this time.
+    pub clear_within: Duration,
+    /// The time between the samples of the queue's history.
+    pub history_step: Duration,
 }
 
 impl Default for Policy {
@@ -37,6 +41,8 @@ impl Default for Policy {
             quarantine_after: 5,
             max_open_jobs: 1000,
             accounts_to_fail: 2,
+            clear_within: Duration::from_secs(10 * 60),
+            history_step: Duration::from_secs(10),
         }
     }
 }
@@ -53,6 +59,9 @@ impl Policy {
 
     /// How long a silent worker stays in the list, and a folder without a job in the store.
     pub(crate) const FORGET_AFTER: Duration = Duration::from_secs(3600);
+
+    /// How long the queue's history is kept.
+    pub(crate) const HISTORY_KEPT: Duration = Duration::from_secs(24 * 3600);
 
     /// The time between a worker's heartbeats.
     pub(crate) fn heartbeat(&self) -> Duration {

@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use tenfold_common::codec;
 use tenfold_common::ids::{Account, CircuitId, JobId};
 use tenfold_common::queue::Lane;
+use tenfold_common::time::Timestamp;
 use tokio::sync::Mutex;
 
 use crate::Error;
@@ -50,6 +51,8 @@ pub(crate) enum Index<'a> {
     Workers,
     /// Those of them that are not in quarantine.
     Forgettable,
+    /// The samples of the queue's history, by their time.
+    Samples,
 }
 
 impl Display for Index<'_> {
@@ -66,6 +69,7 @@ impl Display for Index<'_> {
             Self::Alone(circuit) => write!(f, "alone/{circuit}"),
             Self::Workers => write!(f, "workers"),
             Self::Forgettable => write!(f, "forgettable"),
+            Self::Samples => write!(f, "samples"),
         }
     }
 }
@@ -85,6 +89,8 @@ pub(crate) enum Tally {
     Workers,
     /// Suspicion that a new worker inherits, by account.
     Doubt,
+    /// All jobs that were ever done, by circuit.
+    Done,
 }
 
 impl Tally {
@@ -96,6 +102,7 @@ impl Tally {
             Self::OpenJobs => "open-jobs",
             Self::Workers => "workers",
             Self::Doubt => "doubt",
+            Self::Done => "done",
         }
     }
 
@@ -159,6 +166,9 @@ pub(crate) trait Record: Clone + PartialEq + Serialize + DeserializeOwned {
     /// Must depend on the record alone, and stay the same within a format version: a write takes
     /// back the entries that it computes from the old record.
     fn entries(&self) -> Entries;
+
+    /// Counts what has happened since `before`. No later write takes that back.
+    fn count_events(&self, _before: &Self, _entries: &mut Entries) {}
 
     /// Whether those who wait on the record should wake.
     fn is_final(&self) -> bool {
@@ -243,6 +253,13 @@ impl Records {
         Ok(entries.into_iter().map(|(_, key)| key).collect())
     }
 
+    /// The first time in an index that is ordered by time.
+    pub async fn earliest(&self, index: Index<'_>) -> Result<Option<Timestamp>, Error> {
+        let first = Range::up_to(Range::MAX_SCORE, 1);
+        let entries = self.store.range(&index.to_string(), first).await?;
+        Ok(entries.first().map(|(score, _)| Timestamp(*score)))
+    }
+
     /// The records in part of an index.
     pub async fn list<R: Record>(&self, index: Index<'_>, range: Range) -> Result<Vec<R>, Error> {
         self.get_all(&self.keys(index, range).await?).await
@@ -308,7 +325,11 @@ impl Records {
             ..Write::default()
         };
         let entries = |record: Option<&R>| record.map(R::entries).unwrap_or_default();
-        entries(after).replace(entries(before), &mut write);
+        let mut new = entries(after);
+        if let Some((before, after)) = before.zip(after) {
+            after.count_events(before, &mut new);
+        }
+        new.replace(entries(before), &mut write);
         write
     }
 }

@@ -72,12 +72,23 @@ async fn overview(client: &Client, args: &Args) -> anyhow::Result<()> {
             queue.queued.to_string(),
             queue.running.to_string(),
             queue.workers.to_string(),
+            queue.wanted_workers.to_string(),
+            queue.pace_ms.map_or("-".to_owned(), seconds),
+            queue.clear_ms.map_or("-".to_owned(), roughly),
+            format!("{:.0}", queue.sectors_per_hour),
         ]
     };
-    table(
-        ["CIRCUIT", "QUEUED", "RUNNING", "WORKERS"],
-        queue.circuits.iter().map(circuit),
-    )?;
+    let header = [
+        "CIRCUIT",
+        "QUEUED",
+        "RUNNING",
+        "WORKERS",
+        "WANTED",
+        "PACE",
+        "CLEAR IN",
+        "SECTORS/H",
+    ];
+    table(header, queue.circuits.iter().map(circuit))?;
     line("")?;
     if page.jobs.is_empty() {
         return Ok(line("There are no jobs.")?);
@@ -98,6 +109,15 @@ async fn overview(client: &Client, args: &Args) -> anyhow::Result<()> {
     };
     let header = ["JOB", "STATE", "PROVED", "TIME", "PRIORITY", "TYPE"];
     Ok(table(header, page.jobs.iter().map(job))?)
+}
+
+/// An estimate, in the unit that suits it.
+fn roughly(millis: u64) -> String {
+    match millis.div_ceil(1000) {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds.div_ceil(60)),
+        seconds => format!("{:.1} h", seconds as f64 / 3600.0),
+    }
 }
 
 fn kind(job: &JobView) -> String {

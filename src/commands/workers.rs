@@ -48,7 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return Ok(output::json(&workers)?);
     }
     let header = [
-        "ID", "STANDING", "RUNNING", "PROVED", "FAILED", "TOKEN", "NAME", "DEVICES",
+        "ID", "STANDING", "RUNNING", "PROVED", "FAILED", "PACE", "TOKEN", "NAME", "DEVICES",
     ];
     output::table(header, workers.iter().map(row))?;
     for worker in &workers {
@@ -59,13 +59,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn row(worker: &WorkerView) -> [String; 8] {
+fn row(worker: &WorkerView) -> [String; 9] {
+    let paces = worker.pace_ms.values().copied().map(output::seconds);
+    let pace = paces.reduce(|all, pace| format!("{all}, {pace}"));
     [
         worker.id.to_string(),
         worker.standing.to_string(),
         worker.running.to_string(),
         worker.proved.to_string(),
         worker.failed.to_string(),
+        pace.unwrap_or_else(|| "-".to_owned()),
         worker.account.to_string(),
         worker.name.to_string(),
         worker.devices.join(", "),

@@ -24,6 +24,10 @@ impl Circuits for Porep {
         self.verifiers.keys().cloned().collect()
     }
 
+    fn is_test_key(&self, circuit: &CircuitId) -> bool {
+        self.verifiers.get(circuit).is_some_and(|v| v.is_test_key())
+    }
+
     fn read(&self, body: &[u8], options: &SubmitOptions) -> Result<Submission, ReadError> {
         let claims = Claims {
             miner: parse("miner", &options.miner)?,

@@ -164,6 +164,10 @@ pub struct PolicyOptions {
     /// How many unfinished jobs one token may have
     #[arg(long, env = "TENFOLD_MAX_OPEN_JOBS", value_name = "N", default_value_t = 1000, value_parser = value_parser!(u64).range(1..))]
     max_open_jobs: u64,
+
+    /// Want as many workers as would clear the backlog in this time
+    #[arg(long, env = "TENFOLD_CLEAR_WITHIN", value_name = "TIME", default_value = "10m", value_parser = units::duration)]
+    clear_within: Duration,
 }
 
 impl PolicyOptions {
@@ -186,6 +190,7 @@ impl PolicyOptions {
         policy.straggler_factor = self.straggler_factor;
         policy.quarantine_after = self.quarantine_after;
         policy.max_open_jobs = self.max_open_jobs;
+        policy.clear_within = self.clear_within;
         Ok(policy)
     }
 }

@@ -100,6 +100,10 @@ impl Circuits for ToyCircuits {
         self.0.clone()
     }
 
+    fn is_test_key(&self, _: &CircuitId) -> bool {
+        true
+    }
+
     fn read(&self, body: &[u8], _: &SubmitOptions) -> Result<Submission, ReadError> {
         let Body { root, circuit } =
             serde_json::from_slice(body).map_err(|error| ReadError::Invalid(error.to_string()))?;

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
+use tenfold_common::api::CallerView;
 use tenfold_common::ids::{Account, WorkerId, WorkerName};
 
 use super::{Api, ApiError};
@@ -46,6 +48,14 @@ impl FromRequestParts<Arc<Api>> for Caller {
             has_token: true,
         })
     }
+}
+
+pub(super) async fn describe(caller: Caller) -> Json<CallerView> {
+    Json(CallerView {
+        account: caller.has_token.then_some(caller.account),
+        role: caller.role.to_string(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+    })
 }
 
 fn bearer(parts: &Parts) -> Option<&str> {

@@ -8,7 +8,7 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
-use tenfold_common::api::{JobPage, JobView, QueueView, SubmitOptions};
+use tenfold_common::api::{JobPage, JobView, SubmitOptions};
 use tenfold_common::ids::JobId;
 
 use super::access::Caller;
@@ -19,7 +19,7 @@ use crate::job::Order;
 use crate::service::Cursor;
 use crate::tokens::Role;
 
-const READERS: &[Role] = &[Role::Submitter, Role::Viewer];
+pub(super) const READERS: &[Role] = &[Role::Submitter, Role::Viewer];
 const MAX_WAIT_SECONDS: u64 = 300;
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 500;
@@ -116,9 +116,4 @@ pub(super) async fn list(
     let after = page.after.as_deref().map(str::parse::<Cursor>).transpose();
     let after = after.map_err(|()| ApiError::bad_request("after must be the next of a page"))?;
     Ok(Json(api.coordinator.jobs(scope, after, limit).await?))
-}
-
-pub(super) async fn queue(State(api): Shared, caller: Caller) -> Result<Json<QueueView>, ApiError> {
-    caller.require(READERS)?;
-    Ok(Json(api.coordinator.queue().await?))
 }

@@ -1,8 +1,10 @@
 //! The HTTP API: its routes, and what their handlers share.
 
 mod access;
+mod dashboard;
 mod extract;
 mod jobs;
+mod monitoring;
 mod problem;
 mod server;
 mod workers;
@@ -12,6 +14,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{map_response, map_response_with_state};
 use axum::response::Response;
 use axum::routing::{get, post, put};
 use tokio::sync::watch;
@@ -37,12 +40,17 @@ type Shared = State<Arc<Api>>;
 
 fn router(api: Arc<Api>) -> Router {
     Router::new()
+        .route("/", get(dashboard::page))
+        .route("/dashboard/{file}", get(dashboard::file))
+        .route("/metrics", get(monitoring::metrics))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/v1/jobs", post(jobs::submit).get(jobs::list))
         .route("/v1/jobs/{id}", get(jobs::read).delete(jobs::cancel))
         .route("/v1/jobs/{id}/proof", get(jobs::proof))
-        .route("/v1/queue", get(jobs::queue))
+        .route("/v1/queue", get(monitoring::queue))
+        .route("/v1/history", get(monitoring::history))
+        .route("/v1/caller", get(access::describe))
         .route("/v1/workers", get(workers::list))
         .route("/v1/workers/{id}/drain", post(workers::drain))
         .route("/v1/workers/{id}/release", post(workers::release))
@@ -56,7 +64,8 @@ fn router(api: Arc<Api>) -> Router {
             let detail = "this route does not take this method";
             ApiError::new(StatusCode::METHOD_NOT_ALLOWED, detail)
         })
-        .layer(axum::middleware::map_response(harden))
+        .layer(map_response(harden))
+        .layer(map_response_with_state(api.clone(), monitoring::count))
         .with_state(api)
 }
 
@@ -72,7 +81,8 @@ async fn harden(mut response: Response) -> Response {
 }
 
 async fn ready(State(api): Shared) -> Result<&'static str, ApiError> {
-    let mut missing = api.coordinator.outages().await;
+    let outages = api.coordinator.outages().await.into_iter();
+    let mut missing: Vec<_> = outages.filter_map(|(_, outage)| outage).collect();
     missing.extend(api.pending.borrow().clone());
     if let Some(gate) = &api.gate
         && gate.holders().await.is_err()

@@ -153,6 +153,7 @@ impl Server {
         tokio::select! {
             () = self.accept(&mut connections) => {}
             () = self.api.coordinator.reconcile() => {}
+            () = self.api.coordinator.keep_history() => {}
             () = stop.cancelled() => {}
         }
         drop(self.listener);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tenfold_common::api::JobState;
 use tenfold_common::ids::PartitionId;
 use tenfold_common::queue::Lane;
 
@@ -68,6 +69,12 @@ impl Record for Job {
             }
         }
         entries
+    }
+
+    fn count_events(&self, before: &Self, entries: &mut Entries) {
+        if before.end.is_none() && self.state() == JobState::Done {
+            entries.count(Tally::Done, &self.circuit, 1);
+        }
     }
 
     fn is_final(&self) -> bool {

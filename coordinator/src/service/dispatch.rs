@@ -180,6 +180,7 @@ impl Coordinator {
         let proof = match proof {
             Ok(proof) => proof,
             Err(fault) => {
+                self.events.invalid_proof(&job.circuit);
                 let detail = format!("its proof was refused: {fault}");
                 return self.abandon(lease, Outcome::Invalid, &detail).await;
             }
@@ -194,7 +195,7 @@ impl Coordinator {
             tracing::debug!(job = %job.id, partition = index, %worker, "proof verified");
             // The proof is safe. At worst, a worker's account misses one entry.
             if let Err(error) = self.keep_score(&job.circuit, &settlement).await {
-                tracing::warn!(job = %job.id, partition = index, "workers not scored: {error}");
+                tracing::warn!(job = %job.id, partition = index, %worker, "workers not scored: {error}");
             }
         }
         Ok(receipt(&job, lease))

@@ -5,10 +5,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tenfold_common::api::{CircuitQueue, JobPage, JobState, JobView, QueueView};
-use tenfold_common::ids::{Account, JobId, Priority};
-use tenfold_common::queue::Lane;
-use tenfold_common::time::millis;
+use tenfold_common::api::{JobPage, JobState, JobView};
+use tenfold_common::ids::{Account, JobId};
 use tokio::time::Instant;
 
 use super::Coordinator;
@@ -137,6 +135,7 @@ impl Coordinator {
             Ok(updated) if updated.before.is_none() => {
                 let (submitter, partitions) = (&job.submitter, job.partitions.len());
                 tracing::info!(job = %job.id, %submitter, kind = %job.kind, partitions, "job accepted");
+                self.events.accepted(&job);
                 self.publish(None, &job).await;
                 return Ok(Some(job));
             }
@@ -247,29 +246,6 @@ impl Coordinator {
         Ok(JobPage {
             jobs,
             next: next.map(|cursor| cursor.to_string()),
-        })
-    }
-
-    pub(crate) async fn queue(&self) -> Result<QueueView, Error> {
-        let owed = self.records.counts(Tally::Owed).await?;
-        let running = self.records.counts(Tally::Running).await?;
-        let fleet = self.fleet().await?;
-        let circuits = self.served.iter().map(|circuit| {
-            let by_priority = Priority::ALL.map(|priority| {
-                let circuit = circuit.clone();
-                (priority, owed.of(&Lane { circuit, priority }))
-            });
-            CircuitQueue {
-                circuit: circuit.clone(),
-                queued: by_priority.iter().map(|(_, count)| count).sum(),
-                queued_by_priority: by_priority.into(),
-                running: running.of(circuit),
-                workers: fleet.able(circuit).count(),
-                usual_partition_ms: fleet.usual_time(circuit).map(millis),
-            }
-        });
-        Ok(QueueView {
-            circuits: circuits.collect(),
         })
     }
 }

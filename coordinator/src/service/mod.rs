@@ -3,7 +3,9 @@
 
 mod collect;
 mod dispatch;
+mod history;
 mod jobs;
+mod queue;
 mod reconcile;
 mod workers;
 
@@ -19,8 +21,10 @@ use tenfold_common::time::Timestamp;
 use tokio::sync::Mutex;
 
 pub(crate) use self::jobs::{Cursor, Scope};
+pub(crate) use self::queue::Waits;
 use crate::fleet::Fleet;
 use crate::job::Job;
+use crate::metrics::Events;
 use crate::pool::{Pool, cores};
 use crate::records::{Records, Tally, Updated};
 use crate::state::StateStore;
@@ -30,7 +34,7 @@ use crate::{Circuits, Error, Policy};
 const PUBLISH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// How long a service may take to answer a readiness probe.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+pub(crate) const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What a coordinator is made of.
 pub struct Parts {
@@ -62,6 +66,7 @@ pub struct Coordinator {
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     verifiers: Pool,
     fleet: Mutex<Option<Arc<Fleet>>>,
+    pub(crate) events: Events,
 }
 
 impl Coordinator {
@@ -76,11 +81,13 @@ impl Coordinator {
     }
 
     pub(crate) fn within(parts: Parts, policy: Policy, surroundings: Surroundings) -> Self {
+        let served = parts.circuits.served();
         Self {
             records: Records::new(parts.state, surroundings.seed),
             queue: parts.queue,
             objects: parts.objects,
-            served: parts.circuits.served(),
+            events: Events::new(&served),
+            served,
             circuits: parts.circuits,
             policy,
             clock: surroundings.clock,
@@ -93,8 +100,8 @@ impl Coordinator {
         (self.clock)()
     }
 
-    /// What is wrong with each service that does not answer.
-    pub(crate) async fn outages(&self) -> Vec<String> {
+    /// Each service, with what is wrong with it if it does not answer.
+    pub(crate) async fn outages(&self) -> [(&'static str, Option<String>); 3] {
         async fn probe<T, E: ToString>(
             service: &str,
             call: impl Future<Output = Result<T, E>>,
@@ -113,7 +120,7 @@ impl Coordinator {
         let state = probe("state store", self.records.counts(Tally::Running));
         let objects = probe("object store", self.objects.check());
         let (state, queue, objects) = tokio::join!(state, queue, objects);
-        [state, queue, objects].into_iter().flatten().collect()
+        [("state", state), ("queue", queue), ("objects", objects)]
     }
 
     async fn load(&self, id: &JobId) -> Result<Job, Error> {
@@ -133,9 +140,10 @@ impl Coordinator {
             after,
             value,
         } = self.records.update(id, None, change).await?;
-        if let Some(job) = &after {
-            log_change(before.as_ref(), job);
-            self.publish(before.as_ref(), job).await;
+        if let Some((before, job)) = before.as_ref().zip(after.as_ref()) {
+            log_change(before, job);
+            self.events.changed(before, job);
+            self.publish(Some(before), job).await;
         }
         Ok(after.zip(value))
     }
@@ -154,10 +162,10 @@ impl Coordinator {
 }
 
 /// Logs the attempts that came to nothing, and the job's end.
-fn log_change(before: Option<&Job>, job: &Job) {
-    let Some(before) = before.filter(|before| before.end.is_none()) else {
+fn log_change(before: &Job, job: &Job) {
+    if before.end.is_some() {
         return;
-    };
+    }
     for (partition, (old, new)) in before.partitions.iter().zip(&job.partitions).enumerate() {
         for attempt in &new.attempts {
             if let Some((outcome, detail)) = attempt.outcome().zip(attempt.detail())

@@ -199,5 +199,6 @@ impl Oracle {
             (owed, held),
             "invariant 6: the tallies are off"
         );
+        assert_eq!(total("done"), self.done.len() as i64, "a job is miscounted");
     }
 }

@@ -27,6 +27,8 @@ pub struct Oracle {
     history: blake3::Hasher,
     reached: BTreeSet<&'static str>,
     jobs: BTreeMap<JobId, Job>,
+    /// Every job that was ever done, by its folder: an id returns once its job is collected.
+    done: BTreeSet<String>,
     /// The family that each submitter's each input was given.
     families: BTreeMap<(&'static str, u8), String>,
     /// For each token, how often its holder has said each thing that is not yet accounted for.
@@ -96,6 +98,8 @@ impl Oracle {
                 match bytes.map(|bytes| codec::decode::<Job>(bytes).unwrap()) {
                     Some(after) => {
                         self.check_job(before.as_ref(), &after, objects, now);
+                        self.done
+                            .extend(after.proof().map(|_| after.folder.clone()));
                         self.jobs.insert(id, after);
                     }
                     None => self.check_deletion(&before.unwrap(), now),

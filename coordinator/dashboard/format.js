@@ -1,0 +1,77 @@
+// Numbers, times and names as people read them.
+
+/** @type {Priority[]} */
+export const PRIORITIES = ["critical", "high", "normal", "low"];
+
+export const UNKNOWN = "–";
+
+/**
+ * @template T
+ * @param {T[]} items
+ * @param {(item: T) => number} value
+ */
+export function sum(items, value) {
+  return items.reduce((total, item) => total + value(item), 0);
+}
+
+/** @param {number} value */
+export function count(value) {
+  return value.toLocaleString("en", { maximumFractionDigits: 0 });
+}
+
+/**
+ * @param {number} value
+ * @param {string} noun
+ */
+export function counted(value, noun) {
+  return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+}
+
+/** @param {number | null} millis */
+export function duration(millis) {
+  if (millis === null) return UNKNOWN;
+  if (Math.round(millis) < 1000) return `${Math.round(millis)} ms`;
+  if (millis < 59_950) return `${(millis / 1000).toFixed(1)} s`;
+  const seconds = Math.round(millis / 1000);
+  if (seconds < 600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`.replace(" 0 s", "");
+  const minutes = Math.round(seconds / 60);
+  if (minutes < 60) return `${minutes} min`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`.replace(" 0 min", "");
+}
+
+/** @param {number} millis */
+export function ago(millis) {
+  const seconds = Math.max(0, Math.floor(millis / 1000));
+  if (seconds < 60) return `${seconds} s ago`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)} min ago`;
+  return `${Math.floor(seconds / 3600)} h ago`;
+}
+
+/**
+ * @param {number} millis Since 1970.
+ * @param {"short" | "medium"} timeStyle
+ */
+export function clock(millis, timeStyle = "short") {
+  return new Date(millis).toLocaleTimeString(undefined, { timeStyle, hourCycle: "h23" });
+}
+
+/**
+ * A circuit's id without its key's digest.
+ * @param {string} circuit
+ */
+export function circuitName(circuit) {
+  return circuit.replace(/-[0-9a-f]+$/, "");
+}
+
+/**
+ * The start of a job's id, and its generation unless that is the first.
+ * @param {string} id
+ */
+export function shortId(id) {
+  return id.replace(/^(.{10}).*(-\d+)$/, "$1$2").replace(/-1$/, "");
+}
+
+/** @param {number} fraction */
+export function percent(fraction) {
+  return `${(100 * fraction).toFixed(2)}%`;
+}

@@ -1,0 +1,111 @@
+// The list of jobs, each with a strip of its partitions.
+
+import { badge, button, empty, h, heading, table, tabs } from "./dom.js";
+import { ago, duration, shortId } from "./format.js";
+
+/** @type {[string, string][]} */
+const FILTERS = [
+  ["All", ""],
+  ["Proving", "proving"],
+  ["Queued", "queued"],
+  ["Done", "done"],
+  ["Failed", "failed"],
+];
+
+/**
+ * A submitter sees only its own jobs, and may cancel those.
+ * @param {Job} job
+ * @param {Caller} caller
+ */
+export function cancelButton(job, caller) {
+  const isOpen = job.state === "queued" || job.state === "proving";
+  return isOpen && caller.role !== "viewer" && button("Cancel", "cancel", job.id);
+}
+
+/** @param {Job} job */
+function strip({ partitions }) {
+  const cells = partitions.map(({ index, state, attempts }) => {
+    const setback = attempts.findLast((attempt) => attempt.detail !== null);
+    const worker = (attempts.find((a) => a.outcome === "proved") ?? attempts.at(-1))?.worker_name;
+    const where = worker && (state === "proving" || state === "done") ? `, on ${worker}` : "";
+    const title = `Partition ${index}: ${state}${where}${setback ? `, after: ${setback.detail}` : ""}`;
+    return h(`i.${state}${setback ? ".retried" : ""}`, { title });
+  });
+  const proved = partitions.filter((partition) => partition.state === "done").length;
+  return h(
+    "div.progress",
+    {},
+    h(partitions.length > 20 ? "div.strip.dense" : "div.strip", {}, cells),
+    h("span.muted.number", {}, `${proved}/${partitions.length}`),
+  );
+}
+
+/**
+ * @param {Job} job
+ * @param {Snapshot} snapshot
+ */
+function row(job, { caller, queue }) {
+  return h(
+    "tr",
+    { "data-key": job.id },
+    h("td.first", {}, h("a.id", { href: `#job/${job.id}`, title: job.id }, shortId(job.id))),
+    h("td.state", {}, badge(job.state)),
+    h(
+      "td.wide",
+      {},
+      strip(job),
+      job.state === "failed" && h("p.bad.small.clipped", { title: job.detail ?? "" }, job.detail),
+    ),
+    h("td", {}, h("span.priority", {}, h(`i.${job.priority}`), job.priority)),
+    h("td.optional.muted", {}, job.kind),
+    h("td.muted.text", {}, job.submitter),
+    h("td.number.muted", {}, ago(queue.at_ms - job.submitted_at_ms)),
+    h("td.number.optional", {}, duration(job.timings.total_ms)),
+    h("td.action", {}, cancelButton(job, caller)),
+  );
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {Choices} choices
+ */
+export function jobs(snapshot, { states, cursors }) {
+  const { jobs, next } = snapshot.page;
+  const url = new URL(".", location.href).href.replace(/\/$/, "");
+  const nothing =
+    states || cursors.length > 0
+      ? empty(`No ${states || "older"} jobs`)
+      : empty(
+          "No jobs yet",
+          "Send a seal's commit phase 1 output, and it shows here at once.",
+          `tenfold submit c1.json --coordinator ${url} -o proof.bin`,
+        );
+  /** @type {[string, string?][]} */
+  const columns = [
+    ["Job"],
+    ["State"],
+    ["Partitions"],
+    ["Priority"],
+    ["Type", "optional"],
+    ["From"],
+    ["Submitted", "number"],
+    ["Time", "number.optional"],
+    [""],
+  ];
+  return [
+    heading("Jobs", tabs("filter", FILTERS, states)),
+    jobs.length === 0
+      ? nothing
+      : table(
+          columns,
+          jobs.map((job) => row(job, snapshot)),
+        ),
+    (next !== null || cursors.length > 0) &&
+      h(
+        "footer.buttons",
+        {},
+        button("Newer", "newer", "", { disabled: cursors.length === 0 }),
+        button("Older", "older", next ?? "", { disabled: next === null }),
+      ),
+  ];
+}

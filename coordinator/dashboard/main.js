@@ -1,0 +1,215 @@
+// The page's state, the loop that refreshes it, and what each click does.
+
+import * as actions from "./actions.js";
+import * as api from "./api.js";
+import { chart } from "./chart.js";
+import { button, byId, h, show } from "./dom.js";
+import { fleet } from "./fleet.js";
+import { circuitName, clock } from "./format.js";
+import { jobs } from "./jobs.js";
+import { circuits, figures } from "./queue.js";
+import { details } from "./timeline.js";
+
+const REFRESH_MS = 1000;
+/** For the history and the services' health. */
+const SLOW_REFRESH_MS = 10_000;
+
+/** @type {Choices} */
+const choices = { minutes: 15, pointer: null, states: "", cursors: [], wholeFleet: false };
+
+const known = {
+  /** @type {Snapshot | null} */
+  snapshot: null,
+  /** @type {QueueHistory | null} */
+  history: null,
+  /** @type {string | null} What the coordinator says that it lacks. */
+  outage: null,
+  /** @type {string | null} Why the snapshot is old. */
+  error: null,
+  /** @type {{id: string, job: Job | string} | null} */
+  opened: null,
+  needsToken: false,
+};
+
+const part = (/** @type {string} */ id) => byId(id, HTMLElement);
+const jobDialog = byId("job", HTMLDialogElement);
+const tokenInput = byId("token", HTMLInputElement);
+
+function openedId() {
+  return location.hash.match(/^#job\/([\w-]+)$/)?.[1] ?? null;
+}
+
+function session() {
+  const caller = known.snapshot?.caller;
+  if (known.needsToken) return [];
+  const link = known.error ? h("span.link.lost", {}, "Retrying") : h("span.link", {}, "Live");
+  if (!caller) return [known.error ? link : h("span.muted", {}, "Connecting…")];
+  return [
+    link,
+    h("span.muted.optional", {}, `v${caller.version}`),
+    h(
+      "span.muted.clipped",
+      {},
+      caller.account ? `${caller.account} (${caller.role})` : "open to all",
+    ),
+    api.hasToken() && button("Sign out", "signOut"),
+  ];
+}
+
+function banners() {
+  const { snapshot, error, outage } = known;
+  const tested = snapshot?.queue.circuits.filter((circuit) => circuit.test_key) ?? [];
+  const names = tested.map(({ circuit }) => circuitName(circuit)).join(", ");
+  const stale = snapshot
+    ? ` This is how things stood at ${clock(snapshot.queue.at_ms, "medium")}.`
+    : "";
+  /** @type {(look: string, title: string, text: string) => Element} */
+  const banner = (look, title, text) =>
+    h(`p.banner.${look}`, {}, h("strong", {}, title), ` ${text}`);
+  return [
+    error !== null && banner("error", "No live data.", error + stale),
+    error === null && outage !== null && banner("error", "The coordinator is not ready.", outage),
+    names !== "" &&
+      banner("warn", "Test keys are in use.", `The chain rejects proofs of ${names}.`),
+  ];
+}
+
+function render() {
+  const { snapshot, opened } = known;
+  show(part("session"), session());
+  show(part("banners"), banners());
+  if (part("sign-in").hidden === known.needsToken) {
+    part("sign-in").hidden = !known.needsToken;
+    tokenInput.focus();
+  }
+  part("board").hidden = snapshot === null;
+  part("board").classList.toggle("stale", known.error !== null);
+  const id = openedId();
+  if (snapshot === null || id === null) jobDialog.close();
+  if (snapshot === null) return;
+
+  show(part("figures"), figures(snapshot));
+  show(part("chart"), chart(snapshot.queue, known.history, choices));
+  show(part("circuits"), circuits(snapshot.queue));
+  show(part("jobs"), jobs(snapshot, choices));
+  show(part("fleet"), fleet(snapshot, choices));
+  if (id !== null) {
+    show(jobDialog, details(id, opened?.id === id ? opened.job : "Loading…", snapshot.caller));
+    if (!jobDialog.open) jobDialog.showModal();
+  }
+}
+
+/** @param {string} refusal */
+function askForToken(refusal) {
+  api.setToken(null);
+  Object.assign(known, {
+    snapshot: null,
+    opened: null,
+    error: null,
+    outage: null,
+    needsToken: true,
+  });
+  part("refusal").textContent = refusal;
+}
+
+let round = 0;
+let timer = 0;
+let slowRoundAt = -Infinity;
+
+/** Fetches everything, and again a moment later. A newer call discards an older one's answers. */
+async function refresh() {
+  clearTimeout(timer);
+  const thisRound = ++round;
+  const id = openedId();
+  const isSlowRound = performance.now() - slowRoundAt >= SLOW_REFRESH_MS;
+  try {
+    const [snapshot, job, history, outage] = await Promise.all([
+      api.snapshot(choices),
+      id && api.job(id).catch(api.describe),
+      isSlowRound ? api.history(choices.minutes) : known.history,
+      isSlowRound ? api.outage() : known.outage,
+    ]);
+    if (thisRound !== round) return;
+    if (isSlowRound) slowRoundAt = performance.now();
+    const opened = id && job ? { id, job } : null;
+    Object.assign(known, { snapshot, opened, history, outage, error: null, needsToken: false });
+  } catch (error) {
+    if (thisRound !== round) return;
+    if (error instanceof api.ApiError && [401, 403].includes(error.status)) {
+      askForToken(api.hasToken() ? api.describe(error) : "");
+    } else {
+      known.error = api.describe(error);
+    }
+  }
+  const goesOn = !document.hidden && (!known.needsToken || api.hasToken());
+  if (goesOn) timer = setTimeout(refresh, REFRESH_MS);
+  render();
+}
+
+function closeJob() {
+  if (openedId() !== null) history.replaceState(null, "", location.pathname);
+}
+
+/** @param {(worker: FleetWorker) => Promise<unknown>} action */
+function onWorker(action) {
+  return (/** @type {string} */ id) => {
+    const worker = known.snapshot?.workers?.find((worker) => worker.id === id);
+    return worker && action(worker);
+  };
+}
+
+/** @type {Record<string, (value: string) => unknown>} */
+const ACTIONS = {
+  span(minutes) {
+    choices.minutes = Number(minutes);
+    slowRoundAt = -Infinity;
+  },
+  filter: (states) => Object.assign(choices, { states, cursors: [] }),
+  older: (cursor) => choices.cursors.at(-1) !== cursor && choices.cursors.push(cursor),
+  newer: () => choices.cursors.pop(),
+  fleet: () => Object.assign(choices, { wholeFleet: !choices.wholeFleet }),
+  close() {
+    closeJob();
+    render();
+  },
+  signOut: () => askForToken(""),
+  cancel: actions.cancel,
+  download: (id) => actions.download(id).catch((error) => alert(api.describe(error))),
+  drain: onWorker(actions.drain),
+  release: onWorker(actions.release),
+};
+
+document.addEventListener("click", async ({ target }) => {
+  const { action, value = "" } = target instanceof HTMLButtonElement ? target.dataset : {};
+  if (action === undefined) return;
+  await ACTIONS[action]?.(value);
+  await refresh();
+});
+
+part("sign-in").addEventListener("submit", (event) => {
+  event.preventDefault();
+  const token = tokenInput.value.trim();
+  tokenInput.value = "";
+  // `fetch` would fail on such a header as if the coordinator were away.
+  if (!/^[!-~]+$/.test(token)) return askForToken("That is not a token.");
+  api.setToken(token);
+  return refresh();
+});
+
+for (const type of /** @type {const} */ (["pointermove", "pointerleave"])) {
+  part("chart").addEventListener(type, ({ target, clientX }) => {
+    const area = target instanceof Element && target.closest(".area")?.getBoundingClientRect();
+    choices.pointer = area ? (clientX - area.left) / area.width : null;
+    if (known.snapshot) show(part("chart"), chart(known.snapshot.queue, known.history, choices));
+  });
+}
+
+jobDialog.addEventListener("cancel", closeJob);
+window.addEventListener("hashchange", () => {
+  render();
+  refresh();
+});
+document.addEventListener("visibilitychange", refresh);
+
+render();
+refresh();

@@ -1,0 +1,98 @@
+// The queue now: the headline figures, and each circuit's depth.
+
+import { fact, h, heading } from "./dom.js";
+import { circuitName, count, counted, duration, PRIORITIES, sum, UNKNOWN } from "./format.js";
+
+/**
+ * @param {string} id
+ * @param {string} title
+ * @param {string} value
+ * @param {string} note
+ * @param {boolean} alarming
+ */
+function figure(id, title, value, note, alarming = false) {
+  return h(
+    "div.card.figure",
+    { id },
+    h("h2", {}, title),
+    h("strong", {}, value),
+    h(alarming ? "p.bad" : "p.muted", {}, note),
+  );
+}
+
+/** @param {CircuitQueue[]} circuits */
+function timeToClear(circuits) {
+  const title = "Time to clear";
+  const busy = circuits.filter((c) => c.queued + c.running > 0);
+  if (busy.length === 0) return figure("clear", title, UNKNOWN, "nothing to prove");
+  const stranded = busy.find((c) => c.workers === 0);
+  if (stranded) {
+    return figure("clear", title, UNKNOWN, `no worker for ${circuitName(stranded.circuit)}`, true);
+  }
+  if (busy.some((c) => c.clear_ms === null)) {
+    return figure("clear", title, UNKNOWN, "known after the first proof");
+  }
+  // The same workers may serve all circuits, one after another.
+  const total = sum(busy, (c) => c.clear_ms ?? 0);
+  const note = busy.length > 1 ? "at most, at the fleet's pace" : "at the fleet's pace";
+  return figure("clear", title, duration(total), note);
+}
+
+/** @param {Snapshot} snapshot */
+export function figures({ queue, workers }) {
+  const { circuits } = queue;
+  const queued = sum(circuits, (c) => c.queued);
+  const running = sum(circuits, (c) => c.running);
+  const rate = sum(circuits, (c) => c.sectors_per_hour);
+  const active =
+    workers?.filter((worker) => worker.standing === "active").length ??
+    Math.max(0, ...circuits.map((c) => c.workers));
+  const wanted = `${count(queue.wanted_workers)} wanted for a ${duration(queue.clear_within_ms)} target`;
+  return [
+    figure("queued", "Partitions queued", count(queued), `and ${count(running)} running`),
+    figure("rate", "Sectors an hour", count(rate), "over the last 15 minutes"),
+    timeToClear(circuits),
+    figure("active", "Active workers", count(active), queued + running ? wanted : "none wanted"),
+  ];
+}
+
+/** @param {CircuitQueue} queue */
+function circuit(queue) {
+  const most = Math.max(1, ...Object.values(queue.queued_by_priority));
+  const lanes = PRIORITIES.map((priority) => {
+    const depth = queue.queued_by_priority[priority];
+    const fill = depth > 0 && h(`i.${priority}`, { style: `width: ${(100 * depth) / most}%` });
+    return h(
+      "div.lane",
+      {},
+      h("span.muted", {}, priority),
+      h("div.meter", {}, fill),
+      h("span.number", {}, count(depth)),
+    );
+  });
+  return h(
+    "div.circuit",
+    { "data-key": queue.circuit },
+    h(
+      "h3",
+      { title: queue.circuit },
+      circuitName(queue.circuit),
+      h("span.muted", {}, `${counted(queue.workers, "worker")}, ${queue.wanted_workers} wanted`),
+    ),
+    queue.queued > 0 ? lanes : null,
+    h(
+      "dl.facts",
+      {},
+      fact("Running", count(queue.running)),
+      queue.queued > 0
+        ? fact("Oldest wait", duration(queue.oldest_queued_ms))
+        : fact("Queued", "0"),
+      fact("A partition", duration(queue.pace_ms)),
+    ),
+  );
+}
+
+/** @param {Queue} queue */
+export function circuits(queue) {
+  return [heading("Queue by circuit"), ...queue.circuits.map(circuit)];
+}

@@ -1,0 +1,119 @@
+//! The cluster as it is now.
+
+use std::sync::atomic::AtomicU64;
+
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use tenfold_common::api::{CircuitQueue, QueueView, Standing, WorkerList};
+use tenfold_common::queue::Lane;
+
+use super::{Labels, labels};
+use crate::Coordinator;
+use crate::service::{PROBE_TIMEOUT, Waits};
+
+fn gauge(
+    registry: &mut Registry,
+    name: &str,
+    help: &str,
+    series: impl IntoIterator<Item = (Labels, f64)>,
+) {
+    let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+    for (labels, value) in series {
+        family.get_or_create(&labels).set(value);
+    }
+    registry.register(name, help, family);
+}
+
+fn seconds(millis: u64) -> f64 {
+    millis as f64 / 1000.0
+}
+
+pub(super) async fn register(coordinator: &Coordinator, registry: &mut Registry) {
+    let state = async { tokio::try_join!(coordinator.queue(), coordinator.workers()) };
+    let state = tokio::time::timeout(PROBE_TIMEOUT, state);
+    let (outages, state) = tokio::join!(coordinator.outages(), state);
+
+    let release = labels([("version", &env!("CARGO_PKG_VERSION"))]);
+    gauge(registry, "build_info", "The release", [(release, 1.0)]);
+    gauge(
+        registry,
+        "service_up",
+        "Whether this coordinator reaches the state store, the queue and the object store",
+        outages.map(|(name, outage)| (labels([("backend", &name)]), outage.is_none().into())),
+    );
+    // A missing series is honest, where a zero would say that the queue is empty.
+    if let Ok(Ok(((queue, waits), fleet))) = state {
+        lanes(registry, &queue, &waits);
+        circuits(registry, &queue);
+        workers(registry, &fleet);
+    }
+}
+
+fn lanes(registry: &mut Registry, queue: &QueueView, waits: &Waits) {
+    let (mut depths, mut ages) = (Vec::new(), Vec::new());
+    for view in &queue.circuits {
+        for (&priority, &count) in &view.queued_by_priority {
+            let circuit = view.circuit.clone();
+            let labels = labels([("circuit", &circuit), ("priority", &priority)]);
+            let wait = waits.get(&Lane { circuit, priority });
+            depths.push((labels.clone(), count as f64));
+            ages.push((labels, wait.map_or(0.0, |wait| wait.as_secs_f64())));
+        }
+    }
+    let help = "Partitions that wait for a worker";
+    gauge(registry, "partitions_queued", help, depths);
+    let help = "How long the oldest queued partition has waited";
+    gauge(registry, "oldest_partition_age_seconds", help, ages);
+}
+
+fn circuits(registry: &mut Registry, queue: &QueueView) {
+    let mut each = |name, help, value: fn(&CircuitQueue) -> Option<f64>| {
+        let series =
+            |view: &CircuitQueue| Some((labels([("circuit", &view.circuit)]), value(view)?));
+        gauge(
+            registry,
+            name,
+            help,
+            queue.circuits.iter().filter_map(series),
+        );
+    };
+    each("partitions_running", "Partitions that workers hold", |c| {
+        Some(c.running as f64)
+    });
+    each("workers_active", "Active workers that hold the key", |c| {
+        Some(c.workers as f64)
+    });
+    each(
+        "workers_wanted",
+        "Workers that would clear the backlog in time",
+        |c| Some(c.wanted_workers as f64),
+    );
+    each(
+        "pace_seconds",
+        "The time between the proofs of a typical busy worker",
+        |c| c.pace_ms.map(seconds),
+    );
+    each(
+        "backlog_clear_seconds",
+        "How long the active workers need for the backlog",
+        |c| c.clear_ms.map(seconds),
+    );
+    each("test_key", "Whether the key is a test key", |c| {
+        Some(c.test_key.into())
+    });
+}
+
+fn workers(registry: &mut Registry, fleet: &WorkerList) {
+    use Standing::{Active, Drained, Gone, Quarantined};
+    let series = [Active, Drained, Quarantined, Gone].map(|standing| {
+        let count = fleet.workers.iter().filter(|w| w.standing == standing);
+        (labels([("standing", &standing)]), count.count() as f64)
+    });
+    gauge(
+        registry,
+        "workers",
+        "Workers seen lately, by standing",
+        series,
+    );
+}

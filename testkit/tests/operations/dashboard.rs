@@ -1,0 +1,147 @@
+//! The dashboard, as an operator uses it.
+
+use tempfile::TempDir;
+use tenfold_common::api::{JobState, Standing};
+use tenfold_common::ids::Priority;
+use tenfold_testkit::PATIENCE;
+use tenfold_testkit::toy::{Conduct, PARTITIONS, ToyEngine};
+
+use crate::browser::Browser;
+use crate::rig::Rig;
+
+const HOSTILE_NAME: &str = "<script>document.title='owned'</script>";
+const HOSTILE_ERROR: &str = "<img src=x onerror=\"document.title='owned'\">";
+
+fn row(id: &impl std::fmt::Display) -> String {
+    format!("tr[data-key='{id}']")
+}
+
+async fn sign_in(browser: &Browser, token: &str) {
+    browser.type_into("#token", token).await;
+    browser.click("#sign-in button").await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn an_admin_watches_a_job_cancels_one_and_directs_a_hostile_worker() {
+    let mut rig = Rig::new();
+    (rig.policy.quarantine_after, rig.policy.accounts_to_fail) = (1, 100);
+    let (node, browser) = (rig.coordinator().await, Browser::start().await);
+    browser.open(&node.url).await;
+    sign_in(&browser, "wrong").await;
+    browser.sees("#refusal", "The token is unknown").await;
+    sign_in(&browser, rig.admin.expose()).await;
+    browser.sees("#jobs", "No jobs yet").await;
+    browser.sees("#fleet", "No workers").await;
+    browser.sees("#banners", "Test keys are in use").await;
+
+    let job = node.submit(2, Priority::High).await;
+    let unwanted = node.submit(3, Priority::Low).await;
+    browser.sees("#queued strong", "20").await;
+    browser.sees("#clear", "no worker for toy").await;
+    browser.click(&format!("{} button", row(&unwanted))).await;
+    browser.click("#yes").await;
+    browser.sees(&row(&unwanted), "cancelled").await;
+    let cancelled = node.client.job(&unwanted, PATIENCE).await.unwrap();
+    assert_eq!(cancelled.state, JobState::Cancelled);
+
+    let failing = ToyEngine {
+        conduct: Conduct::NoWitness(HOSTILE_ERROR.to_owned()),
+        ..rig.engine()
+    };
+    let _hostile = rig.worker(&node, 1, HOSTILE_NAME, failing);
+    browser.sees("#fleet .name", HOSTILE_NAME).await;
+    browser.sees(".strip .retried", "").await;
+
+    let brake = TempDir::new().unwrap();
+    let braked = ToyEngine {
+        brake: Some(brake.path().to_owned()),
+        ..rig.engine()
+    };
+    let _honest = rig.worker(&node, 0, "honest", braked);
+    browser.sees("#fleet tr.active", "honestproving").await;
+    browser
+        .sees(&format!("{} .strip .proving", row(&job)), "")
+        .await;
+    drop(brake);
+    browser.sees(&row(&job), "done").await;
+    let proved = format!("{} .strip .done", row(&job));
+    browser.counts(&proved, PARTITIONS).await;
+
+    browser.click(&format!("{} a", row(&job))).await;
+    browser.counts("#job .bar.proved", PARTITIONS).await;
+    browser.sees("#job .who", HOSTILE_NAME).await;
+    browser.sees("#job .setbacks", HOSTILE_ERROR).await;
+    browser.click("#job [data-action=close]").await;
+
+    let standings = async || {
+        let workers = node.client.workers().await.unwrap();
+        workers.iter().map(|w| w.standing).collect::<Vec<_>>()
+    };
+    browser.click("tr.quarantined button").await;
+    browser.sees("#question", HOSTILE_NAME).await;
+    browser.click("#yes").await;
+    browser.counts("tr.active", 2).await;
+    assert_eq!(standings().await, [Standing::Active; 2]);
+    browser.click("tr.active button").await;
+    browser.click("#yes").await;
+    browser.sees("tr.drained", "honest").await;
+    assert_eq!(standings().await, [Standing::Drained, Standing::Active]);
+
+    let injected = "document.querySelectorAll('body script, body img[src=x]').length";
+    assert_eq!(browser.evaluate(injected).await, 0);
+    assert_eq!(browser.evaluate("document.title").await, "tenfold");
+
+    let background = "getComputedStyle(document.body).backgroundColor";
+    let by_day = browser.evaluate(background).await;
+    browser.become_a_dark_phone().await;
+    assert_ne!(browser.evaluate(background).await, by_day);
+    let width = browser.evaluate("document.documentElement.scrollWidth");
+    assert!(width.await.as_u64().unwrap() <= 360);
+    let faults = browser.faults().await;
+    assert!(faults.is_empty(), "{faults:#?}");
+
+    // Even a mistake of ours could not turn text into markup.
+    let mistake =
+        "(() => { try { document.body.innerHTML = '<b>' } catch (e) { return e.name } })()";
+    assert_eq!(browser.evaluate(mistake).await, "TypeError");
+    assert_eq!(browser.faults().await.len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn each_role_sees_its_share_and_an_outage_is_told() {
+    let mut rig = Rig::new();
+    let (node, browser) = (rig.coordinator().await, Browser::start().await);
+    for root in 0..12 {
+        node.submit(root, Priority::Normal).await;
+    }
+    browser.open(&node.url).await;
+    sign_in(&browser, rig.workers[0].expose()).await;
+    browser.sees("#refusal", "role worker may not").await;
+
+    sign_in(&browser, rig.submitter.expose()).await;
+    browser.sees("#fleet", "needs a viewer's").await;
+    browser.sees("#jobs", "No jobs yet").await;
+    browser.click("[data-action=signOut]").await;
+
+    sign_in(&browser, rig.viewer.expose()).await;
+    browser.counts("#jobs tbody tr", 10).await;
+    browser.counts("[data-action=cancel]", 0).await;
+    browser.click("[data-action=older]").await;
+    browser.counts("#jobs tbody tr", 2).await;
+    browser
+        .open(&format!("{}/#job/{:024}-1", node.url, 0))
+        .await;
+    browser.sees("#job", "There is no job").await;
+    browser.click("#job [data-action=close]").await;
+
+    node.running.stop().await;
+    browser.sees("#banners", "does not answer").await;
+    browser.sees(".stale #queued strong", "120").await;
+    rig.tokens = None;
+    let _node = rig.coordinator_on(node.port).await;
+    browser.sees("#session", "open to all").await;
+    browser.counts(".banner.error", 0).await;
+    browser.counts("[data-action=cancel]", 2).await;
+    let faults = browser.faults().await;
+    assert!(faults.is_empty(), "{faults:#?}");
+}

@@ -1,0 +1,118 @@
+//! `/metrics`: its form, who may read it, and that it counts what happened.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use tenfold_common::ids::Priority;
+use tenfold_coordinator::state::RedisState;
+use tenfold_testkit::services::{Redis, programs};
+use tenfold_testkit::toy::{Conduct, ToyEngine};
+use tenfold_testkit::until;
+
+use crate::rig::{Node, Rig};
+
+/// A scrape that `promtool` accepts.
+async fn scrape(rig: &Rig, node: &Node) -> String {
+    let answer = node.get("/metrics", Some(&rig.viewer)).await;
+    assert_eq!(answer.status(), 200);
+    let text = answer.text().await.unwrap();
+    let mut promtool = Command::new(programs("promtool").join("promtool"));
+    promtool.args(["check", "metrics"]).stdin(Stdio::piped());
+    let mut promtool = promtool.stderr(Stdio::piped()).spawn().unwrap();
+    let input = promtool.stdin.as_mut().unwrap();
+    input.write_all(text.as_bytes()).unwrap();
+    let verdict = promtool.wait_with_output().unwrap();
+    let faults = String::from_utf8_lossy(&verdict.stderr);
+    assert!(verdict.status.success(), "{faults}");
+    text
+}
+
+/// The sum of the series called `tenfold_NAME` whose labels include `label`, if there are any.
+fn total(scrape: &str, name: &str, label: &str) -> Option<f64> {
+    let start = format!("tenfold_{name}{{");
+    let lines = scrape.lines();
+    let series = lines.filter(|line| line.starts_with(&start) && line.contains(label));
+    let values = series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
+    values.reduce(|sum, value| sum + value)
+}
+
+#[tokio::test]
+async fn gauges_agree_and_counters_add_up_over_coordinators() {
+    let rig = Rig::new();
+    let (one, other) = (rig.coordinator().await, rig.coordinator().await);
+    let job = one.submit(2, Priority::High).await;
+    for node in [&one, &other] {
+        let text = scrape(&rig, node).await;
+        assert_eq!(total(&text, "partitions_queued", "high"), Some(10.0));
+        assert_eq!(total(&text, "partitions_queued", "low"), Some(0.0));
+        assert!(total(&text, "oldest_partition_age_seconds", "high") > Some(0.0));
+        assert_eq!(total(&text, "workers_wanted", ""), Some(1.0));
+        assert_eq!(total(&text, "service_up", ""), Some(3.0));
+        assert_eq!(total(&text, "invalid_proofs_total", ""), Some(0.0));
+    }
+
+    let engine = ToyEngine {
+        conduct: Conduct::JunkOnce,
+        ..rig.engine()
+    };
+    let _worker = rig.worker(&other, 0, "a-chosen-name", engine);
+    one.wait_until_done(&job).await;
+    let cancelled = other.submit(3, Priority::Low).await;
+    one.client.cancel(&cancelled).await.unwrap();
+
+    let text = scrape(&rig, &one).await + &scrape(&rig, &other).await;
+    for (name, label, expected) in [
+        ("jobs_accepted_total", "", 2.0),
+        ("jobs_finished_total", "done", 1.0),
+        ("jobs_finished_total", "cancelled", 1.0),
+        ("jobs_finished_total", "failed", 0.0),
+        ("job_duration_seconds_count", "", 1.0),
+        ("invalid_proofs_total", "", 1.0),
+        ("retries_total", "invalid", 1.0),
+        ("retries_total", "straggler", 0.0),
+        ("stage_duration_seconds_count", "intake", 2.0),
+        ("http_responses_total", "202", 2.0),
+    ] {
+        assert_eq!(total(&text, name, label), Some(expected), "{name} {label}");
+    }
+    let proved = total(&text, "partitions_proved_total", "");
+    assert!(proved >= Some(10.0));
+    assert_eq!(
+        total(&text, "stage_duration_seconds_count", "witness"),
+        proved
+    );
+    assert!(total(&text, "device_busy_seconds_total", "") > Some(0.0));
+    assert!(!text.contains("a-chosen-name") && !text.contains(job.family()));
+}
+
+#[tokio::test]
+async fn only_viewers_and_admins_may_scrape() {
+    let rig = Rig::new();
+    let node = rig.coordinator().await;
+    for (token, status) in [
+        (None, 401),
+        (Some(&rig.workers[0]), 403),
+        (Some(&rig.submitter), 403),
+        (Some(&rig.admin), 200),
+    ] {
+        assert_eq!(node.get("/metrics", token).await.status(), status);
+    }
+}
+
+#[tokio::test]
+async fn without_redis_a_scrape_says_so_and_does_not_call_the_queue_empty() {
+    let (mut redis, mut rig) = (Redis::start(), Rig::new());
+    rig.state = Arc::new(RedisState::new(&redis.url.clone().into()).unwrap());
+    let node = rig.coordinator().await;
+    until("it is ready", async || node.client.ready().await.is_ok()).await;
+    node.submit(2, Priority::Normal).await;
+    let text = scrape(&rig, &node).await;
+    assert_eq!(total(&text, "partitions_queued", ""), Some(10.0));
+
+    redis.process.kill();
+    let text = scrape(&rig, &node).await;
+    assert_eq!(total(&text, "service_up", "state"), Some(0.0));
+    assert_eq!(total(&text, "partitions_queued", ""), None);
+    assert_eq!(total(&text, "jobs_accepted_total", ""), Some(1.0));
+}
