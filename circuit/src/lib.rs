@@ -5,22 +5,25 @@
 
 #![forbid(unsafe_code)]
 
+mod aggregate;
 mod c1;
 mod hash;
 mod keys;
 mod partition;
 mod proof_type;
 mod sample;
+mod srs;
 mod statement;
 pub mod stock;
 mod trace;
 mod verifier;
 
-pub use c1::{C1, C1Error, Claims, Fault, Miner};
+pub use c1::{C1, C1Error, Claims, Compact, Fault, Miner};
 pub use keys::{KeyDir, KeyError, Published};
 pub use partition::{DecodeError, Partition};
 pub use proof_type::{ParseError, ProofType, SectorSize};
 pub use sample::{SAMPLE_MINER, sample};
+pub use srs::{SRS_FILE_NAME, Srs, SrsError, write_test_srs};
 pub use statement::Statement;
 pub use stock::load_pce;
 pub use verifier::{InvalidProof, PROOF_BYTES, Verifier};

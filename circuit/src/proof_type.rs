@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use filecoin_proofs::PoRepConfig;
-use filecoin_proofs_api::RegisteredSealProof;
+use filecoin_proofs_api::{ApiFeature, RegisteredSealProof};
 use serde::{Deserialize, Serialize};
 use storage_proofs_core::parameter_cache::{parameter_id, verifying_key_id};
 use storage_proofs_porep::stacked::SetupParams;
@@ -174,6 +174,11 @@ impl ProofType {
     /// The number of circuit proofs for one sector.
     pub fn partitions(self) -> usize {
         self.stock().partitions().into()
+    }
+
+    /// Whether the chain takes a SnarkPack aggregate of those proofs, as for non-interactive PoRep.
+    pub fn is_aggregated(self) -> bool {
+        (self.stock()).feature_enabled(ApiFeature::NonInteractivePoRep)
     }
 
     pub(crate) fn config(self) -> PoRepConfig {

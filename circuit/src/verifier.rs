@@ -36,6 +36,9 @@ pub enum InvalidProof {
     /// It does not prove this partition of this statement under this key.
     #[error("the proof of partition {0} does not verify")]
     Rejected(usize),
+    /// It is not an aggregate of proofs of this statement, under this key and this SRS.
+    #[error("the aggregate does not verify")]
+    Aggregate,
 }
 
 /// The verifying key of one sector size.
@@ -93,9 +96,7 @@ impl Verifier {
     ) -> Result<(), InvalidProof> {
         expect_length(PROOF_BYTES, proof)?;
         let proof = Proof::read(proof).map_err(|_| InvalidProof::Encoding(partition))?;
-        let mut inputs = statement.public_inputs(partition);
-        inputs.extend(std::iter::repeat_n(Scalar::ZERO, self.padding));
-        match groth16::verify_proof(&self.key, &proof, &inputs) {
+        match groth16::verify_proof(&self.key, &proof, &self.inputs(statement, partition)) {
             Ok(true) => Ok(()),
             Ok(false) | Err(_) => Err(InvalidProof::Rejected(partition)),
         }
@@ -107,9 +108,20 @@ impl Verifier {
         (proof.chunks(PROOF_BYTES).enumerate())
             .try_for_each(|(partition, proof)| self.verify(statement, partition, proof))
     }
+
+    pub(crate) fn key(&self) -> &PreparedVerifyingKey<Bls12> {
+        &self.key
+    }
+
+    /// A partition's public inputs, as many as [`Verifier::key`] takes.
+    pub(crate) fn inputs(&self, statement: &Statement, partition: usize) -> Vec<Scalar> {
+        let mut inputs = statement.public_inputs(partition);
+        inputs.extend(std::iter::repeat_n(Scalar::ZERO, self.padding));
+        inputs
+    }
 }
 
-fn expect_length(expected: usize, proof: &[u8]) -> Result<(), InvalidProof> {
+pub(crate) fn expect_length(expected: usize, proof: &[u8]) -> Result<(), InvalidProof> {
     let actual = proof.len();
     (actual == expected)
         .then_some(())

@@ -10,17 +10,16 @@ use rayon::prelude::*;
 use super::C1;
 use super::claims::Claims;
 use super::error::{C1Error, Fault, Place};
+use super::forms::Parsed;
 use super::wire::{self, Bytes};
 use crate::hash::{self, Tree};
 use crate::partition::{Opening, Parent, Partition};
 use crate::proof_type::{ProofType, SectorSize};
 use crate::statement::{Challenge, DRG_PARENTS, PARENTS, Statement};
 
-pub(super) fn check(output: &wire::Output, claims: &Claims) -> Result<C1, C1Error> {
-    let statement = statement(output)?;
-    claims.check(&statement, &output.ticket)?;
+pub(super) fn check(parsed: &Parsed, claims: &Claims) -> Result<C1, C1Error> {
+    let (statement, output) = (outline(parsed, claims)?, &parsed.output);
     let (_, partitions) = output.vanilla_proofs.parts();
-    count("partitions", statement.partitions(), partitions.len()).at("vanilla_proofs")?;
     let partitions = in_order(partitions, |index, proofs| {
         partition(&statement, index, proofs).map_err(|error| error.in_partition(index))
     })?;
@@ -28,6 +27,18 @@ pub(super) fn check(output: &wire::Output, claims: &Claims) -> Result<C1, C1Erro
         ticket: output.ticket,
         partitions,
     })
+}
+
+/// Checks all that lies outside the partitions, which takes no time.
+pub(super) fn outline(parsed: &Parsed, claims: &Claims) -> Result<Statement, C1Error> {
+    let Parsed { output, stated } = parsed;
+    let statement = statement(output)?;
+    // Where the submitter and the file disagree, one of them is wrong, and this finds which.
+    claims.or(stated).check(&statement, &output.ticket)?;
+    stated.or(claims).check(&statement, &output.ticket)?;
+    let (_, partitions) = output.vanilla_proofs.parts();
+    count("partitions", statement.partitions(), partitions.len()).at("vanilla_proofs")?;
+    Ok(statement)
 }
 
 /// Checks the items in parallel, and reports the same fault whichever thread is first.

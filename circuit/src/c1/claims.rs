@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use blstrs::Scalar;
 use filecoin_hashers::poseidon::PoseidonHasher;
+use serde::de::{self, Deserialize, Deserializer, Visitor};
 use storage_proofs_porep::stacked::generate_replica_id;
 
 use super::error::Fault;
@@ -28,6 +29,13 @@ impl Miner {
             }
         }
         bytes
+    }
+
+    /// The miner whose [`Miner::prover_id`] this is, if it is any's.
+    pub(crate) fn from_prover_id(bytes: &[u8; 32]) -> Option<Miner> {
+        let digits = bytes.iter().rev().map(|byte| u64::from(byte & 0x7f));
+        let miner = Miner(digits.fold(0, |id, digit| id << 7 | digit));
+        (miner.prover_id() == *bytes).then_some(miner)
     }
 
     /// The replica id of this miner's sector.
@@ -61,7 +69,32 @@ impl FromStr for Miner {
     }
 }
 
-/// Proving needs none of these. Those that are given must agree with the C1.
+impl<'de> Deserialize<'de> for Miner {
+    /// Takes a number, or any text that [`Miner::from_str`] does.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Miner, D::Error> {
+        struct Written;
+
+        impl Visitor<'_> for Written {
+            type Value = Miner;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a miner, such as 1000 or \"f01000\"")
+            }
+
+            fn visit_u64<E>(self, id: u64) -> Result<Miner, E> {
+                Ok(Miner(id))
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Miner, E> {
+                text.parse().map_err(E::custom)
+            }
+        }
+
+        deserializer.deserialize_any(Written)
+    }
+}
+
+/// Proving needs none of these, but for the type of a C1 in bincode. Those that are given must agree with the C1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Claims {
     /// The sector's owner. It can be checked only together with `sector`.
@@ -73,6 +106,15 @@ pub struct Claims {
 }
 
 impl Claims {
+    /// These claims, and `others` where these are silent.
+    pub(crate) fn or(&self, others: &Claims) -> Claims {
+        Claims {
+            miner: self.miner.or(others.miner),
+            sector: self.sector.or(others.sector),
+            proof_type: self.proof_type.or(others.proof_type),
+        }
+    }
+
     pub(crate) fn check(&self, statement: &Statement, ticket: &[u8; 32]) -> Result<(), Fault> {
         let actual = statement.proof_type;
         if let Some(claimed) = self.proof_type.filter(|&claimed| claimed != actual) {
@@ -102,5 +144,9 @@ mod tests {
         }
         assert!("f1000".parse::<Miner>().is_err());
         assert_eq!(Miner(1000).prover_id()[..3], [0xe8, 0x07, 0]);
+        for miner in [0, 127, 128, 1000, u64::MAX].map(Miner) {
+            assert_eq!(Miner::from_prover_id(&miner.prover_id()), Some(miner));
+        }
+        assert_eq!(Miner::from_prover_id(&[1; 32]), None);
     }
 }

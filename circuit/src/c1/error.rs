@@ -19,6 +19,12 @@ pub enum Fault {
     /// The bytes are not a C1 in any form that we read.
     #[error("{0}")]
     Form(String),
+    /// The C1 is in the one form that does not say its proof type, and none was given.
+    #[error(
+        "this is supraseal's bincode, which holds no proof type: give one as proof_type \
+         (--proof-type to a command), such as 8 or StackedDrg32GiBV1_1"
+    )]
+    NoProofType,
     /// A list is too short or too long.
     #[error("there are {actual} {what}, and there should be {expected}")]
     Count {

@@ -4,6 +4,7 @@ mod check;
 mod claims;
 mod error;
 mod forms;
+mod lists;
 pub(crate) mod wire;
 pub(crate) mod write;
 
@@ -11,6 +12,7 @@ pub use claims::{Claims, Miner};
 pub use error::{C1Error, Fault};
 
 use crate::partition::Partition;
+use crate::proof_type::ProofType;
 use crate::statement::Statement;
 
 /// A C1 that has passed every check, so each partition satisfies the circuit for the public inputs
@@ -22,10 +24,10 @@ pub struct C1 {
 }
 
 impl C1 {
-    /// Parses a bare C1 or lotus-bench's `c1.json`, and checks it completely, on the current rayon
-    /// pool. Where there are several faults, the first in the file's order is reported.
+    /// Parses a C1 in any form, and checks it completely, on the current rayon pool. It must not be
+    /// compressed. Where there are several faults, the first in the file's order is reported.
     pub fn read(bytes: &[u8], claims: &Claims) -> Result<C1, C1Error> {
-        check::check(&forms::parse(bytes)?, claims)
+        check::check(&forms::parse(bytes, claims.proof_type)?, claims)
     }
 
     /// What the proofs will show.
@@ -64,5 +66,26 @@ impl C1 {
     /// The bare form, byte for byte as the stock crates write it.
     pub fn to_json(&self) -> Vec<u8> {
         serde_json::to_vec(&write::output(self)).expect("the wire types have no maps")
+    }
+}
+
+/// A C1 in its smallest form, supraseal's bincode, with the proof type that this form lacks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Compact {
+    /// What [`C1::read`] must be told.
+    pub proof_type: ProofType,
+    /// The bincode.
+    pub bytes: Vec<u8>,
+}
+
+impl Compact {
+    /// Rewrites a C1 in any form. The claims are checked, and so are the file's own, which are lost
+    /// here. The partitions are not: that is most of the work, and is left to [`C1::read`].
+    pub fn of(bytes: &[u8], claims: &Claims) -> Result<Compact, C1Error> {
+        let parsed = forms::parse(bytes, claims.proof_type)?;
+        Ok(Compact {
+            proof_type: check::outline(&parsed, claims)?.proof_type,
+            bytes: parsed.output.to_bincode(),
+        })
     }
 }

@@ -6,8 +6,9 @@
 use filecoin_proofs_api::RegisteredSealProof;
 use serde::{Deserialize, Serialize};
 
+use super::lists::{list, lists};
 use crate::hash::Tree;
-use crate::proof_type::SectorSize;
+use crate::proof_type::{ProofType, SectorSize};
 
 pub(crate) type Bytes = [u8; 32];
 
@@ -23,20 +24,61 @@ pub(crate) struct Output {
     pub ticket: Bytes,
 }
 
+/// The generic struct behind [`Output`], which supraseal writes. It has no proof type.
+#[derive(Deserialize)]
+pub(crate) struct Untyped {
+    #[serde(deserialize_with = "lists")]
+    vanilla_proofs: Partitions,
+    comm_r: Bytes,
+    comm_d: Bytes,
+    replica_id: Bytes,
+    seed: Bytes,
+    ticket: Bytes,
+}
+
+impl Output {
+    /// The bytes of an [`Untyped`]. To bincode, a struct is the tuple of its fields.
+    pub fn to_bincode(&self) -> Vec<u8> {
+        let (_, partitions) = self.vanilla_proofs.parts();
+        let values = [
+            self.comm_r,
+            self.comm_d,
+            self.replica_id,
+            self.seed,
+            self.ticket,
+        ];
+        bincode::serialize(&(partitions, values)).expect("every list knows its length")
+    }
+}
+
+impl Untyped {
+    pub fn typed(self, proof_type: ProofType) -> Output {
+        Output {
+            registered_proof: proof_type.stock(),
+            vanilla_proofs: VanillaProofs::new(proof_type.sector_size(), self.vanilla_proofs),
+            comm_r: self.comm_r,
+            comm_d: self.comm_d,
+            replica_id: self.replica_id,
+            seed: self.seed,
+            ticket: self.ticket,
+        }
+    }
+}
+
 /// For each partition, a proof for each challenge.
 pub(crate) type Partitions = Vec<Vec<Proof>>;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum VanillaProofs {
-    #[serde(rename = "StackedDrg2KiBV1")]
+    #[serde(rename = "StackedDrg2KiBV1", deserialize_with = "lists")]
     KiB2(Partitions),
-    #[serde(rename = "StackedDrg8MiBV1")]
+    #[serde(rename = "StackedDrg8MiBV1", deserialize_with = "lists")]
     MiB8(Partitions),
-    #[serde(rename = "StackedDrg512MiBV1")]
+    #[serde(rename = "StackedDrg512MiBV1", deserialize_with = "lists")]
     MiB512(Partitions),
-    #[serde(rename = "StackedDrg32GiBV1")]
+    #[serde(rename = "StackedDrg32GiBV1", deserialize_with = "lists")]
     GiB32(Partitions),
-    #[serde(rename = "StackedDrg64GiBV1")]
+    #[serde(rename = "StackedDrg64GiBV1", deserialize_with = "lists")]
     GiB64(Partitions),
 }
 
@@ -67,6 +109,7 @@ pub(crate) struct Proof {
     pub comm_d_proofs: MerkleProof,
     pub comm_r_last_proof: MerkleProof,
     pub replica_column_proofs: ColumnProofs,
+    #[serde(deserialize_with = "list")]
     pub labeling_proofs: Vec<LabelProof>,
     pub encoding_proof: LabelProof,
 }
@@ -74,7 +117,9 @@ pub(crate) struct Proof {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ColumnProofs {
     pub c_x: ColumnProof,
+    #[serde(deserialize_with = "list")]
     pub drg_parents: Vec<ColumnProof>,
+    #[serde(deserialize_with = "list")]
     pub exp_parents: Vec<ColumnProof>,
 }
 
@@ -87,6 +132,7 @@ pub(crate) struct ColumnProof {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Column {
     pub index: u32,
+    #[serde(deserialize_with = "list")]
     pub rows: Vec<Bytes>,
     /// A marker that the stock type writes as `null`.
     #[serde(default, rename = "_h")]
@@ -95,6 +141,7 @@ pub(crate) struct Column {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct LabelProof {
+    #[serde(deserialize_with = "list")]
     pub parents: Vec<Bytes>,
     pub layer_index: u32,
     pub node: u64,
@@ -161,11 +208,13 @@ impl MerkleProof {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Path {
+    #[serde(deserialize_with = "list")]
     pub path: Vec<PathElement>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PathElement {
+    #[serde(deserialize_with = "list")]
     pub hashes: Vec<Bytes>,
     pub index: u64,
 }

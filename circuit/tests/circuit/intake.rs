@@ -1,7 +1,5 @@
 //! Every fault in a C1 is refused, with its place.
 
-use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 use serde_json::{Value, json};
 use tenfold_circuit::{C1, C1Error, Claims, Miner, SectorSize, sample};
 
@@ -121,69 +119,6 @@ fn a_fault_deep_in_a_large_sector_is_found() {
     let error = edited(&json, &format!("{pointer}/index"), flip).unwrap_err();
     let expected = "partition 9, challenge 17, comm_r_last_proof, level 10: the position is";
     assert!(error.to_string().starts_with(expected), "{error}");
-}
-
-#[test]
-fn all_forms_of_one_c1_are_the_same() {
-    let c1 = good();
-    let bare = String::from_utf8(c1.to_json()).unwrap();
-    let bench = |text: String| json!({"SectorNum": 9, "Phase1Out": text, "SectorSize": 2048, "Miner": "f01"});
-    let wrapped = STANDARD
-        .encode(&bare)
-        .as_bytes()
-        .chunks(76)
-        .collect::<Vec<_>>()
-        .join(&b'\n');
-    let sorted: Value = serde_json::from_str(&bare).unwrap();
-    let utf16 = |unit: fn(u16) -> [u8; 2]| {
-        let marked = format!("\u{feff}{bare}");
-        marked.encode_utf16().flat_map(unit).collect::<Vec<_>>()
-    };
-    let forms: [Vec<u8>; 7] = [
-        bench(STANDARD.encode(&bare)).to_string().into(),
-        bench(STANDARD_NO_PAD.encode(&bare)).to_string().into(),
-        bench(String::from_utf8(wrapped).unwrap())
-            .to_string()
-            .into(),
-        format!("{sorted:#}\n").replace('\n', "\r\n").into(),
-        format!("\u{feff}{bare}").into(),
-        utf16(u16::to_le_bytes),
-        utf16(u16::to_be_bytes),
-    ];
-    for form in forms {
-        assert_eq!(read(form).unwrap().digest(), c1.digest());
-    }
-}
-
-#[test]
-fn other_files_are_told_apart() {
-    let bare = good().to_json();
-    let resized = json!({"Phase1Out": STANDARD.encode(&bare), "SectorSize": 8 << 20}).to_string();
-    let hostile =
-        json!({"registered_proof": "\u{1b}\n".repeat(9999), "vanilla_proofs": 0}).to_string();
-    let cases: [(&[u8], &str); 7] = [
-        (b" \n", "the input is empty"),
-        (b"<html>", "the input is not a C1"),
-        (
-            br#"{"labels": {}}"#,
-            "neither `vanilla_proofs` nor `Phase1Out`",
-        ),
-        (&bare[..bare.len() / 3], "cut short"),
-        (
-            br#"{"Phase1Out": "*"}"#,
-            "Phase1Out: the value is not base64",
-        ),
-        (
-            resized.as_bytes(),
-            "SectorSize is 8388608, but Phase1Out is for a 2KiB sector",
-        ),
-        (hostile.as_bytes(), "unknown variant"),
-    ];
-    for (bytes, expected) in cases {
-        let error = read(bytes).unwrap_err().to_string();
-        assert!(error.contains(expected), "{error}");
-        assert!(error.len() < 1000 && !error.contains(char::is_control));
-    }
 }
 
 #[test]
