@@ -12,7 +12,7 @@ use crate::output;
 /// A C1 file, and what its owner says about it.
 #[derive(clap::Args)]
 pub struct C1File {
-    /// The C1; - is standard input
+    /// The C1, in any form, plain or compressed with gzip or zstd; - is standard input
     file: PathBuf,
 
     /// Refuse the C1 unless it is this miner's, such as f01000
@@ -23,7 +23,7 @@ pub struct C1File {
     #[arg(long, value_name = "NUMBER", requires = "miner")]
     pub sector: Option<u64>,
 
-    /// Refuse the C1 unless it has this proof type, by id or name
+    /// The proof type, by id or name. A C1 in bincode needs it, and any other must agree
     #[arg(long, value_name = "TYPE")]
     proof_type: Option<ProofType>,
 }
@@ -41,7 +41,7 @@ impl C1File {
     }
 }
 
-fn is_standard(path: &Path) -> bool {
+pub fn is_standard(path: &Path) -> bool {
     path == Path::new("-")
 }
 

@@ -2,6 +2,7 @@
 
 mod commands;
 mod embedded;
+mod examples;
 mod exit;
 mod files;
 mod local;
@@ -9,17 +10,18 @@ mod logging;
 mod options;
 mod output;
 mod porep;
+mod progress;
 mod service;
 mod units;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tenfold_common::text::describe;
 
 /// A distributed GPU prover for Filecoin's proof of replication.
 #[derive(Parser)]
-#[command(version, after_help = exit::HELP)]
+#[command(version, after_help = format!("{}\n\n{}", examples::TENFOLD, exit::HELP))]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -31,33 +33,52 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Prove a sample sector on this machine, with a test key
+    #[command(after_help = examples::DEMO)]
     Demo(commands::demo::Args),
     /// Run a coordinator and a worker in one process
+    #[command(after_help = examples::SERVE)]
     Serve(commands::serve::Args),
     /// Run a cluster's coordinator, on RabbitMQ, Redis and an object store
+    #[command(after_help = examples::COORDINATOR)]
     Coordinator(commands::coordinator::Args),
     /// Run a cluster's worker
+    #[command(after_help = examples::WORKER)]
     Worker(commands::worker::Args),
-    /// Send a C1 to a coordinator
+    /// Connect Curio, Lotus or Damocles to a coordinator
+    Bridge(commands::bridge::Args),
+    /// Send C1s to a coordinator
+    #[command(after_help = examples::SUBMIT)]
     Submit(commands::submit::Args),
     /// Show one job, or the queue and the latest jobs
+    #[command(after_help = examples::STATUS)]
     Status(commands::status::Args),
     /// Cancel a job
+    #[command(after_help = examples::CANCEL)]
     Cancel(commands::cancel::Args),
     /// Prove a C1 on this machine, with no server
+    #[command(after_help = examples::PROVE)]
     Prove(commands::prove::Args),
     /// Check a proof against its C1
+    #[command(after_help = examples::VERIFY)]
     Verify(commands::verify::Args),
     /// Make a valid C1 for tests and benchmarks
+    #[command(after_help = examples::SAMPLE)]
     Sample(commands::sample::Args),
     /// Check keys, and make test keys
+    #[command(after_help = examples::KEYS)]
     Keys(commands::keys::Args),
     /// Measure this machine
+    #[command(after_help = examples::BENCH)]
     Bench(commands::bench::Args),
     /// List, drain and release workers
+    #[command(after_help = examples::WORKERS)]
     Workers(commands::workers::Args),
     /// Create, list and revoke access tokens
+    #[command(after_help = examples::TOKENS)]
     Tokens(commands::tokens::Args),
+    /// Print a shell's completion script
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions(commands::completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -67,6 +88,7 @@ fn main() -> ExitCode {
         Command::Serve(args) => commands::serve::run(args),
         Command::Coordinator(args) => commands::coordinator::run(args),
         Command::Worker(args) => commands::worker::run(args),
+        Command::Bridge(args) => commands::bridge::run(args),
         Command::Submit(args) => commands::submit::run(args),
         Command::Status(args) => commands::status::run(args),
         Command::Cancel(args) => commands::cancel::run(args),
@@ -78,6 +100,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => commands::bench::run(args),
         Command::Workers(args) => commands::workers::run(args),
         Command::Tokens(args) => commands::tokens::run(args),
+        Command::Completions(args) => commands::completions::run(&args, Cli::command()),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

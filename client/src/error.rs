@@ -1,7 +1,10 @@
-//! What can go wrong with a request.
+//! What can go wrong with a request, or with a job.
 
+use std::fmt;
 use std::path::PathBuf;
 
+use tenfold_common::api::{JobState, JobView};
+use tenfold_common::ids::JobId;
 use tenfold_common::protocol::CallError;
 
 /// A request failed. No variant holds a token or a signed URL.
@@ -41,6 +44,11 @@ impl ClientError {
         }
     }
 
+    /// Whether the input was refused, as it always will be.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.status(), Some(400 | 413 | 422))
+    }
+
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable { .. }) || matches!(self.status(), Some(408 | 429 | 500..))
@@ -53,6 +61,38 @@ impl From<ClientError> for CallError {
             Some(401 | 403) => Self::Unauthorized(error.to_string()),
             _ if error.is_transient() => Self::Unavailable(error.to_string()),
             _ => Self::Refused(error.to_string()),
+        }
+    }
+}
+
+/// A job ended without a proof.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub struct NoProof {
+    /// The job.
+    pub job: JobId,
+    /// Failed or cancelled.
+    pub state: JobState,
+    detail: Option<String>,
+}
+
+impl NoProof {
+    /// The end of `job`, which is not done.
+    pub fn of(job: &JobView) -> Self {
+        Self {
+            job: job.id.clone(),
+            state: job.state,
+            detail: job.detail.clone(),
+        }
+    }
+}
+
+impl fmt::Display for NoProof {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { job, state, .. } = self;
+        match &self.detail {
+            Some(detail) => write!(f, "job {job} {state}: {detail}"),
+            None => write!(f, "job {job} was {state}"),
         }
     }
 }

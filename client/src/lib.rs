@@ -5,6 +5,6 @@ mod jobs;
 mod transport;
 mod work;
 
-pub use error::ClientError;
+pub use error::{ClientError, NoProof};
 pub use jobs::{Input, Submitted};
 pub use transport::Client;

@@ -12,7 +12,7 @@ use tenfold_common::net::{describe_request_error, http_client};
 use tenfold_common::protocol::MAX_INPUT_BYTES;
 use tenfold_common::secret::Secret;
 use tenfold_common::text::plain;
-use url::Url;
+use url::{Host, Url};
 
 use crate::ClientError;
 
@@ -72,6 +72,18 @@ impl Client {
             // A token read from a file often ends in a line break.
             token: token.map(|token| token.expose().trim().to_owned().into()),
         })
+    }
+
+    /// Whether the token would go to another machine without TLS.
+    pub fn exposes_token(&self) -> bool {
+        let is_exposed = |url: Url| match url.host() {
+            _ if url.scheme() == "https" => false,
+            Some(Host::Ipv4(address)) => !address.is_loopback(),
+            Some(Host::Ipv6(address)) => !address.is_loopback(),
+            host => host != Some(Host::Domain("localhost")),
+        };
+        let mut urls = self.coordinators.iter().flat_map(|url| Url::parse(url));
+        self.token.is_some() && urls.any(is_exposed)
     }
 
     /// Sends the request that `build` completes, to one coordinator after another if need be.
@@ -139,4 +151,21 @@ async fn read(mut response: Response) -> Result<Bytes, String> {
         body.extend_from_slice(&chunk);
     }
     Ok(body.freeze())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_exposed_only_in_the_clear_beyond_loopback() {
+        let exposes = |urls| {
+            let client = Client::new(urls, Some("token".to_owned().into()));
+            client.unwrap().exposes_token()
+        };
+        assert!(!exposes(
+            "http://127.0.0.1:1,http://[::1],http://localhost,https://prover.example"
+        ));
+        assert!(exposes("https://prover.example,http://prover.example"));
+    }
 }

@@ -1,7 +1,9 @@
 //! One module for each command.
 
 pub mod bench;
+pub mod bridge;
 pub mod cancel;
+pub mod completions;
 pub mod coordinator;
 pub mod demo;
 pub mod keys;

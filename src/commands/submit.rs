@@ -1,27 +1,41 @@
-//! `tenfold submit`: send a C1, and perhaps wait for its proof.
+//! `tenfold submit`: send C1s, and perhaps wait for their proofs.
 
-use std::io::Read;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-use tenfold_client::{Client, Input};
-use tenfold_common::api::{JobState, JobView, PartitionState, SubmitOptions};
+use anyhow::{Context, ensure};
+use futures_util::{StreamExt, stream};
+use indicatif::MultiProgress;
+use serde_json::json;
+use tenfold_client::{Client, Input, NoProof};
+use tenfold_common::api::{JobState, JobView, SubmitOptions};
 use tenfold_common::ids::{JobId, Priority};
+use tenfold_common::text::{describe, plain};
 
-use crate::exit::NoProof;
+use crate::exit::WrongFlags;
+use crate::files::{self, Destination};
 use crate::output;
+use crate::progress::{Journal, Strip};
 use crate::service::{ClientOptions, block_on};
+
+const PARALLEL_UPLOADS: usize = 4;
+
+/// The jobs that are followed at once. The others are in the cluster too, and mostly behind these.
+const PARALLEL_WAITS: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The C1, plain or compressed with gzip or zstd; - is standard input
-    file: PathBuf,
+    /// The C1s, in any form, plain or compressed with gzip or zstd; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
 
-    /// Wait until the job ends
+    /// Wait until the jobs end
     #[arg(long)]
     wait: bool,
 
-    /// Wait, and write the proof to this file
+    /// Wait, and write the proof here; - is standard output. For several files, this is a folder
+    ///
+    /// A proof in a folder is called FILE.proof, or JOB.proof if two files have one name.
     #[arg(short, long, value_name = "PROOF")]
     output: Option<PathBuf>,
 
@@ -29,19 +43,19 @@ pub struct Args {
     #[arg(long, default_value_t)]
     priority: Priority,
 
-    /// With --sector, refuse the C1 unless it is this miner's
+    /// Refuse the C1 unless it is this miner's. It takes a sector too, from here or the file
     #[arg(long)]
     miner: Option<String>,
 
-    /// With --miner, refuse the C1 unless it is for this sector number
+    /// Refuse the C1 unless it is for this sector number. It takes a miner too
     #[arg(long, value_name = "NUMBER")]
     sector: Option<u64>,
 
-    /// Refuse the C1 unless it has this proof type, by id or name
+    /// The proof type, by id or name. A C1 in bincode needs it, and any other must agree
     #[arg(long, value_name = "TYPE")]
     proof_type: Option<String>,
 
-    /// Print the job as JSON, not only its id
+    /// Print a line of JSON for each file: its job, or the error
     #[arg(long)]
     json: bool,
 
@@ -49,71 +63,201 @@ pub struct Args {
     client: ClientOptions,
 }
 
+/// Where proofs go.
+enum Target<'a> {
+    Nowhere,
+    File(&'a Path),
+    Folder { path: &'a Path, by_job: bool },
+}
+
+impl<'a> Target<'a> {
+    /// Tries the place first, so that a bad one costs no work.
+    fn of(args: &'a Args) -> anyhow::Result<Self> {
+        let Some(path) = args.output.as_deref() else {
+            return Ok(Self::Nowhere);
+        };
+        let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        if files::is_standard(path) {
+            let is_free = args.files.len() == 1 && !args.json;
+            ensure!(is_free, WrongFlags("-o - takes one file, and no --json"));
+        }
+        if args.files.len() == 1 && !is_folder {
+            return Destination::new(path).map(|_| Self::File(path));
+        }
+        let usable = std::fs::create_dir_all(path).and_then(|()| tempfile::tempfile_in(path));
+        usable.with_context(|| format!("cannot write into the folder {}", path.display()))?;
+        let mut names = HashSet::new();
+        let is_named =
+            |file: &'a PathBuf| !files::is_standard(file) && names.insert(file.file_name());
+        Ok(Self::Folder {
+            path,
+            by_job: !args.files.iter().all(is_named),
+        })
+    }
+
+    fn path(&self, file: &Path, job: &JobId) -> Option<PathBuf> {
+        match *self {
+            Self::Nowhere => None,
+            Self::File(path) => Some(path.to_owned()),
+            Self::Folder { path, by_job } => {
+                let name = file.file_name().filter(|_| !by_job);
+                let name = name.unwrap_or(job.as_str().as_ref());
+                Some(path.join(name).with_added_extension("proof"))
+            }
+        }
+    }
+}
+
+/// What became of one file.
+struct Entry<'a> {
+    file: &'a Path,
+    job: Option<JobView>,
+    outcome: anyhow::Result<()>,
+}
+
+struct Batch<'a> {
+    args: &'a Args,
+    client: Client,
+    target: Target<'a>,
+    screen: MultiProgress,
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let client = args.client.client()?;
-    let input = input(&args.file)?;
-    let options = SubmitOptions {
-        priority: Some(args.priority),
-        miner: args.miner,
-        sector: args.sector,
-        proof_type: args.proof_type,
+    let batch = Batch {
+        client: args.client.client()?,
+        target: Target::of(&args)?,
+        screen: MultiProgress::new(),
+        args: &args,
     };
-    block_on(async {
-        let submitted = client.submit(&input, &options).await?;
-        let mut job = submitted.job;
-        if !submitted.is_new {
-            tracing::info!("this C1 was submitted before, and its job is {}", job.state);
-        }
-        if job.test_key {
-            tracing::warn!("the job uses a test key: the chain would reject its proof");
-        }
-        if !args.json {
-            output::line(&job.id)?;
-        }
-        let waits = args.wait || args.output.is_some();
-        if waits {
-            job = wait(&client, &job.id).await?;
-        }
-        if args.json {
-            output::json(&job)?;
-        }
-        match waits {
-            true => collect(&client, &job, args.output.as_deref()).await,
-            false => Ok(()),
-        }
-    })
+    block_on(batch.run())
 }
 
-fn input(file: &Path) -> anyhow::Result<Input> {
-    // A pipe can be read only once, and the request may have to go to a second coordinator.
-    let bytes = if file == Path::new("-") {
-        let mut bytes = Vec::new();
-        std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
-    } else if file.is_file() {
-        return Ok(Input::File(file.to_owned()));
-    } else {
-        std::fs::read(file)
-    };
-    Ok(bytes
-        .with_context(|| format!("cannot read {}", file.display()))?
-        .into())
+impl<'a> Batch<'a> {
+    /// One file's fault stops no other. The error is that of the first file that has one.
+    async fn run(&self) -> anyhow::Result<()> {
+        let args = self.args;
+        let submissions = stream::iter(&args.files).map(|file| self.submit(file));
+        let submissions = submissions.buffered(PARALLEL_UPLOADS);
+        let entries: Vec<_> = (submissions.inspect(|entry| self.announce(entry)).collect()).await;
+
+        let endings = stream::iter(entries).map(|entry| self.finish(entry));
+        let (mut endings, mut errors) = (endings.buffered(PARALLEL_WAITS), Vec::new());
+        while let Some(entry) = endings.next().await {
+            if args.json {
+                self.screen.suspend(|| output::line(entry.json()))?;
+            }
+            errors.extend(entry.outcome.err());
+        }
+        let (failed, all) = (errors.len(), args.files.len());
+        match errors.into_iter().next() {
+            None => Ok(()),
+            Some(error) if all == 1 => Err(error),
+            Some(error) => Err(error.context(format!("{failed} of {all} files failed; the first"))),
+        }
+    }
+
+    async fn submit(&self, file: &'a Path) -> Entry<'a> {
+        let options = SubmitOptions {
+            priority: Some(self.args.priority),
+            miner: self.args.miner.clone(),
+            sector: self.args.sector,
+            proof_type: self.args.proof_type.clone(),
+        };
+        let submission = async {
+            // A pipe can be read only once, and the request may have to go to a second coordinator.
+            let input = match !files::is_standard(file) && file.is_file() {
+                true => Input::File(file.to_owned()),
+                false => files::read(file)?.into(),
+            };
+            let submitted = self.client.submit(&input, &options).await?;
+            let job = submitted.job;
+            if !submitted.is_new {
+                tracing::info!(job = %job.id, "this C1 was submitted before, and is {}", job.state);
+            }
+            if job.test_key {
+                tracing::warn!(job = %job.id, "a test key is in use: the chain would reject the proof");
+            }
+            Ok(job)
+        };
+        let (job, outcome) = match submission.await {
+            Ok(job) => (Some(job), Ok(())),
+            Err(error) => (None, Err(error)),
+        };
+        Entry { file, job, outcome }
+    }
+
+    /// Prints a job's id as soon as there is one.
+    fn announce(&self, entry: &Entry<'_>) {
+        let Some(job) = &entry.job else {
+            return self.complain(entry);
+        };
+        let holds_proof = matches!(self.target, Target::File(path) if files::is_standard(path));
+        if !self.args.json && !holds_proof {
+            let printed = match self.args.files.len() {
+                1 => output::line(&job.id),
+                _ => output::line(format_args!("{}  {}", job.id, entry.name())),
+            };
+            if let Err(error) = printed {
+                tracing::error!(job = %job.id, "cannot print the job's id: {error}");
+            }
+        }
+    }
+
+    /// The error of a single file is the command's own, and is printed as such.
+    fn complain(&self, entry: &Entry<'_>) {
+        if let Err(error) = &entry.outcome
+            && self.args.files.len() > 1
+        {
+            let (file, error) = (entry.name(), describe(&**error));
+            self.screen.suspend(|| tracing::error!("{file}: {error}"));
+        }
+    }
+
+    async fn finish(&self, mut entry: Entry<'a>) -> Entry<'a> {
+        let (file, name) = (entry.file, entry.name());
+        let waits = self.args.wait || self.args.output.is_some();
+        let Some(job) = entry.job.as_mut().filter(|_| waits) else {
+            return entry;
+        };
+        let ending = async {
+            let (strip, mut journal) = (Strip::new(&self.screen, name), Journal::default());
+            let show = |job: &JobView| {
+                strip.show(job);
+                journal.note(job);
+            };
+            *job = self.client.wait(&job.id, show).await?;
+            collect(
+                &self.client,
+                job,
+                self.target.path(file, &job.id).as_deref(),
+            )
+            .await
+        };
+        entry.outcome = ending.await;
+        self.complain(&entry);
+        entry
+    }
 }
 
-/// Waits for a job to end, with a progress bar.
+impl Entry<'_> {
+    fn name(&self) -> String {
+        plain(&self.file.to_string_lossy(), usize::MAX)
+    }
+
+    /// The job's own fields, if there is a job, with `file` and `error`.
+    fn json(&self) -> serde_json::Value {
+        let mut fields = json!(self.job);
+        fields["file"] = json!(self.file.to_string_lossy());
+        fields["error"] = json!(self.outcome.as_ref().err().map(|error| describe(&**error)));
+        fields
+    }
+}
+
+/// Waits for a job to end, showing its partitions on a terminal.
 pub async fn wait(client: &Client, id: &JobId) -> anyhow::Result<JobView> {
-    let bar = output::progress_bar("proving");
-    let show = |job: &JobView| {
-        let done = job
-            .partitions
-            .iter()
-            .filter(|p| p.state == PartitionState::Done);
-        bar.set_length(job.partitions.len() as u64);
-        bar.set_position(done.count() as u64);
-        bar.set_message(job.detail.clone().unwrap_or_default());
-    };
-    let job = client.wait(id, show).await;
-    bar.finish_and_clear();
-    Ok(job?)
+    let screen = MultiProgress::new();
+    let strip = Strip::new(&screen, "proving".to_owned());
+    Ok(client.wait(id, |job| strip.show(job)).await?)
 }
 
 /// Fails unless a job that has ended is done. Then writes its proof to `path`, if there is one.
@@ -122,11 +266,9 @@ pub async fn collect(client: &Client, job: &JobView, path: Option<&Path>) -> any
         return Err(NoProof::of(job).into());
     }
     if let Some(path) = path {
-        let proof = client.proof(&job.id).await?;
-        std::fs::write(path, proof).with_context(|| {
-            let (path, id) = (path.display(), &job.id);
-            format!("cannot write {path}; `tenfold status {id} -o FILE` fetches the proof again")
-        })?;
+        let (id, proof) = (&job.id, client.proof(&job.id).await?);
+        let written = Destination::new(path).and_then(|destination| destination.write(&proof));
+        written.with_context(|| format!("the proof is kept for `tenfold status {id} -o FILE`"))?;
     }
     Ok(())
 }

@@ -32,8 +32,8 @@ enum Command {
     Prove(prove::Args),
     /// Time sectors through a private server: one when it is idle, and then a backlog
     Serve(serve::Args),
-    /// Time reading and checking a C1
-    Intake,
+    /// Time reading and checking a C1, and measure the memory that takes
+    Intake(intake::Args),
     /// Time recording the circuit, and loading it again
     Pce,
 }
@@ -44,7 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Command::Witness => witness::run(size)?,
         Command::Prove(args) => prove::run(size, args)?,
         Command::Serve(args) => serve::run(size, args)?,
-        Command::Intake => intake::run(size)?,
+        Command::Intake(args) => intake::run(size, &args)?,
         Command::Pce => pce::run(size)?,
     };
     Ok(report.print(args.json)?)

@@ -1,0 +1,125 @@
+//! Curio's prover interface: the blocking gRPC call `Prove`.
+//!
+//! Curio sends every kind of proof to the one address that it is given, and has no fallback. So the
+//! kinds that the cluster does not prove are passed on or refused, and never left to wait.
+
+mod address;
+mod codec;
+mod forward;
+mod messages;
+mod porep;
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use bytes::Bytes;
+use prost::Message;
+use tonic::body::Body;
+use tonic::codegen::http::{self, uri::PathAndQuery};
+use tonic::server::Grpc;
+use tonic::transport::server::{Server, TcpIncoming};
+use tonic::{Request, Response, Status};
+use tower::service_fn;
+
+pub use self::address::{Address, InvalidAddress, Listener, UnixSocket};
+pub use self::codec::Verbatim;
+pub use self::forward::Forward;
+use self::messages::{Outcome, ProofKind, ProveRequest, ProveResponse};
+use crate::Bridge;
+
+const PROVE: &str = "/cuzk.v1.ProvingEngine/Prove";
+const GET_STATUS: &str = "/cuzk.v1.ProvingEngine/GetStatus";
+
+/// Finds the callers whose machines have gone without a word.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+/// What becomes of SnapDeals and PoSt.
+#[derive(Clone, Debug)]
+pub enum Others {
+    /// They go to another prover.
+    Forward(Forward),
+    /// They are refused at once.
+    Refuse,
+}
+
+/// Answers calls of up to `max_body` bytes, for as long as it is polled.
+pub async fn serve(
+    bridge: Bridge,
+    others: Others,
+    listener: Listener,
+    max_body: usize,
+) -> Result<(), tonic::transport::Error> {
+    let service = service_fn(move |request: http::Request<Body>| {
+        let (bridge, others) = (bridge.clone(), others.clone());
+        let method = request.uri().path_and_query().cloned();
+        let method = method.unwrap_or(PathAndQuery::from_static("/"));
+        let call =
+            service_fn(move |call| answer(bridge.clone(), others.clone(), method.clone(), call));
+        let mut grpc = Grpc::new(Verbatim).max_decoding_message_size(max_body);
+        async move { Ok::<_, Infallible>(grpc.unary(call, request).await) }
+    });
+    let server = Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
+    match listener {
+        Listener::Tcp(listener) => {
+            let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+            server.serve_with_incoming(service, incoming).await
+        }
+        Listener::Unix(socket) => {
+            let incoming = futures_util::stream::poll_fn(|context| {
+                let accepted = socket.listener.poll_accept(context);
+                accepted.map_ok(|(stream, _)| stream).map(Some)
+            });
+            server.serve_with_incoming(service, incoming).await
+        }
+    }
+}
+
+async fn answer(
+    bridge: Bridge,
+    others: Others,
+    method: PathAndQuery,
+    call: Request<Bytes>,
+) -> Result<Response<Bytes>, Status> {
+    if method != PROVE {
+        return match others {
+            Others::Forward(forward) => forward.call(method, call).await,
+            // No queue is listed, since the bridge takes every call.
+            Others::Refuse if method == GET_STATUS => Ok(Response::new(Bytes::new())),
+            Others::Refuse => Err(Status::unimplemented("this bridge answers only Prove")),
+        };
+    }
+    let request = ProveRequest::decode(call.get_ref().clone());
+    let request = request.map_err(|error| Status::invalid_argument(error.to_string()))?;
+    let empty = || Status::invalid_argument("the request has no submit");
+    let submit = request.submit.ok_or_else(empty)?;
+    let outcome = match (submit.proof_kind(), others) {
+        (ProofKind::PoRep, _) => {
+            // Its bytes would otherwise stay in memory for as long as the call waits.
+            drop(call);
+            porep::prove(&bridge, submit).await
+        }
+        (_, Others::Forward(forward)) => return forward.call(method, call).await,
+        (kind, Others::Refuse) => refusal(kind),
+    };
+    let response = ProveResponse {
+        result: Some(outcome),
+    };
+    Ok(Response::new(response.encode_to_vec().into()))
+}
+
+fn refusal(kind: ProofKind) -> Outcome {
+    let kind = match kind {
+        ProofKind::Unset => "a call with no known proof_kind".to_owned(),
+        kind => format!("{kind:?}"),
+    };
+    let error_message = format!(
+        "this tenfold bridge was started with --porep-only, so it refuses {kind}: run that task in \
+         a Curio process without Cuzk.Address, or start the bridge with --forward"
+    );
+    tracing::error!("{error_message}");
+    Outcome {
+        status: messages::Status::Failed.into(),
+        error_message,
+        ..Outcome::default()
+    }
+}

@@ -1,0 +1,22 @@
+//! The few reasons for which a node gets an error.
+
+use tenfold_circuit::C1Error;
+use tenfold_client::NoProof;
+
+/// A call has ended without a proof, and waiting longer would not bring one.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure {
+    /// The bridge or the coordinator refused the input.
+    #[error("{0}")]
+    Refused(String),
+    /// The job failed, or someone cancelled it.
+    #[error(transparent)]
+    Ended(#[from] NoProof),
+}
+
+impl From<C1Error> for Failure {
+    fn from(error: C1Error) -> Self {
+        Self::Refused(error.to_string())
+    }
+}

@@ -1,0 +1,91 @@
+//! The examples that end each command's `--help`. A test parses every one.
+
+macro_rules! examples {
+    ($($name:ident: $($line:literal),+;)*) => {
+        $(pub const $name: &str = concat!("Examples:", $("\n  ", $line),+);)*
+    };
+}
+
+examples! {
+    TENFOLD:
+        "tenfold demo",
+        "tenfold serve --data-dir ./data",
+        "tenfold submit c1.json -o proof.bin";
+    DEMO:
+        "tenfold demo",
+        "tenfold demo --cpu -o proof.bin";
+    SERVE:
+        "tenfold serve --data-dir ./data",
+        "tenfold serve --listen 0.0.0.0:7710 --tokens tokens.txt --tls-cert cert.pem --tls-key key.pem";
+    COORDINATOR:
+        "tenfold coordinator --amqp-url amqp://rabbit --redis-url redis://redis --store-url s3://proofs";
+    WORKER:
+        "tenfold worker --coordinator https://prover.example --token-file token --amqp-url amqps://rabbit";
+    BRIDGE_CURIO:
+        "tenfold bridge curio --porep-only --coordinator https://prover.example --token-file token",
+        "tenfold bridge curio --listen unix:///run/tenfold/curio.sock --forward 127.0.0.1:9820";
+    BRIDGE_LOTUS:
+        "tenfold bridge lotus --coordinator https://prover.example --token-file token";
+    BRIDGE_DAMOCLES:
+        "tenfold bridge damocles --coordinator https://prover.example --token-file token";
+    SUBMIT:
+        "tenfold submit c1.json -o proof.bin",
+        "tenfold submit sectors/*.json.zst -o proofs/ --priority high",
+        "tenfold submit commit-phase1-output --proof-type 8 --miner f01000 --sector 7 --wait --json";
+    STATUS:
+        "tenfold status",
+        "tenfold status 5f0c1d9e3b7a42c8a1e6d074-1 -o proof.bin";
+    CANCEL:
+        "tenfold cancel 5f0c1d9e3b7a42c8a1e6d074-1";
+    PROVE:
+        "tenfold prove c1.json -o proof.bin",
+        "tenfold prove commit-phase1-output --proof-type StackedDrg32GiBV1_1 -o proof.bin";
+    VERIFY:
+        "tenfold verify c1.json proof.bin",
+        "tenfold verify c1.json proof.bin --stock --miner f01000 --sector 7";
+    SAMPLE:
+        "tenfold sample --sector-size 32GiB --seed 7 -o c1.json";
+    KEYS:
+        "tenfold keys check",
+        "tenfold keys generate-test --sector-size 2KiB --keys ./test-keys";
+    BENCH:
+        "tenfold bench intake --sector-size 32GiB",
+        "tenfold bench witness --sector-size 32GiB --json";
+    WORKERS:
+        "tenfold workers",
+        "tenfold workers drain 3b7a42c8a1e6d074";
+    TOKENS:
+        "tenfold tokens create curio --role submitter --tokens tokens.txt";
+    COMPLETIONS:
+        "tenfold completions bash > ~/.local/share/bash-completion/completions/tenfold",
+        "tenfold completions zsh > ~/.zfunc/_tenfold",
+        "tenfold completions fish > ~/.config/fish/completions/tenfold.fish";
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Command, CommandFactory};
+
+    use crate::Cli;
+
+    fn examples_under(command: &Command) -> Vec<String> {
+        let help = command.get_after_help().map(ToString::to_string);
+        let own = help.iter().flat_map(|help| help.lines());
+        (own.filter(|line| line.starts_with("  tenfold ")))
+            .map(str::to_owned)
+            .chain(command.get_subcommands().flat_map(examples_under))
+            .collect()
+    }
+
+    #[test]
+    fn every_example_parses() {
+        let examples = examples_under(&Cli::command());
+        assert!(examples.len() > 20);
+        for example in examples {
+            let words = example.split_whitespace().take_while(|word| *word != ">");
+            if let Err(error) = Cli::command().try_get_matches_from(words) {
+                panic!("{example}\n{error}");
+            }
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Each bridge between its node's client and real coordinators.
+
+mod curio;
+mod nodes;
+
+use std::io::{BufRead, BufReader, Write};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use filecoin_proofs_api::RegisteredSealProof::{StackedDrg2KiBV1, StackedDrg2KiBV1_1};
+use tenfold_circuit::{SAMPLE_MINER, SectorSize, sample};
+use tenfold_common::api::{JobState, JobView};
+use tenfold_testkit::services::PASSWORD;
+use tenfold_testkit::until;
+
+use self::nodes::{Call, Kind, Node, Processor, Sector};
+use crate::rig::Rig;
+use crate::support::{SIZE, fails, seal, tenfold};
+
+const KINDS: [Kind; 3] = [Kind::Curio, Kind::Lotus, Kind::Damocles];
+
+fn sector(number: u64) -> Sector {
+    Sector::new(sample(SIZE, number).to_json(), SAMPLE_MINER, number)
+}
+
+/// One sector of one miner, sealed twice.
+static RESEALED: LazyLock<[Sector; 2]> = LazyLock::new(|| {
+    [StackedDrg2KiBV1, StackedDrg2KiBV1_1].map(|kind| {
+        let sealed = seal(kind, 77);
+        Sector::new(sealed.json(), sealed.miner, sealed.sector)
+    })
+});
+
+async fn assert_proves(rig: &Rig, call: Call, sector: &Sector) {
+    let proof = call.answer().await.unwrap();
+    (rig.prover.verifier.verify_sector(&sector.statement, &proof)).unwrap();
+}
+
+async fn state_of(rig: &Rig, job: &JobView) -> JobState {
+    let job = rig.admin.job(&job.id, Duration::ZERO).await;
+    job.unwrap().state
+}
+
+async fn serves_its_node(kind: Kind) {
+    let mut rig = Rig::start(SIZE, &[]).await;
+    let flags = ["--cancel-after=4s"];
+    let mut node = Node::start(kind, &rig, &flags);
+
+    // The first call is answered last.
+    let slow = sector(1);
+    let (slow_call, slow_job) = rig.stall(&slow.statement, || node.call(&slow)).await;
+    assert_proves(&rig, node.call(&sector(2)), &sector(2)).await;
+    for sealing in &*RESEALED {
+        assert_proves(&rig, node.call(sealing), sealing).await;
+    }
+
+    let stolen = Sector {
+        number: 4,
+        ..sector(3)
+    };
+    let error = node.call(&stolen).answer().await.unwrap_err();
+    assert!(
+        error.contains("not that of miner f01000, sector 4"),
+        "{error}"
+    );
+    // Only the coordinator looks this deep.
+    let mut damaged = sector(3);
+    damaged.c1 = (damaged.c1).replacen(r#""layer_index":1"#, r#""layer_index":2"#, 1);
+    let error = node.call(&damaged).answer().await.unwrap_err();
+    assert!(error.contains("partition 0, challenge 0"), "{error}");
+
+    rig.front.kill();
+    let early_call = node.call(&sector(5));
+    node.logs("holding a call: cannot reach").await;
+    rig.front.restart();
+    assert_proves(&rig, early_call, &sector(5)).await;
+    assert!(slow_call.is_held());
+
+    let unwanted = sector(6);
+    let (call, job) = (rig.stall(&unwanted.statement, || node.call(&unwanted))).await;
+    rig.admin.cancel(&job.id).await.unwrap();
+    let error = call.answer().await.unwrap_err();
+    assert!(error.contains("was cancelled"), "{error}");
+    assert!(kind != Kind::Curio || error.starts_with("status 3"));
+
+    drop(slow_call);
+    if let Node::Damocles(processor) = &mut node {
+        processor.orphan().await;
+        node = Node::start(kind, &rig, &flags);
+    } else {
+        node.logs("its caller has left").await;
+    }
+    let retry = node.call(&slow);
+    node.logs("found the job again").await;
+    if kind != Kind::Damocles {
+        // This grace period begins later, so the first would have ended before it.
+        let (call, job) = (rig.stall(&unwanted.statement, || node.call(&unwanted))).await;
+        drop(call);
+        let is_cancelled = async || state_of(&rig, &job).await == JobState::Cancelled;
+        until("the job that nobody wants is cancelled", is_cancelled).await;
+    }
+    rig.prover.release();
+    assert_proves(&rig, retry, &slow).await;
+    assert_eq!(state_of(&rig, &slow_job).await, JobState::Done);
+    assert!(!node.log().contains(rig.token.expose()));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_curio_bridge_serves_its_node() {
+    serves_its_node(Kind::Curio).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_lotus_bridge_serves_its_node() {
+    serves_its_node(Kind::Lotus).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_damocles_bridge_serves_its_node() {
+    serves_its_node(Kind::Damocles).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_52_mb_request_travels_in_12_and_is_one_job_from_every_node() {
+    let rig = Rig::start(SectorSize::GiB32, &["--max-body=12MB"]).await;
+    let c1 = sample(SectorSize::GiB32, 1);
+    let sector = Sector {
+        c1: String::from_utf8(c1.to_json()).unwrap(),
+        statement: c1.statement().clone(),
+        miner: SAMPLE_MINER,
+        number: 1,
+    };
+    assert!(sector.lotus_bench().len() > 51_000_000);
+    for kind in KINDS {
+        let mut node = Node::start(kind, &rig, &[]);
+        assert_proves(&rig, node.call(&sector), &sector).await;
+    }
+    assert_eq!(rig.jobs().await.len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_is_held_through_a_full_quota_and_the_loss_of_its_job() {
+    let rig = Rig::start(SIZE, &["--max-open-jobs=1"]).await;
+    let (mut node, first) = (Node::start(Kind::Lotus, &rig, &[]), sector(1));
+    let (first_call, _) = rig.stall(&first.statement, || node.call(&first)).await;
+    let second_call = node.call(&sector(2));
+    node.logs("HTTP 429").await;
+
+    let (_, address) = rig.redis.url.rsplit_once('@').unwrap();
+    let mut redis = std::net::TcpStream::connect(address).unwrap();
+    write!(redis, "AUTH {PASSWORD}\r\nFLUSHALL\r\n").unwrap();
+    let mut replies = BufReader::new(redis).lines().take(2);
+    assert!(replies.all(|reply| reply.unwrap() == "+OK"));
+    node.logs("the cluster has lost the job").await;
+    rig.prover.release();
+    assert_proves(&rig, first_call, &first).await;
+    assert_proves(&rig, second_call, &sector(2)).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_failed_job_or_a_broken_request_is_an_error_in_each_protocol() {
+    let (rig, late) = (Rig::start(SIZE, &["--job-deadline=1s"]).await, sector(1));
+    rig.prover.hold(&late.statement);
+    for (kind, start) in KINDS.into_iter().zip(["status 2", "502", "job "]) {
+        let mut node = Node::start(kind, &rig, &[]);
+        let error = node.call(&late).answer().await.unwrap_err();
+        assert!(error.starts_with(start), "{error}");
+        assert!(error.contains("the deadline passed"), "{error}");
+    }
+
+    let mut lotus = Node::start(Kind::Lotus, &rig, &["--max-body=1kB"]);
+    let error = lotus.call(&late).answer().await.unwrap_err();
+    assert!(error.starts_with("413") && error.contains("--max-body"));
+
+    let mut processor = Processor::start(&rig, &[]);
+    let call = processor.send(9, "\nnot JSON\n{\"id\": 9, \"task\": {\"c1out\": {");
+    assert!(call.answer().await.unwrap_err().contains("cut short"));
+}
+
+#[test]
+fn a_bridge_does_not_start_where_it_would_do_harm() {
+    for (arguments, code, reason) in [
+        ("curio", 2, "would cost you blocks and power"),
+        ("curio --porep-only --forward=127.0.0.1:1", 2, "exclude"),
+        ("curio --forward=127.0.0.1:7711", 2, "own address"),
+        ("curio --porep-only --listen=0.0.0.0:0", 1, "--allow-anon"),
+        ("lotus --listen=0.0.0.0:0", 1, "--allow-anonymous"),
+    ] {
+        let mut command = tenfold();
+        command.env("TENFOLD_COORDINATOR", "http://127.0.0.1:1");
+        let error = fails(command.arg("bridge").args(arguments.split(' ')), code);
+        assert!(error.contains(reason), "{error}");
+    }
+}

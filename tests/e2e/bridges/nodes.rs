@@ -1,0 +1,278 @@
+//! The three nodes' clients, written from their protocols alone, each with a bridge of its own.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use prost::Message;
+use prost::encoding::{bytes as bytes_field, string, uint64};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use tenfold_bridge::curio::Verbatim;
+use tenfold_circuit::{C1, Claims, Miner, Statement};
+use tenfold_common::net::http_client;
+use tenfold_testkit::{PATIENCE, Process, eventually, free_port, until};
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Request, Response, Status};
+
+use crate::rig::Rig;
+
+pub const PROVE: &str = "/cuzk.v1.ProvingEngine/Prove";
+
+/// A sector, as its node knows it.
+#[derive(Clone)]
+pub struct Sector {
+    pub c1: String,
+    pub statement: Statement,
+    pub miner: Miner,
+    pub number: u64,
+}
+
+impl Sector {
+    pub fn new(c1: Vec<u8>, miner: Miner, number: u64) -> Self {
+        Self {
+            statement: C1::read(&c1, &Claims::default())
+                .unwrap()
+                .statement()
+                .clone(),
+            c1: String::from_utf8(c1).unwrap(),
+            miner,
+            number,
+        }
+    }
+
+    pub fn proof_type(&self) -> u64 {
+        self.statement.proof_type().into()
+    }
+
+    pub fn lotus_bench(&self) -> String {
+        let (c1, size) = (STANDARD.encode(&self.c1), self.statement.sector_size());
+        json!({"SectorNum": self.number, "Phase1Out": c1, "SectorSize": size.bytes()}).to_string()
+    }
+
+    fn for_curio(&self) -> Bytes {
+        let mut submit = Vec::new();
+        let request_id = format!("porep-{}-{}", self.miner.0, self.number);
+        string::encode(1, &request_id, &mut submit);
+        let size = self.statement.sector_size().bytes();
+        let numbers = [(2, 1), (3, size), (4, self.proof_type()), (5, 2)];
+        for (field, value) in [&numbers[..], &[(20, self.number), (21, self.miner.0)]].concat() {
+            uint64::encode(field, &value, &mut submit);
+        }
+        string::encode(10, &self.lotus_bench(), &mut submit);
+        prove_request(submit)
+    }
+
+    fn for_lotus(&self) -> String {
+        let sector = json!({"Miner": self.miner.0, "Number": self.number});
+        let c1 = STANDARD.encode(&self.c1);
+        json!({"Sector": sector, "ProofType": self.proof_type(), "Commit1Out": c1}).to_string()
+    }
+
+    fn for_damocles(&self, id: u64) -> String {
+        let (c1, number, miner) = (&self.c1, self.number, self.miner.0);
+        let prover = json!(self.miner.prover_id());
+        let owner = format!(r#""prover_id":{prover},"sector_id":{number},"miner_id":{miner}"#);
+        format!(r#"{{"id":{id},"task":{{"c1out":{c1},{owner}}}}}"#)
+    }
+}
+
+pub fn prove_request(submit: Vec<u8>) -> Bytes {
+    let mut request = Vec::new();
+    bytes_field::encode(1, &submit, &mut request);
+    request.into()
+}
+
+#[derive(Message)]
+struct ProveResponse {
+    #[prost(message, required, tag = "1")]
+    result: CurioResult,
+}
+
+#[derive(Message)]
+struct CurioResult {
+    #[prost(uint64, tag = "2")]
+    status: u64,
+    #[prost(bytes = "vec", tag = "3")]
+    proof: Vec<u8>,
+    #[prost(string, tag = "4")]
+    error_message: String,
+}
+
+pub fn channel(address: &str) -> Channel {
+    (Endpoint::from_shared(address.to_owned()).unwrap()).connect_lazy()
+}
+
+pub async fn grpc(
+    channel: Channel,
+    method: &str,
+    request: Request<Bytes>,
+) -> Result<Response<Bytes>, Status> {
+    let mut client = tonic::client::Grpc::new(channel);
+    client.ready().await.unwrap();
+    (client.unary(request, method.parse().unwrap(), Verbatim)).await
+}
+
+/// The proof, or what the node would log.
+pub type Answer = Result<Vec<u8>, String>;
+
+pub async fn ask_curio(channel: Channel, request: Bytes) -> Answer {
+    let response = grpc(channel, PROVE, Request::new(request)).await.unwrap();
+    let result = ProveResponse::decode(response.into_inner()).unwrap().result;
+    match result.status {
+        1 => Ok(result.proof),
+        status => Err(format!("status {status}: {}", result.error_message)),
+    }
+}
+
+async fn ask_lotus(url: String, request: String) -> Answer {
+    let response = http_client(PATIENCE).post(url).body(request).send().await;
+    let response = response.unwrap();
+    match response.status().as_u16() {
+        200 => Ok(response.bytes().await.unwrap().into()),
+        status => Err(format!("{status}: {}", response.text().await.unwrap())),
+    }
+}
+
+/// A call under way. Dropping it drops the call.
+pub struct Call(AbortOnDropHandle<Answer>);
+
+impl Call {
+    fn new(answer: impl Future<Output = Answer> + Send + 'static) -> Self {
+        Self(AbortOnDropHandle::new(tokio::spawn(answer)))
+    }
+
+    pub fn is_held(&self) -> bool {
+        !self.0.is_finished()
+    }
+
+    pub async fn answer(self) -> Answer {
+        let answer = tokio::time::timeout(PATIENCE, self.0).await;
+        answer.expect("the call should be answered").unwrap()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Curio,
+    Lotus,
+    Damocles,
+}
+
+pub enum Node {
+    Curio(Process, Channel),
+    Lotus(Process, String),
+    Damocles(Processor),
+}
+
+impl Node {
+    pub fn start(kind: Kind, rig: &Rig, flags: &[&str]) -> Self {
+        let port = free_port();
+        let listening = |arguments: &[&str]| {
+            let mut command = rig.command(["bridge"].iter().chain(arguments).chain(flags));
+            command.arg(format!("--listen=127.0.0.1:{port}"));
+            let mut bridge = Process::start("bridge", command);
+            bridge.wait_for_port(port);
+            bridge
+        };
+        let url = format!("http://127.0.0.1:{port}");
+        match kind {
+            Kind::Curio => Self::Curio(listening(&["curio", "--porep-only"]), channel(&url)),
+            Kind::Lotus => Self::Lotus(listening(&["lotus"]), format!("{url}/commit2")),
+            Kind::Damocles => Self::Damocles(Processor::start(rig, flags)),
+        }
+    }
+
+    /// Each node's request id follows from the sector's number.
+    pub fn call(&mut self, sector: &Sector) -> Call {
+        match self {
+            Self::Curio(_, channel) => Call::new(ask_curio(channel.clone(), sector.for_curio())),
+            Self::Lotus(_, url) => Call::new(ask_lotus(url.clone(), sector.for_lotus())),
+            Self::Damocles(processor) => {
+                processor.send(sector.number, &sector.for_damocles(sector.number))
+            }
+        }
+    }
+
+    pub fn log(&self) -> String {
+        match self {
+            Self::Curio(bridge, _) | Self::Lotus(bridge, _) => bridge.log(),
+            Self::Damocles(processor) => std::fs::read_to_string(&processor.log).unwrap(),
+        }
+    }
+
+    pub async fn logs(&self, text: &str) {
+        until(text, async || self.log().contains(text)).await;
+    }
+}
+
+/// Damocles's side of an external processor.
+pub struct Processor {
+    child: Child,
+    log: NamedTempFile,
+    waiting: Arc<Mutex<HashMap<u64, oneshot::Sender<Answer>>>>,
+}
+
+impl Processor {
+    pub fn start(rig: &Rig, flags: &[&str]) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let mut command = rig.command(["bridge", "damocles"].iter().chain(flags));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+        assert_eq!(lines.next().unwrap().unwrap(), "c2 processor ready");
+
+        let waiting = Arc::<Mutex<HashMap<_, oneshot::Sender<_>>>>::default();
+        let callers = waiting.clone();
+        std::thread::spawn(move || {
+            for line in lines {
+                let line: Value = serde_json::from_str(&line.unwrap()).unwrap();
+                let answer = match (line.get("err_msg").unwrap(), line.get("output").unwrap()) {
+                    (Value::String(error), Value::Null) => Err(error.clone()),
+                    (Value::Null, output) => {
+                        Ok(serde_json::from_value(output["proof"].clone()).unwrap())
+                    }
+                    _ => panic!("{line}"),
+                };
+                let id = line["id"].as_u64().unwrap();
+                drop(callers.lock().unwrap().remove(&id).unwrap().send(answer));
+            }
+        });
+        Self {
+            child,
+            log,
+            waiting,
+        }
+    }
+
+    pub fn send(&mut self, id: u64, line: &str) -> Call {
+        let (sender, answer) = oneshot::channel();
+        self.waiting.lock().unwrap().insert(id, sender);
+        writeln!(self.child.stdin.as_ref().unwrap(), "{line}").unwrap();
+        Call::new(async { answer.await.unwrap() })
+    }
+
+    /// Ends its input, as the parent's death does, and waits until it has left.
+    pub async fn orphan(&mut self) {
+        self.child.stdin = None;
+        let status = eventually("it exits", async || self.child.try_wait().unwrap()).await;
+        assert!(status.success());
+    }
+}
+
+impl Drop for Processor {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+        if std::thread::panicking() {
+            eprintln!("{}", std::fs::read_to_string(&self.log).unwrap());
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! A cluster as a storage provider meets it: behind TLS and a token, and quick to prove.
+
+use std::ffi::OsStr;
+use std::process::Command;
+use std::sync::Arc;
+
+use tempfile::TempDir;
+use tenfold_circuit::{SectorSize, Statement};
+use tenfold_client::Client;
+use tenfold_common::api::{JobState, JobView};
+use tenfold_common::queue::AmqpQueue;
+use tenfold_common::secret::Secret;
+use tenfold_coordinator::tokens::{Role, TokenFile};
+use tenfold_testkit::services::{Certificates, Rabbit, RabbitVersion, Redis};
+use tenfold_testkit::{Process, eventually, free_port, until};
+use tenfold_worker::{Worker, WorkerOptions};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::simulator::Simulator;
+use crate::support::tenfold;
+
+pub struct Rig {
+    pub prover: Arc<Simulator>,
+    /// The coordinator that the provider reaches.
+    pub front: Process,
+    pub front_port: u16,
+    /// A client of a second coordinator, which the worker uses too, and which stays up.
+    pub admin: Client,
+    /// The provider's.
+    pub token: Secret,
+    pub redis: Redis,
+    pub folder: TempDir,
+    certificates: Certificates,
+    _worker: AbortOnDropHandle<()>,
+    _back: Process,
+}
+
+impl Rig {
+    /// `flags` are for the front coordinator.
+    pub async fn start(size: SectorSize, flags: &[&str]) -> Self {
+        let prover = Arc::new(Simulator::new(size));
+        let (rabbit, redis) = (Rabbit::shared(RabbitVersion::Current), Redis::start());
+        let (folder, certificates) = (TempDir::new().unwrap(), Certificates::generate());
+        let tokens = TokenFile::new(folder.path().join("tokens"));
+        let [admin_token, token] = [("admin", Role::Admin), ("provider", Role::Submitter)]
+            .map(|(name, role)| tokens.create(name.parse().unwrap(), role).unwrap());
+
+        let coordinator = |port: u16| {
+            let mut command = tenfold();
+            command
+                .current_dir(&folder)
+                .env("TENFOLD_AMQP_URL", rabbit.coordinator_url())
+                .env("TENFOLD_REDIS_URL", &redis.url)
+                .env("TENFOLD_KEYS", prover.keys.path())
+                .args(["coordinator", "--test-keys", "--tokens=tokens"])
+                .args(["--store-url=objects", &format!("--listen=127.0.0.1:{port}")]);
+            command
+        };
+        let (front_port, back_port) = (free_port(), free_port());
+        let mut front = coordinator(front_port);
+        front.env("TENFOLD_TLS_CERT", certificates.certificate());
+        front.env("TENFOLD_TLS_KEY", certificates.key()).args(flags);
+        let mut front = Process::start("front coordinator", front);
+        let back = Process::start("back coordinator", coordinator(back_port));
+        front.wait_for_port(front_port);
+        let admin_url = format!("http://127.0.0.1:{back_port}");
+        let admin = Client::new(&admin_url, Some(admin_token)).unwrap();
+        until("it is ready", async || admin.ready().await.is_ok()).await;
+
+        let queue = Arc::new(AmqpQueue::new(&rabbit.worker_url().into()).unwrap());
+        let options = WorkerOptions::new("simulator".parse().unwrap());
+        let worker = Worker::new(prover.clone(), Arc::new(admin.clone()), queue, options);
+        let working = async { worker.run(CancellationToken::new()).await.unwrap() };
+        Self {
+            prover,
+            front,
+            front_port,
+            admin,
+            token,
+            redis,
+            folder,
+            certificates,
+            _worker: AbortOnDropHandle::new(tokio::spawn(working)),
+            _back: back,
+        }
+    }
+
+    /// The binary as the provider runs it, in the rig's folder.
+    pub fn command(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
+        let (mut command, port) = (tenfold(), self.front_port);
+        command
+            .current_dir(&self.folder)
+            .env("TENFOLD_COORDINATOR", format!("https://127.0.0.1:{port}"))
+            .env("TENFOLD_TOKEN", self.token.expose())
+            .env("SSL_CERT_FILE", self.certificates.authority())
+            .args(arguments);
+        command
+    }
+
+    /// Newest first.
+    pub async fn jobs(&self) -> Vec<JobView> {
+        self.admin.jobs(100, None).await.unwrap().jobs
+    }
+
+    /// Holds a sector's proof, runs `submit`, and waits until a new job is being proved.
+    pub async fn stall<T>(&self, sector: &Statement, submit: impl FnOnce() -> T) -> (T, JobView) {
+        let known: Vec<_> = self.jobs().await.into_iter().map(|job| job.id).collect();
+        self.prover.hold(sector);
+        let submitted = submit();
+        let is_it = |job: &JobView| job.state == JobState::Proving && !known.contains(&job.id);
+        let find = async || self.jobs().await.into_iter().find(is_it);
+        (submitted, eventually("it is being proved", find).await)
+    }
+}
+
+impl Drop for Rig {
+    /// A runtime does not end while one of its threads is held.
+    fn drop(&mut self) {
+        self.prover.release();
+    }
+}

@@ -1,0 +1,136 @@
+//! A prover that knows its key's secrets, and so makes a valid proof of any statement at once.
+//!
+//! This is Groth16's own simulator. Everything that verifies its proofs is the real thing.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::sync::{Condvar, Mutex};
+use std::time::Duration;
+
+use bellperson::groth16::{Proof, VerifyingKey};
+use blstrs::{Bls12, G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
+use ff::Field;
+use group::Group;
+use tempfile::TempDir;
+use tenfold_circuit::{KeyDir, Partition, SRS_FILE_NAME, SectorSize, Statement, Verifier};
+use tenfold_common::ids::CircuitId;
+use tenfold_worker::{Device, Engine, EngineError, Proved};
+
+/// What each partition is said to take on its device.
+pub const DEVICE_TIME: Duration = Duration::from_millis(7);
+
+pub struct Simulator {
+    /// A key folder with a new verifying key, so that no other test shares its queues.
+    pub keys: TempDir,
+    pub verifier: Verifier,
+    secrets: BTreeMap<&'static str, Scalar>,
+    input_secrets: Vec<Scalar>,
+    /// The `comm_r` of each sector whose proofs must wait.
+    held: Mutex<HashSet<[u8; 32]>>,
+    released: Condvar,
+}
+
+fn random() -> Scalar {
+    Scalar::random(rand::thread_rng())
+}
+
+fn g1(scalar: Scalar) -> G1Affine {
+    (G1Projective::generator() * scalar).into()
+}
+
+fn g2(scalar: Scalar) -> G2Affine {
+    (G2Projective::generator() * scalar).into()
+}
+
+impl Simulator {
+    pub fn new(size: SectorSize) -> Self {
+        let secrets = BTreeMap::from(["alpha", "beta", "gamma", "delta"].map(|n| (n, random())));
+        let inputs = 4 + 18 * size.challenges();
+        let input_secrets: Vec<_> = (0..inputs).map(|_| random()).collect();
+        let key = VerifyingKey::<Bls12> {
+            alpha_g1: g1(secrets["alpha"]),
+            beta_g1: g1(secrets["beta"]),
+            beta_g2: g2(secrets["beta"]),
+            gamma_g2: g2(secrets["gamma"]),
+            delta_g1: g1(secrets["delta"]),
+            delta_g2: g2(secrets["delta"]),
+            ic: input_secrets.iter().copied().map(g1).collect(),
+        };
+        let keys = TempDir::new().unwrap();
+        let file = File::create(keys.path().join(size.vk_file_name()));
+        key.write(file.unwrap()).unwrap();
+        Self {
+            verifier: (KeyDir::new(keys.path().into(), true).verifier(size)).unwrap(),
+            keys,
+            secrets,
+            input_secrets,
+            held: Mutex::default(),
+            released: Condvar::new(),
+        }
+    }
+
+    pub fn add_srs(&self) {
+        tenfold_circuit::write_test_srs(&self.keys.path().join(SRS_FILE_NAME), 1).unwrap();
+    }
+
+    pub fn proof(&self, statement: &Statement, partition: usize) -> Vec<u8> {
+        let inputs = std::iter::once(Scalar::ONE).chain(statement.public_inputs(partition));
+        let public: Scalar = inputs.zip(&self.input_secrets).map(|(x, k)| x * k).sum();
+        let (a, b, secrets) = (random(), random(), &self.secrets);
+        let rest = a * b - secrets["alpha"] * secrets["beta"] - public * secrets["gamma"];
+        let proof = Proof::<Bls12> {
+            a: g1(a),
+            b: g2(b),
+            c: g1(rest * secrets["delta"].invert().unwrap()),
+        };
+        let mut bytes = Vec::new();
+        proof.write(&mut bytes).unwrap();
+        bytes
+    }
+
+    /// As an engine, it does not finish this sector until [`Simulator::release`].
+    pub fn hold(&self, statement: &Statement) {
+        self.held.lock().unwrap().insert(statement.comm_r());
+    }
+
+    pub fn release(&self) {
+        self.held.lock().unwrap().clear();
+        self.released.notify_all();
+    }
+}
+
+impl Engine for Simulator {
+    type Witness = Partition;
+    type Check = ();
+
+    fn circuits(&self) -> Vec<CircuitId> {
+        let name = format!("porep-{}", self.verifier.sector_size());
+        vec![CircuitId::new(&name, &self.verifier.digest()).unwrap()]
+    }
+
+    fn devices(&self) -> Vec<Device> {
+        vec![Device {
+            name: "simulator".to_owned(),
+            concurrency: 8,
+        }]
+    }
+
+    fn prepare(&self, _: &CircuitId, input: &[u8]) -> Result<(Partition, ()), EngineError> {
+        Ok((Partition::decode(input).unwrap(), ()))
+    }
+
+    fn prove(&self, _: usize, partition: Partition) -> Result<Proved, EngineError> {
+        let (statement, held) = (partition.statement(), self.held.lock().unwrap());
+        let is_held = |held: &mut HashSet<_>| held.contains(&statement.comm_r());
+        drop(self.released.wait_while(held, is_held).unwrap());
+        Ok(Proved {
+            proof: self.proof(statement, partition.index()),
+            device_time: DEVICE_TIME,
+        })
+    }
+
+    /// That is left to the coordinator.
+    fn verify(&self, (): &(), _: &[u8]) -> Result<(), EngineError> {
+        Ok(())
+    }
+}
