@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use tenfold_kernels::Gpu;
+use tenfold_kernels::{Buffer, Gpu};
 
 use crate::error::Result;
 
@@ -14,6 +14,15 @@ pub enum Device {
     Cpu,
     /// A GPU, by the driver's number.
     Gpu(usize),
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Device::Cpu => write!(f, "CPU"),
+            Device::Gpu(ordinal) => write!(f, "GPU {ordinal}"),
+        }
+    }
 }
 
 /// Hardware that is ready for work. A GPU that fails is an error: nothing falls back to the CPU.
@@ -32,6 +41,18 @@ impl Backend {
             Device::Cpu => Backend::Cpu,
             Device::Gpu(ordinal) => Backend::Gpu(Gpu::open(ordinal, cache_dir)?),
         })
+    }
+
+    /// Takes so much of a card that only `left` bytes remain for the rest of this process, until the
+    /// result is dropped. It is for benchmarks.
+    pub fn ballast(&self, left: usize) -> Result<Option<Buffer<u8>>> {
+        let Backend::Gpu(gpu) = self else {
+            return Ok(None);
+        };
+        Ok(Some(Buffer::new(
+            gpu,
+            gpu.memory_total()?.saturating_sub(left),
+        )?))
     }
 
     /// The bytes in use on the card, if this is one.

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use tenfold_pce::ShapeError;
 
+use crate::memory::Bytes;
+
 /// The result of loading or proving.
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -19,6 +21,20 @@ pub enum Error {
         path: PathBuf,
         /// What is wrong with it.
         fault: KeyFault,
+    },
+    /// There is too little memory for a key.
+    #[error(
+        "the {device} has {} of memory to spare, and this key needs {}",
+        Bytes(*available),
+        Bytes(*needed)
+    )]
+    TooSmall {
+        /// The card, the CPU or the host.
+        device: String,
+        /// The least that would do, in bytes.
+        needed: usize,
+        /// What there is.
+        available: usize,
     },
     /// The witness belongs to another circuit.
     #[error(transparent)]

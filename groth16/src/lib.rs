@@ -10,16 +10,20 @@ mod cpu;
 mod error;
 mod gpu;
 mod key;
+mod memory;
 mod proof;
 mod prover;
+mod shelf;
 mod timings;
 
 pub use backend::{Backend, Device};
 pub use error::{Error, KeyFault, Result};
-pub use key::{KeySource, write_test_key};
+pub use key::{KeySource, ProvingKey, write_test_key};
+pub use memory::{Budget, Bytes, Needs, host_memory, require_host_memory};
 pub use proof::{Blinding, PROOF_BYTES};
 pub use prover::{Proved, Prover};
-pub use tenfold_kernels::gpu_count;
+pub use shelf::Shelf;
+pub use tenfold_kernels::{compile, driver_version, gpu_count};
 pub use timings::{Span, Stage, Timings};
 
 /// Told how many of a key's bytes are done, and how many there are.

@@ -10,8 +10,9 @@ use crate::Progress;
 use crate::backend::{Backend, Device};
 use crate::cpu::CpuProver;
 use crate::error::Result;
-use crate::gpu::GpuProver;
-use crate::key::{KeySource, Layout, VerifyingKey};
+use crate::gpu::{Resident, Streamed};
+use crate::key::{KeySource, ProvingKey, VerifyingKey};
+use crate::memory::{Budget, Bytes, Needs};
 use crate::proof::{Blinding, PROOF_BYTES};
 use crate::timings::Timings;
 
@@ -34,7 +35,8 @@ pub struct Prover {
 
 enum Engine {
     Cpu(Box<CpuProver>),
-    Gpu(Box<GpuProver>),
+    Resident(Box<Resident>),
+    Streamed(Streamed),
 }
 
 impl Prover {
@@ -50,22 +52,47 @@ impl Prover {
         Prover::new(KeySource::File(params), pce, &backend, progress)
     }
 
-    /// Loads a key, checking that it has the circuit's shape and that its points are on the curve.
+    /// Loads a key into whatever memory the device has free.
     pub fn new(
         source: KeySource<'_>,
         pce: Arc<Pce>,
         backend: &Backend,
         progress: Progress<'_>,
     ) -> Result<Prover> {
-        let (start, layout) = (Instant::now(), Layout::new(&pce));
+        let budget = Budget::free_on(backend, None)?;
+        Prover::within(&ProvingKey::new(source, pce), backend, budget, progress)
+    }
+
+    /// Loads a key, checking that it has the circuit's shape and that its points are on the curve.
+    /// What does not fit in a card's budget streams from the host, and the proofs are the same.
+    pub fn within(
+        key: &ProvingKey,
+        backend: &Backend,
+        budget: Budget,
+        progress: Progress<'_>,
+    ) -> Result<Prover> {
+        let (start, pce) = (Instant::now(), key.pce().clone());
+        key.check_file()?;
+        let needs = Needs::within(key, backend, budget)?;
         let (key, engine) = match backend {
             Backend::Cpu => {
-                let (key, prover) = CpuProver::new(source, &pce, layout, progress)?;
+                let layout = key.layout().clone();
+                let (key, prover) = CpuProver::new(key.source(), &pce, layout, progress)?;
                 (key, Engine::Cpu(Box::new(prover)))
             }
+            Backend::Gpu(gpu) if needs.whole <= budget.bytes => {
+                let (key, prover) = Resident::new(gpu, key, progress)?;
+                (key, Engine::Resident(Box::new(prover)))
+            }
             Backend::Gpu(gpu) => {
-                let (key, prover) = GpuProver::new(gpu, source, &pce, &layout, progress)?;
-                (key, Engine::Gpu(Box::new(prover)))
+                let host = key.on_host(gpu, progress)?;
+                let prover = Streamed::new(gpu, key, host.clone(), budget.bytes, budget.batch)?;
+                let (streamed, all) = (Bytes(prover.streamed_bytes()), Bytes(key.bytes()));
+                tracing::info!(
+                    batch = prover.batch(),
+                    "{streamed} of the key's {all} stream from the host"
+                );
+                (host.verifying_key.clone(), Engine::Streamed(prover))
             }
         };
         tracing::info!(rows = pce.rows(), loaded_in = ?start.elapsed(), "proving on the {backend}");
@@ -73,11 +100,20 @@ impl Prover {
     }
 
     /// How many threads should call [`Prover::prove`] at once to keep the device busy. On a GPU,
-    /// one proof's upload and last step overlap another's kernels.
+    /// one batch's upload and last step overlap another's kernels.
     pub fn concurrency(&self) -> usize {
-        match self.engine {
+        match &self.engine {
             Engine::Cpu(_) => 1,
-            Engine::Gpu(_) => GpuProver::SLOTS,
+            Engine::Resident(_) => Resident::SLOTS,
+            Engine::Streamed(prover) => prover.concurrency(),
+        }
+    }
+
+    /// How many proofs may share one pass over a key that streams. They end together.
+    pub fn batch(&self) -> usize {
+        match &self.engine {
+            Engine::Streamed(prover) => prover.batch(),
+            _ => 1,
         }
     }
 
@@ -94,10 +130,21 @@ impl Prover {
     /// Proves with given secrets, for comparing provers. Secrets that are known or used twice let
     /// the proof reveal something of the witness.
     pub fn prove_with(&self, witness: &Witness, blinding: Blinding) -> Result<Proved> {
+        self.run(witness, blinding, false)
+    }
+
+    /// Proves a witness outside any batch, interrupting one if need be. Where there are batches, one
+    /// such call may come on top of [`Prover::concurrency`] others.
+    pub fn prove_urgently(&self, witness: &Witness) -> Result<Proved> {
+        self.run(witness, Blinding::random(), true)
+    }
+
+    fn run(&self, witness: &Witness, blinding: Blinding, is_urgent: bool) -> Result<Proved> {
         witness.check_shape(&self.pce)?;
         let (sums, timings) = match &self.engine {
             Engine::Cpu(prover) => prover.sums(&self.pce, witness)?,
-            Engine::Gpu(prover) => prover.sums(witness)?,
+            Engine::Resident(prover) => prover.sums(witness)?,
+            Engine::Streamed(prover) => prover.sums(witness, is_urgent)?,
         };
         Ok(Proved {
             proof: sums.into_proof(&self.key, blinding),

@@ -20,6 +20,8 @@ pub enum Stage {
     BitSums,
     /// The same over its full-width values.
     WideSums,
+    /// Waiting for a piece of a key that streams from the host.
+    Link,
 }
 
 impl Stage {
@@ -33,6 +35,7 @@ impl Stage {
             Stage::HWeigh => "h_weigh",
             Stage::BitSums => "bit_sums",
             Stage::WideSums => "wide_sums",
+            Stage::Link => "link_wait",
         }
     }
 }
@@ -52,6 +55,7 @@ pub struct Span {
 #[derive(Clone, Debug, Default)]
 pub struct Timings {
     spans: Vec<Span>,
+    link_bytes: usize,
 }
 
 impl Timings {
@@ -63,6 +67,18 @@ impl Timings {
     /// The time for which the device worked on this proof.
     pub fn total(&self) -> Duration {
         self.spans.iter().map(|span| span.duration).sum()
+    }
+
+    /// The time in one stage.
+    pub fn of(&self, stage: Stage) -> Duration {
+        let own = self.spans.iter().filter(|span| span.stage == stage);
+        own.map(|span| span.duration).sum()
+    }
+
+    /// The bytes that were copied to a card: the witness, and this proof's share of a key that
+    /// streams.
+    pub fn link_bytes(&self) -> usize {
+        self.link_bytes
     }
 
     /// Runs a stage on the host.
@@ -78,7 +94,11 @@ impl Timings {
     }
 
     /// Stages that ran back to back, and ended at `end`.
-    pub(crate) fn ending_at(end: Instant, stages: &[(Stage, Duration)]) -> Timings {
+    pub(crate) fn ending_at(
+        end: Instant,
+        stages: &[(Stage, Duration)],
+        link_bytes: usize,
+    ) -> Timings {
         let mut next = end
             - stages
                 .iter()
@@ -95,6 +115,7 @@ impl Timings {
         };
         Timings {
             spans: stages.iter().map(span).collect(),
+            link_bytes,
         }
     }
 }

@@ -9,13 +9,16 @@ mod on_a_gpu {
     use tenfold_groth16::{Backend, Device};
     use tenfold_pce::toy::Toy;
 
-    use crate::suite;
+    use crate::suite::{self, small_cards};
 
-    static GPU: LazyLock<Backend> = LazyLock::new(|| {
+    fn open() -> Backend {
         Backend::open(Device::Gpu(0), env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap()
-    });
+    }
+
+    static GPU: LazyLock<Backend> = LazyLock::new(open);
 
     suite!(GPU, #[ignore = "needs a GPU"]);
+    small_cards!(open, #[ignore = "needs a GPU"]);
 
     #[test]
     #[ignore = "needs a GPU"]

@@ -26,9 +26,12 @@ mod emulated {
     use tenfold_groth16::Backend;
     use tenfold_kernels::emulator;
 
-    use crate::suite;
+    use crate::suite::{self, small_cards};
 
-    suite!(Backend::Gpu(emulator::open(
-        env!("CARGO_TARGET_TMPDIR").as_ref()
-    )));
+    fn open() -> Backend {
+        Backend::Gpu(emulator::open(env!("CARGO_TARGET_TMPDIR").as_ref()))
+    }
+
+    suite!(open());
+    small_cards!(open);
 }

@@ -1,93 +1,33 @@
-// The calls of the CUDA driver that tenfold makes, carried out at once on the host.
+// The calls of the CUDA driver that tenfold makes, carried out on the host.
 
-// The checked form of longjmp refuses to change stacks.
-#undef _FORTIFY_SOURCE
-
-#include <setjmp.h>
-#include <ucontext.h>
-
-#include <chrono>
+#include <array>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <list>
 #include <mutex>
-#include <vector>
+#include <random>
 
+#include "streams.h"
 #include "threads.h"
 
-Dimensions threadIdx, blockIdx, blockDim, gridDim;
-
-std::map<std::string, Kernel>& kernels() {
-    static std::map<std::string, Kernel> all;
-    return all;
-}
-
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 enum Status { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500 };
 
 constexpr std::size_t MEMORY = std::size_t(4) << 30;
-constexpr std::size_t STACK = 128 << 10;
+// A launch passes this many words, as in `driver/stream.rs`.
+constexpr std::size_t PARAMETERS = 20;
 
-// A thread that can be paused at a barrier. A context gives it its stack, once. After that it is
-// left and entered by jumps, which unlike contexts make no system call.
-struct Fiber {
-    jmp_buf paused;
-    std::vector<char> stack = std::vector<char>(STACK);
-    bool has_started = false;
-    bool finished = true;
-};
+std::mutex calling;
+// Events may outlive their streams, so none is ever removed.
+std::list<Stream> streams;
 
-std::mutex launching;
-Fiber fibers[1024];
-jmp_buf scheduler;
-std::function<void()> thread_body;
-
-void fiber_main() {
-    while (true) {
-        fibers[threadIdx.x].finished = false;
-        thread_body();
-        fibers[threadIdx.x].finished = true;
-        __syncthreads();
-    }
-}
-
-// Runs a thread to its next barrier, or to its end.
-void resume(unsigned thread) {
-    threadIdx = {thread, 0};
-    if (_setjmp(scheduler) != 0) {
-        return;
-    }
-    Fiber& fiber = fibers[threadIdx.x];
-    if (fiber.has_started) {
-        _longjmp(fiber.paused, 1);
-    }
-    fiber.has_started = true;
-    static ucontext_t context;
-    getcontext(&context);
-    context.uc_stack = {fiber.stack.data(), 0, STACK};
-    makecontext(&context, fiber_main, 0);
-    setcontext(&context);
-}
-
-void run_block() {
-    resume(0);
-    // All threads of a block meet the same barriers. If the first met none, fibers are not needed.
-    bool has_barriers = !fibers[0].finished;
-    for (unsigned thread = 1; thread < blockDim.x; thread++) {
-        if (has_barriers) {
-            resume(thread);
-        } else {
-            threadIdx = {thread, 0};
-            thread_body();
-        }
-    }
-    while (!fibers[0].finished) {
-        for (unsigned thread = 0; thread < blockDim.x; thread++) {
-            resume(thread);
-        }
-    }
+template <class Call>
+Status locked(Call call) {
+    std::lock_guard<std::mutex> lock(calling);
+    call();
+    return SUCCESS;
 }
 
 Status allocate(void** address, std::size_t bytes) {
@@ -106,12 +46,6 @@ Status give(T* target, T value) {
 }
 
 }  // namespace
-
-void __syncthreads() {
-    if (_setjmp(fibers[threadIdx.x].paused) == 0) {
-        _longjmp(scheduler, 1);
-    }
-}
 
 extern "C" {
 
@@ -139,14 +73,18 @@ Status cuCtxSetCurrent() {
 Status cuModuleLoadData() {
     return SUCCESS;
 }
-Status cuStreamCreate() {
-    return SUCCESS;
+Status cuDriverGetVersion(int* version) {
+    return give(version, 12090);
 }
-Status cuStreamSynchronize() {
-    return SUCCESS;
+
+Status cuStreamCreate(Stream** stream) {
+    return locked([&] { *stream = &streams.emplace_back(); });
 }
-Status cuStreamWaitEvent() {
-    return SUCCESS;
+Status cuStreamSynchronize(Stream* stream) {
+    return locked([&] { stream->run(); });
+}
+Status cuStreamWaitEvent(Stream* stream, Event* event) {
+    return locked([&] { stream->push([awaited = *event] { awaited.wait(); }); });
 }
 Status cuStreamDestroy_v2() {
     return SUCCESS;
@@ -170,47 +108,56 @@ Status cuMemHostAlloc(void** address, std::size_t bytes) {
 }
 
 Status cuMemFree_v2(void* address) {
-    std::free(address);
-    return SUCCESS;
+    return locked([&] {
+        for (Stream& stream : streams) {
+            stream.run();
+        }
+        std::free(address);
+    });
 }
 
 Status cuMemFreeHost(void* address) {
     return cuMemFree_v2(address);
 }
 
-Status cuMemsetD8Async(void* target, unsigned char byte, std::size_t bytes) {
-    std::memset(target, byte, bytes);
-    return SUCCESS;
+Status cuMemsetD8Async(void* target, unsigned char byte, std::size_t bytes, Stream* stream) {
+    return locked([&] { stream->push([=] { std::memset(target, byte, bytes); }); });
 }
 
-Status cuMemcpyHtoDAsync_v2(void* target, const void* source, std::size_t bytes) {
-    std::memcpy(target, source, bytes);
-    return SUCCESS;
+// Half of these run as early as they may, to overwrite what a late kernel has yet to read.
+Status cuMemcpyHtoDAsync_v2(void* target, const void* source, std::size_t bytes, Stream* stream) {
+    static std::mt19937 coin;
+    return locked([&] {
+        stream->push([=] { std::memcpy(target, source, bytes); });
+        if (coin() % 2 == 0) {
+            stream->run();
+        }
+    });
 }
 
-Status cuMemcpyDtoHAsync_v2(void* target, const void* source, std::size_t bytes) {
-    return cuMemcpyHtoDAsync_v2(target, source, bytes);
+Status cuMemcpyDtoHAsync_v2(void* target, const void* source, std::size_t bytes, Stream* stream) {
+    return locked([&] { stream->push([=] { std::memcpy(target, source, bytes); }); });
 }
 
-Status cuEventCreate(Clock::time_point** event) {
-    return give(event, new Clock::time_point);
+Status cuEventCreate(Event** event) {
+    return give(event, new Event);
 }
-Status cuEventRecord(Clock::time_point* event) {
-    return give(event, Clock::now());
+Status cuEventRecord(Event* event, Stream* stream) {
+    return locked([&] { event->record(stream); });
 }
-Status cuEventSynchronize() {
-    return SUCCESS;
-}
-
-Status cuEventElapsedTime(float* milliseconds, Clock::time_point* start, Clock::time_point* end) {
-    return give(milliseconds, std::chrono::duration<float, std::milli>(*end - *start).count());
+Status cuEventSynchronize(Event* event) {
+    return locked([&] { event->wait(); });
 }
 
-Status cuEventElapsedTime_v2(float* elapsed, Clock::time_point* start, Clock::time_point* end) {
-    return cuEventElapsedTime(elapsed, start, end);
+Status cuEventElapsedTime(float* milliseconds, Event* start, Event* end) {
+    if (!start->time || !end->time) {
+        return INVALID_VALUE;
+    }
+    std::chrono::duration<float, std::milli> elapsed = *end->time - *start->time;
+    return give(milliseconds, elapsed.count());
 }
 
-Status cuEventDestroy_v2(Clock::time_point* event) {
+Status cuEventDestroy_v2(Event* event) {
     delete event;
     return SUCCESS;
 }
@@ -221,20 +168,22 @@ Status cuModuleGetFunction(Kernel** function, void*, const char* name) {
 }
 
 Status cuLaunchKernel(Kernel* kernel, unsigned blocks, unsigned rows, unsigned, unsigned threads,
-                      unsigned, unsigned, unsigned, void*, void** arguments) {
+                      unsigned, unsigned, unsigned, Stream* stream, void** arguments) {
     if (threads != kernel->block_threads) {
         return INVALID_VALUE;
     }
-    std::lock_guard<std::mutex> lock(launching);
-    gridDim = {blocks, rows};
-    blockDim = {threads, 1};
-    thread_body = [=] { kernel->run(arguments); };
-    for (blockIdx.y = 0; blockIdx.y < rows; blockIdx.y++) {
-        for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
-            run_block();
-        }
+    std::array<std::uint64_t, PARAMETERS> words;
+    for (std::size_t i = 0; i < PARAMETERS; i++) {
+        words[i] = *static_cast<std::uint64_t*>(arguments[i]);
     }
-    return SUCCESS;
+    auto launch = [=]() mutable {
+        void* pointers[PARAMETERS];
+        for (std::size_t i = 0; i < PARAMETERS; i++) {
+            pointers[i] = &words[i];
+        }
+        run_grid(*kernel, {blocks, rows}, pointers);
+    };
+    return locked([&] { stream->push(launch); });
 }
 
 }  // extern "C"

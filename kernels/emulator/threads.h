@@ -21,3 +21,6 @@ struct Kernel {
 };
 
 std::map<std::string, Kernel>& kernels();
+
+// Runs a launch to its end. Only one may run at a time.
+void run_grid(const Kernel& kernel, Dimensions grid, void** arguments);

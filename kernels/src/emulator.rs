@@ -2,7 +2,8 @@
 //!
 //! The kernels' sources compile as plain C++ too. With them behind the driver's own interface, a
 //! machine with no GPU tests their arithmetic and indexing, and all the code that launches them.
-//! It cannot test the inline PTX, and has no races to find.
+//! Streams put work off for as long as their events allow, so a missing wait shows too. It cannot
+//! test the inline PTX, or find races within a kernel.
 
 #![allow(unsafe_code)]
 
@@ -14,7 +15,9 @@ use std::sync::Once;
 use crate::compile::{SOURCES, sources_digest};
 use crate::driver::Gpu;
 
-const FILES: [(&str, &str); 3] = [
+const FILES: [(&str, &str); 5] = [
+    ("blocks.cpp", include_str!("../emulator/blocks.cpp")),
+    ("streams.h", include_str!("../emulator/streams.h")),
     ("driver.cpp", include_str!("../emulator/driver.cpp")),
     ("kernels.cpp", include_str!("../emulator/kernels.cpp")),
     ("threads.h", include_str!("../emulator/threads.h")),
@@ -57,6 +60,8 @@ fn build(cache_dir: &Path, path: &Path) -> std::io::Result<()> {
         .args([
             "-std=c++17",
             "-O2",
+            // A shadow stack would not follow the jumps between threads.
+            "-fcf-protection=none",
             "-Wall",
             "-Wextra",
             "-Werror",
@@ -67,6 +72,7 @@ fn build(cache_dir: &Path, path: &Path) -> std::io::Result<()> {
             "-Wl,-soname,libcuda.so",
             "-o",
             "library",
+            "blocks.cpp",
             "driver.cpp",
             "kernels.cpp",
         ])

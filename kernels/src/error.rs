@@ -6,7 +6,7 @@ use cudarc::driver::DriverError;
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A fault of the card, its driver or its compiler. It is never the input's fault.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// There is no such card.
@@ -25,6 +25,17 @@ pub enum Error {
         /// The driver's name for the fault.
         code: String,
     },
+    /// The driver cannot run our kernels.
+    #[error("the NVIDIA driver supports CUDA {0}, and 12 is needed: install driver 525 or later")]
+    OldDriver(u32),
+    /// The card cannot run our kernels.
+    #[error("{name} is sm_{architecture}, and the oldest that the kernels suit is sm_75")]
+    OldCard {
+        /// The card's model.
+        name: String,
+        /// Its architecture.
+        architecture: u32,
+    },
     /// The card is too small, or something else is using it.
     #[error("the GPU is out of memory: {wanted} more bytes are needed, and {free} are free")]
     OutOfMemory {
@@ -34,8 +45,19 @@ pub enum Error {
         free: usize,
     },
     /// The kernels cannot be compiled, since there is no compiler.
-    #[error("cannot load NVRTC ({0}); install it, or set TENFOLD_NVRTC to the library's path")]
+    #[error(
+        "cannot load NVRTC ({0}); install it, set TENFOLD_NVRTC to the library's path, or set \
+         TENFOLD_KERNELS_DIR to a release's compiled kernels"
+    )]
     NoCompiler(String),
+    /// Compiled kernels cannot be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    Store {
+        /// The file.
+        path: std::path::PathBuf,
+        /// The system's reason.
+        cause: String,
+    },
     /// The compiler refused a source file.
     #[error("cannot compile {file}: {log}")]
     Compile {

@@ -1,7 +1,8 @@
 //! CUDA kernels for BLS12-381, and their launch.
 //!
-//! The sources in `cuda/` are part of the binary, and NVRTC compiles them for the card at hand.
-//! The driver and NVRTC are loaded at run time, so the same binary runs where there is no GPU.
+//! The sources in `cuda/` are part of the binary, and NVRTC compiles them for a card that no
+//! shipped cubin suits. The driver and NVRTC are loaded at run time, so the same binary runs where
+//! there is no GPU.
 //!
 //! Operations only put work on a [`Stream`], and nothing but an explicit read waits for the card.
 //! They panic if their buffers' lengths disagree, which is a bug in the caller.
@@ -18,5 +19,8 @@ pub mod probe;
 pub mod rows;
 
 pub use curve::Curve;
-pub use driver::{Buffer, Event, Gpu, Pinned, Plain, Stream, View, gpu_count};
+pub use driver::{
+    Allocator, Buffer, Event, Gpu, Locked, Pinned, Plain, Spare, Stream, View, driver_version,
+    gpu_count,
+};
 pub use error::{Error, Result};

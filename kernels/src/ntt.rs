@@ -81,6 +81,12 @@ pub struct Quotient {
 }
 
 impl Quotient {
+    /// The bytes that [`new`](Self::new) takes.
+    pub fn bytes(log_size: u32) -> usize {
+        let table = (1 << LOW_POWER_BITS) + (1 << log_size.saturating_sub(LOW_POWER_BITS));
+        (4 * table + (1 << MAX_LEVELS)) * size_of::<Scalar>()
+    }
+
     /// For the domain of `2^log_size` points, which is at least two.
     pub fn new(stream: &Stream, log_size: u32) -> Result<Quotient> {
         assert!((1..32).contains(&log_size));

@@ -67,6 +67,11 @@ impl Matrix {
         })
     }
 
+    /// The bytes of a matrix with this many rows and terms.
+    pub fn bytes(rows: usize, terms: usize) -> usize {
+        4 * (2 * rows + 1) + (4 + 2) * terms
+    }
+
     /// Writes the rows of every copy to `values`, one copy after another.
     pub fn evaluate(
         &self,

@@ -3,18 +3,35 @@
 use std::fs;
 
 use rayon::prelude::*;
-use tenfold_kernels::compile::{Module, cubin};
+use tenfold_kernels::compile::{ARCHITECTURES, Module, cubin, for_card, prepare};
+
+/// Compiles every module, and finds each again as a card would.
+fn compile_for(architectures: &[u32]) {
+    let (shipped, cache) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let modules = [Module::PROVER, &[Module::Probe]].concat();
+    architectures.par_iter().for_each(|&architecture| {
+        modules.par_iter().for_each(|&module| {
+            prepare(module, architecture, shipped.path()).unwrap_or_else(|error| panic!("{error}"));
+            let code = for_card(module, architecture, Some(shipped.path()), cache.path());
+            assert!(code.unwrap().starts_with(b"\x7fELF"));
+        });
+    });
+    let compiled_again = fs::read_dir(cache.path()).unwrap().count();
+    assert_eq!(compiled_again, 0);
+}
+
+const IN_CI: [u32; 2] = [75, 90];
 
 #[test]
-fn every_module_compiles_for_hopper() {
-    let cache = tempfile::tempdir().unwrap();
-    [Module::PROVER, &[Module::Probe]]
-        .concat()
-        .par_iter()
-        .for_each(|&module| {
-            let code = cubin(module, 90, cache.path()).unwrap_or_else(|error| panic!("{error}"));
-            assert!(code.starts_with(b"\x7fELF"));
-        });
+fn every_module_compiles_for_turing_and_hopper() {
+    compile_for(&IN_CI);
+}
+
+#[test]
+#[ignore = "compiles for five more architectures"]
+fn every_module_compiles_for_the_other_architectures() {
+    let others = ARCHITECTURES.into_iter().filter(|it| !IN_CI.contains(it));
+    compile_for(&others.collect::<Vec<_>>());
 }
 
 #[test]

@@ -2,10 +2,8 @@
 
 use blstrs::Scalar;
 use tenfold_kernels::rows::{self, Assignment, Copies, Matrix};
-use tenfold_kernels::{Buffer, Stream, View};
+use tenfold_kernels::{Buffer, Result, Stream, View};
 use tenfold_pce::{Pce, Side, Slot, Tile};
-
-use crate::error::Result;
 
 /// A packed witness on the card: its segments one after another.
 pub(super) struct CardWitness {
@@ -46,7 +44,7 @@ impl Circuit {
             let matrices =
                 matrices.map(|m| Matrix::new(stream, m.starts(), m.vars(), m.coefficients()));
             Ok(CardTile {
-                matrices: matrices.collect::<tenfold_kernels::Result<_>>()?,
+                matrices: matrices.collect::<Result<_>>()?,
                 copies: Copies {
                     count,
                     first_word: pce.offset(segment, words),
@@ -66,20 +64,12 @@ impl Circuit {
         })
     }
 
-    /// The words of a witness's bits.
-    pub fn words(&self) -> usize {
-        self.tiles
-            .iter()
-            .map(|tile| tile.copies.count * tile.copies.words)
-            .sum()
-    }
-
-    /// The number of a witness's full-width values.
-    pub fn wide_values(&self) -> usize {
-        self.tiles
-            .iter()
-            .map(|tile| tile.copies.count * tile.copies.wide)
-            .sum()
+    /// The bytes that [`new`](Self::new) takes.
+    pub fn bytes(pce: &Pce) -> usize {
+        let matrices = [pce.header(), pce.block()].into_iter().flat_map(|tile| {
+            Side::ALL.map(|side| Matrix::bytes(tile.rows(), tile.matrix(side).vars().len()))
+        });
+        matrices.sum::<usize>() + size_of_val(pce.coefficients()) + pce.inputs() * size_of::<u32>()
     }
 
     /// Fills the domain with one matrix's rows.

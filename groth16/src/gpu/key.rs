@@ -1,79 +1,107 @@
-//! Bringing a key's points onto the card.
+//! Making a key's points with the card: from a file, which it converts and checks, or from a seed.
 
 use blstrs::{G1Affine, G2Affine};
 use tenfold_kernels::points::{Target, decode};
 use tenfold_kernels::rows::NONE;
-use tenfold_kernels::{Buffer, Curve, Pinned, Stream};
-use tenfold_pce::Pce;
+use tenfold_kernels::{Buffer, Curve, Pinned, Stream, View};
 
 use super::generators::Generators;
 use crate::Progress;
 use crate::error::{InFile, KeyFault, Result};
-use crate::key::{KeyFile, KeySource, Layout, Query, Trapdoor, VerifyingKey};
+use crate::key::{KeyFile, KeySource, Layout, ProvingKey, Query, Trapdoor, VerifyingKey};
 
-pub(super) struct Key {
-    /// The H, L, A and B queries. H is in the order of the quotient's coefficients, which is
-    /// bit-reversed, and ends with the identity so that it fills the domain.
-    pub g1: [Buffer<G1Affine>; 4],
-    pub g2: Buffer<G2Affine>,
+/// Where the points go, a run at a time.
+pub(super) trait Destination {
+    /// The place on the card for the run that starts at point `first`.
+    fn target<G: Curve>(&self, query: Query, first: usize) -> Target<'_, G>;
+
+    /// Told that the stream's work so far makes `count` points there.
+    fn made(&mut self, stream: &Stream, query: Query, first: usize, count: usize) -> Result<()>;
 }
 
-impl Key {
+pub(super) fn make_points(
+    stream: &Stream,
+    key: &ProvingKey,
+    to: &mut impl Destination,
+    progress: Progress<'_>,
+) -> Result<VerifyingKey> {
+    let layout = key.layout();
+    match key.source() {
+        KeySource::File(path) => {
+            let (verifying_key, file) = KeyFile::open(path, layout, progress)?;
+            let mut reader = Reader::new(stream, file, layout)?;
+            for query in Query::ALL {
+                match query {
+                    Query::B2 => reader.read::<G2Affine>(query, to)?,
+                    _ => reader.read::<G1Affine>(query, to)?,
+                }
+            }
+            Ok(verifying_key)
+        }
+        KeySource::TestSeed(seed) => {
+            let generators = Generators::new(stream.gpu(), layout)?;
+            Trapdoor::new(seed).expand(key.pce(), layout, progress, |run| {
+                match run.query {
+                    Query::B2 => generators.place_g2(&run, to.target(run.query, run.first))?,
+                    _ => generators.place_g1(&run, to.target(run.query, run.first))?,
+                }
+                to.made(stream, run.query, run.first, run.scalars.len())
+            })
+        }
+    }
+}
+
+/// A whole key on the card. H is in the order of the quotient's coefficients, which is bit-reversed,
+/// and ends with the identity so that it fills the domain.
+pub(super) struct CardKey(Vec<Buffer<u8>>);
+
+impl CardKey {
     pub fn load(
         stream: &Stream,
-        source: KeySource<'_>,
-        pce: &Pce,
-        layout: &Layout,
+        key: &ProvingKey,
         progress: Progress<'_>,
-    ) -> Result<(VerifyingKey, Key)> {
-        let gpu = stream.gpu();
-        let g1 = |query| Buffer::new(gpu, layout.points(query) + usize::from(query == Query::H));
-        let key = Key {
-            g1: [g1(Query::H)?, g1(Query::L)?, g1(Query::A)?, g1(Query::B1)?],
-            g2: Buffer::new(gpu, layout.points(Query::B2))?,
-        };
-        stream.fill(key.g1[0].slice(layout.points(Query::H)..), 0)?;
+    ) -> Result<(VerifyingKey, CardKey)> {
+        let layout = key.layout();
+        let buffers = Query::ALL.map(|query| Buffer::new(stream.gpu(), layout.query_bytes(query)));
+        let mut points = CardKey(
+            buffers
+                .into_iter()
+                .collect::<tenfold_kernels::Result<_>>()?,
+        );
+        let h = points.points::<G1Affine>(Query::H);
+        stream.fill(h.slice(layout.points(Query::H)..), 0)?;
+        let verifying_key = make_points(stream, key, &mut points, progress)?;
+        stream.wait()?;
+        Ok((verifying_key, points))
+    }
 
-        let verifying_key = match source {
-            KeySource::File(path) => {
-                let (verifying_key, file) = KeyFile::open(path, layout, progress)?;
-                let mut reader = Reader::new(stream, file, layout)?;
-                for (query, points) in Query::ALL.into_iter().zip(&key.g1) {
-                    reader.read(query, points)?;
-                }
-                reader.read(Query::B2, &key.g2)?;
-                verifying_key
-            }
-            KeySource::TestSeed(seed) => {
-                let generators = Generators::new(gpu, layout)?;
-                Trapdoor::new(seed).expand(pce, layout, progress, |run| match run.query {
-                    Query::B2 => generators.place_g2(&run, target(&key.g2, run.query, run.first)),
-                    query => {
-                        generators.place_g1(&run, target(&key.g1[query as usize], query, run.first))
-                    }
-                })?
-            }
-        };
-        Ok((verifying_key, key))
+    pub fn points<G: Curve>(&self, query: Query) -> View<'_, G> {
+        assert_eq!(G::BYTES, query.point_bytes());
+        self.0[query as usize].view().cast()
     }
 }
 
-fn target<G: Curve>(points: &Buffer<G>, query: Query, first: usize) -> Target<'_, G> {
-    Target {
-        points: points.view(),
-        first,
-        reversed: query == Query::H,
+impl Destination for CardKey {
+    fn target<G: Curve>(&self, query: Query, first: usize) -> Target<'_, G> {
+        Target {
+            points: self.points(query),
+            first,
+            reversed: query == Query::H,
+        }
+    }
+
+    fn made(&mut self, _: &Stream, _: Query, _: usize, _: usize) -> Result<()> {
+        Ok(())
     }
 }
 
-/// Sends a file to the card as it is. The card converts and checks the points.
+/// Sends a file to the card as it is.
 struct Reader<'a> {
     stream: &'a Stream,
     file: KeyFile<'a>,
     /// One is filled while the other is sent.
     staging: [Pinned<u8>; 2],
     bytes: Buffer<u8>,
-    first_bad: Buffer<u32>,
 }
 
 impl<'a> Reader<'a> {
@@ -87,29 +115,31 @@ impl<'a> Reader<'a> {
             file,
             staging: [Pinned::new(gpu, size)?, Pinned::new(gpu, size)?],
             bytes: Buffer::new(gpu, size)?,
-            first_bad: stream.upload(&[NONE])?,
         })
     }
 
-    fn read<G: Curve>(&mut self, query: Query, points: &Buffer<G>) -> Result<()> {
-        for (number, piece) in self.file.pieces(query).enumerate() {
+    fn read<G: Curve>(&mut self, query: Query, to: &mut impl Destination) -> Result<()> {
+        let pieces: Vec<_> = self.file.pieces(query).collect();
+        let first_bad = self.stream.upload(&vec![NONE; pieces.len()])?;
+        // The card counts from the start of the target, which may hold only one piece.
+        let mut skipped = Vec::new();
+        for (number, piece) in pieces.into_iter().enumerate() {
             let staging = &mut self.staging[number % 2];
             let bytes = self.bytes.slice(..piece.len() * G::BYTES);
             self.file
                 .read(query, piece.start, &mut staging.wait()?[..bytes.len()])?;
             self.stream.send(staging, bytes)?;
-            decode(
-                self.stream,
-                bytes,
-                target(points, query, piece.start),
-                self.first_bad.view(),
-            )?;
+            let target = to.target::<G>(query, piece.start);
+            skipped.push(piece.start - target.first);
+            decode(self.stream, bytes, target, first_bad.slice(number..))?;
+            to.made(self.stream, query, piece.start, piece.len())?;
         }
-        match self.stream.read(self.first_bad.view())?[0] {
-            NONE => Ok(()),
-            index => Err(KeyFault::BadPoint {
+        let mut faults = self.stream.read(first_bad.view())?.into_iter().zip(skipped);
+        match faults.find(|&(index, _)| index != NONE) {
+            None => Ok(()),
+            Some((index, skipped)) => Err(KeyFault::BadPoint {
                 array: query.name(),
-                index: index as usize,
+                index: skipped + index as usize,
             })
             .in_file(self.file.path()),
         }

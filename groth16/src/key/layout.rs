@@ -22,6 +22,9 @@ impl Query {
     /// In the file's order.
     pub const ALL: [Query; 5] = [Query::H, Query::L, Query::A, Query::B1, Query::B2];
 
+    /// Those that are summed against the witness.
+    pub const WITNESS: [Query; 4] = [Query::L, Query::A, Query::B1, Query::B2];
+
     pub fn name(self) -> &'static str {
         ["h", "l", "a", "b_g1", "b_g2"][self as usize]
     }
@@ -31,6 +34,7 @@ impl Query {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Layout {
     pub inputs: usize,
     pub log_domain: u32,
@@ -56,10 +60,30 @@ impl Layout {
         match query {
             // The quotient's degree is two less than the domain's size.
             Query::H => (1 << self.log_domain) - 1,
-            Query::L => self.l.points(),
-            Query::A => self.a.points(),
-            Query::B1 | Query::B2 => self.b.points(),
+            _ => self.density(query).points(),
         }
+    }
+
+    /// The variables of one of [`Query::WITNESS`].
+    pub fn density(&self, query: Query) -> &Density {
+        match query {
+            Query::H => unreachable!("H belongs to no variables"),
+            Query::L => &self.l,
+            Query::A => &self.a,
+            Query::B1 | Query::B2 => &self.b,
+        }
+    }
+
+    /// The bytes of a query in memory, where H has one more point to fill the domain.
+    pub fn query_bytes(&self, query: Query) -> usize {
+        (self.points(query) + usize::from(query == Query::H)) * query.point_bytes()
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        Query::ALL
+            .into_iter()
+            .map(|query| self.query_bytes(query))
+            .sum()
     }
 
     /// The offset of a point in the file. The query's count lies just before point 0.

@@ -3,6 +3,7 @@
 mod file;
 mod generate;
 mod layout;
+mod proving;
 mod trapdoor;
 mod verifying;
 
@@ -11,6 +12,7 @@ use std::path::Path;
 pub(crate) use self::file::KeyFile;
 pub use self::generate::write_test_key;
 pub(crate) use self::layout::{Layout, Query};
+pub use self::proving::ProvingKey;
 pub(crate) use self::trapdoor::{Run, Trapdoor};
 pub(crate) use self::verifying::{VerifyingKey, read_point};
 

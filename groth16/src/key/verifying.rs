@@ -6,6 +6,7 @@ use group::UncompressedEncoding;
 use crate::error::KeyFault;
 
 /// The fields are in the file's order.
+#[derive(Clone)]
 pub(crate) struct VerifyingKey {
     pub alpha_g1: G1Affine,
     pub beta_g1: G1Affine,

@@ -1,5 +1,8 @@
 //! What every backend must do, on the toy circuit, judged by bellperson.
 
+#[macro_use]
+pub mod small_cards;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +17,7 @@ use tenfold_pce::toy::Toy;
 
 macro_rules! suite {
     ($backend:expr $(, #[$attribute:meta])?) => {
-        suite!(@each $backend, [$(#[$attribute])?],
+        suite!(@each suite, $backend, [$(#[$attribute])?],
             a_test_key_gives_bellpersons_proof,
             bellpersons_key_gives_bellpersons_proof,
             a_key_made_in_memory_is_the_files,
@@ -22,14 +25,14 @@ macro_rules! suite {
             a_bad_key_is_refused_by_name
         );
     };
-    (@each $backend:expr, $attributes:tt, $($test:ident),*) => {
-        $(suite!(@one $backend, $attributes, $test);)*
+    (@each $module:ident, $backend:expr, $attributes:tt, $($test:ident),*) => {
+        $(suite!(@one $module, $backend, $attributes, $test);)*
     };
-    (@one $backend:expr, [$(#[$attribute:meta])?], $test:ident) => {
+    (@one $module:ident, $backend:expr, [$(#[$attribute:meta])?], $test:ident) => {
         #[test]
         $(#[$attribute])?
         fn $test() {
-            suite::$test(&$backend);
+            $module::$test(&$backend);
         }
     };
 }

@@ -1,13 +1,18 @@
 //! Compiling the kernels to cubins, and keeping those on disk. None of this needs a GPU.
 
 mod nvrtc;
+mod stored;
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use self::nvrtc::Nvrtc;
 use crate::error::Result;
+
+/// The architectures that a release has cubins for. Each also suits the later ones of its decade.
+pub const ARCHITECTURES: [u32; 7] = [75, 80, 86, 89, 90, 100, 120];
+
+/// The cubins' folder in the cache.
+pub const CACHE_FOLDER: &str = "kernels";
 
 macro_rules! sources {
     ($($name:literal),* $(,)?) => {
@@ -79,30 +84,68 @@ impl Module {
     }
 }
 
+/// Where a release keeps its cubins: in `TENFOLD_KERNELS_DIR`, or `../lib/tenfold/kernels` from the
+/// binary's folder.
+pub fn shipped_dir() -> Option<PathBuf> {
+    let beside_binary = || {
+        let binary = std::env::current_exe().ok()?;
+        Some(binary.parent()?.parent()?.join("lib/tenfold/kernels"))
+    };
+    let named = std::env::var_os("TENFOLD_KERNELS_DIR").filter(|dir| !dir.is_empty());
+    named.map(PathBuf::from).or_else(beside_binary)
+}
+
+/// A module's machine code for a card: shipped if there is any, and otherwise cached or compiled.
+/// Only compiling needs NVRTC.
+pub fn for_card(
+    module: Module,
+    architecture: u32,
+    shipped_dir: Option<&Path>,
+    cache_dir: &Path,
+) -> Result<Vec<u8>> {
+    let find = |folder| stored::find(folder, module, architecture);
+    match shipped_dir.and_then(find) {
+        Some(shipped) => Ok(shipped),
+        None => {
+            cubin(module, architecture, cache_dir).or_else(|error| find(cache_dir).ok_or(error))
+        }
+    }
+}
+
 /// A module's machine code for an architecture such as 90, which is `sm_90`.
 ///
-/// It is kept in `cache_dir` by source, architecture and compiler version, followed by its BLAKE3
-/// digest. A damaged file is compiled again.
+/// It is kept in `cache_dir` by source, architecture and compiler version. A damaged file is
+/// compiled again.
 pub fn cubin(module: Module, architecture: u32, cache_dir: &Path) -> Result<Vec<u8>> {
+    let (cubin, stored) = compile_once(module, architecture, cache_dir)?;
+    if let Err(error) = stored {
+        tracing::warn!(%error, "the kernels will be compiled at every start");
+    }
+    Ok(cubin)
+}
+
+/// Makes sure that `folder` has a module's machine code for an architecture.
+pub fn prepare(module: Module, architecture: u32, folder: &Path) -> Result<()> {
+    compile_once(module, architecture, folder)?.1
+}
+
+/// The machine code, and whether `folder` now has it.
+fn compile_once(module: Module, architecture: u32, folder: &Path) -> Result<(Vec<u8>, Result<()>)> {
     let nvrtc = Nvrtc::load()?;
-    let (name, sources, version) = (module.name(), sources_digest(), nvrtc.version());
-    let path = cache_dir.join(format!(
-        "{name}-{sources}-sm_{architecture}-nvrtc{version}.cubin"
-    ));
-    if let Some(cubin) = fs::read(&path).ok().and_then(without_digest) {
-        return Ok(cubin);
+    let version = nvrtc.version();
+    let path = stored::path(folder, module, architecture, &version);
+    if let Some(cubin) = stored::read(&path) {
+        return Ok((cubin, Ok(())));
     }
     tracing::info!(
-        module = name,
+        module = module.name(),
         architecture,
         nvrtc = version,
         "compiling kernels, once"
     );
     let cubin = nvrtc.compile(module.file(), architecture)?;
-    if let Err(error) = store(cache_dir, &path, &cubin) {
-        tracing::warn!(?path, %error, "cannot cache the compiled kernels");
-    }
-    Ok(cubin)
+    let stored = stored::write(&path, &cubin);
+    Ok((cubin, stored))
 }
 
 pub(crate) fn sources_digest() -> String {
@@ -111,18 +154,4 @@ pub(crate) fn sources_digest() -> String {
         hasher.update(text.as_bytes());
     }
     hasher.finalize().to_hex()[..16].to_owned()
-}
-
-fn without_digest(mut bytes: Vec<u8>) -> Option<Vec<u8>> {
-    let digest = bytes.split_off(bytes.len().checked_sub(blake3::OUT_LEN)?);
-    (blake3::hash(&bytes) == *digest).then_some(bytes)
-}
-
-fn store(folder: &Path, path: &Path, cubin: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let mut file = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
-    file.write_all(cubin)?;
-    file.write_all(blake3::hash(cubin).as_bytes())?;
-    file.persist(path)?;
-    Ok(())
 }

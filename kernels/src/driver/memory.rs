@@ -1,14 +1,16 @@
-//! Memory on the card, and page-locked memory on the host.
+//! Memory on the card.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
-use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use blstrs::{G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
 use cudarc::driver::sys::{CUdeviceptr, CUresult};
 use cudarc::driver::{DriverError, result};
 
-use super::{Event, Gpu};
+use super::Gpu;
 use crate::error::{During, Error, Result};
 
 /// A type that is copied to and from the card as its bytes.
@@ -39,18 +41,16 @@ plain!(
 // SAFETY: An array has no padding that its elements lack.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
 
-/// An array on the card.
-pub struct Buffer<T> {
+/// One allocation of the driver's.
+struct Allocation {
     gpu: Gpu,
     address: CUdeviceptr,
-    len: usize,
-    items: PhantomData<T>,
+    bytes: usize,
 }
 
-impl<T: Plain> Buffer<T> {
-    /// An array whose content is unspecified.
-    pub fn new(gpu: &Gpu, len: usize) -> Result<Buffer<T>> {
-        let wanted = (len * size_of::<T>()).max(1);
+impl Allocation {
+    fn new(gpu: &Gpu, bytes: usize) -> Result<Allocation> {
+        let wanted = bytes.max(1);
         gpu.bind()?;
         // SAFETY: The host never dereferences the address.
         let address = match unsafe { result::malloc_sync(wanted) } {
@@ -60,12 +60,54 @@ impl<T: Plain> Buffer<T> {
             }
             other => other.during("cuMemAlloc")?,
         };
-        Ok(Buffer {
+        gpu.0.allocated.fetch_add(bytes, Ordering::Relaxed);
+        Ok(Allocation {
             gpu: gpu.clone(),
             address,
+            bytes,
+        })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: The allocation is ours, and the driver first waits for the work that uses it.
+        self.gpu
+            .release(|| unsafe { result::free_sync(self.address) });
+        self.gpu
+            .0
+            .allocated
+            .fetch_sub(self.bytes, Ordering::Relaxed);
+    }
+}
+
+/// An array on the card.
+pub struct Buffer<T> {
+    allocation: Arc<Allocation>,
+    address: CUdeviceptr,
+    len: usize,
+    items: PhantomData<T>,
+}
+
+impl<T: Plain> Buffer<T> {
+    /// An array whose content is unspecified.
+    pub fn new(gpu: &Gpu, len: usize) -> Result<Buffer<T>> {
+        let allocation = Allocation::new(gpu, len * size_of::<T>())?;
+        Ok(Buffer {
+            address: allocation.address,
+            allocation: Arc::new(allocation),
             len,
             items: PhantomData,
         })
+    }
+
+    /// Lends this array's memory to other arrays, for the times when its content is not needed.
+    pub fn spare(&self) -> Spare {
+        Spare {
+            allocation: self.allocation.clone(),
+            next: self.address.into(),
+            end: self.address + (self.len * size_of::<T>()) as u64,
+        }
     }
 
     /// The whole array.
@@ -83,11 +125,45 @@ impl<T: Plain> Buffer<T> {
     }
 }
 
-impl<T> Drop for Buffer<T> {
-    fn drop(&mut self) {
-        // SAFETY: The allocation is ours, and the driver first waits for the work that uses it.
-        self.gpu
-            .release(|| unsafe { result::free_sync(self.address) });
+/// A source of arrays on the card.
+pub trait Allocator {
+    /// An array whose content is unspecified.
+    fn buffer<T: Plain>(&self, len: usize) -> Result<Buffer<T>>;
+}
+
+impl Allocator for Gpu {
+    fn buffer<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
+        Buffer::new(self, len)
+    }
+}
+
+/// Cuts arrays from a [`Buffer`], so that writing to either destroys the other's content. An array
+/// that no longer fits gets memory of its own.
+pub struct Spare {
+    allocation: Arc<Allocation>,
+    next: Cell<CUdeviceptr>,
+    end: CUdeviceptr,
+}
+
+impl Spare {
+    /// Every array starts at a multiple of this, as the driver's own do.
+    pub const ALIGNMENT: usize = 256;
+}
+
+impl Allocator for Spare {
+    fn buffer<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {
+        let address = self.next.get();
+        let end = address + (len * size_of::<T>()).next_multiple_of(Spare::ALIGNMENT) as u64;
+        if end > self.end {
+            return Buffer::new(&self.allocation.gpu, len);
+        }
+        self.next.set(end);
+        Ok(Buffer {
+            allocation: self.allocation.clone(),
+            address,
+            len,
+            items: PhantomData,
+        })
     }
 }
 
@@ -141,57 +217,5 @@ impl<'a, T: Plain> View<'a, T> {
             len: self.len * size_of::<T>() / size_of::<U>(),
             buffer: PhantomData,
         }
-    }
-}
-
-/// A page-locked array on the host, which the card copies to and from while the host goes on.
-pub struct Pinned<T> {
-    gpu: Gpu,
-    start: NonNull<T>,
-    len: usize,
-    /// Follows the last copy. The host waits for it before every access.
-    pub(super) copied: Event,
-}
-
-// SAFETY: The array is owned, and is reached only through `&mut self`.
-unsafe impl<T: Plain> Send for Pinned<T> {}
-// SAFETY: As above.
-unsafe impl<T: Plain> Sync for Pinned<T> {}
-
-impl<T: Plain> Pinned<T> {
-    /// An array of zeros. Locking pages is slow, so make it once.
-    pub fn new(gpu: &Gpu, len: usize) -> Result<Pinned<T>> {
-        let copied = Event::new(gpu)?;
-        let bytes = (len * size_of::<T>()).max(1);
-        // SAFETY: The allocation is aligned to a page, and zeros are a value of any `Plain` type.
-        let start = unsafe {
-            let start = result::malloc_host(bytes, 0).during("cuMemHostAlloc")?;
-            start.cast::<u8>().write_bytes(0, bytes);
-            NonNull::new_unchecked(start.cast())
-        };
-        Ok(Pinned {
-            gpu: gpu.clone(),
-            start,
-            len,
-            copied,
-        })
-    }
-
-    /// Waits until the card has finished with the array, and gives it to the host.
-    pub fn wait(&mut self) -> Result<&mut [T]> {
-        self.copied.wait()?;
-        // SAFETY: The array is initialised, no copy is under way, and none can start while it is
-        // borrowed.
-        Ok(unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) })
-    }
-}
-
-impl<T> Drop for Pinned<T> {
-    fn drop(&mut self) {
-        // If waiting fails the context is dead, and copies nothing any more.
-        let _ = self.copied.wait();
-        // SAFETY: The allocation is ours, and no copy is under way.
-        self.gpu
-            .release(|| unsafe { result::free_host(self.start.as_ptr().cast()) });
     }
 }

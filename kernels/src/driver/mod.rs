@@ -5,19 +5,22 @@
 
 #![allow(unsafe_code)]
 
+mod host;
 mod memory;
 mod stream;
 
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 use rayon::prelude::*;
 
-pub use self::memory::{Buffer, Pinned, Plain, View};
+pub use self::host::{Locked, Pinned};
+pub use self::memory::{Allocator, Buffer, Plain, Spare, View};
 pub(crate) use self::stream::{Argument, Grid};
 pub use self::stream::{Event, Stream};
 use crate::compile::{self, Module};
@@ -38,6 +41,19 @@ pub fn gpu_count() -> Result<usize> {
     Ok(result::device::get_count().during("cuDeviceGetCount")? as usize)
 }
 
+/// The newest CUDA that the driver supports, as its major and minor version. None without a driver.
+pub fn driver_version() -> Result<Option<(u32, u32)>> {
+    // SAFETY: Loading the driver's library has no preconditions.
+    if !unsafe { sys::is_culib_present() } {
+        return Ok(None);
+    }
+    let mut version = 0;
+    // SAFETY: The pointer is to a live integer.
+    let asked = unsafe { sys::cuDriverGetVersion(&mut version) };
+    asked.result().during("cuDriverGetVersion")?;
+    Ok(Some((version as u32 / 1000, version as u32 % 1000 / 10)))
+}
+
 /// One card, with our kernels. Clones share it.
 #[derive(Clone)]
 pub struct Gpu(Arc<Card>);
@@ -48,6 +64,10 @@ struct Card {
     name: String,
     architecture: u32,
     multiprocessors: usize,
+    /// How many threads can run at once.
+    threads: usize,
+    /// The bytes of the buffers made through this card and its clones.
+    allocated: AtomicUsize,
     /// Where cubins are kept. The emulator has its kernels built in, and needs none.
     cache_dir: Option<PathBuf>,
     modules: Mutex<HashMap<Module, sys::CUmodule>>,
@@ -59,9 +79,19 @@ unsafe impl Send for Card {}
 unsafe impl Sync for Card {}
 
 impl Gpu {
-    /// Opens a card, and compiles the prover's kernels for it unless `cache_dir` has them.
+    /// Opens a card, and compiles the prover's kernels for it unless they were shipped or
+    /// `cache_dir` has them.
     pub fn open(ordinal: usize, cache_dir: &Path) -> Result<Gpu> {
-        let gpu = Gpu::attach(ordinal, Some(cache_dir.join("kernels")))?;
+        let gpu = Gpu::attach(ordinal, Some(cache_dir.join(compile::CACHE_FOLDER)))?;
+        if let Some((major @ ..12, _)) = driver_version()? {
+            return Err(Error::OldDriver(major));
+        }
+        if gpu.architecture() < compile::ARCHITECTURES[0] {
+            return Err(Error::OldCard {
+                name: gpu.name().to_owned(),
+                architecture: gpu.architecture(),
+            });
+        }
         let load = |&module| gpu.module(module).map(drop);
         Module::PROVER.par_iter().try_for_each(load)?;
         Ok(gpu)
@@ -80,11 +110,15 @@ impl Gpu {
         let attribute = |name| attribute(name).during("cuDeviceGetAttribute");
         let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        let multiprocessors = attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize;
+        let threads = attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)? as usize;
         Ok(Gpu(Arc::new(Card {
             device,
             name: result::device::get_name(device).during("cuDeviceGetName")?,
             architecture: (10 * major + minor) as u32,
-            multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            multiprocessors,
+            threads: multiprocessors * threads,
+            allocated: AtomicUsize::new(0),
             cache_dir,
             modules: Mutex::default(),
             // SAFETY: As above. The card releases the context when it is dropped.
@@ -102,6 +136,38 @@ impl Gpu {
     pub fn memory_used(&self) -> Result<usize> {
         let (free, total) = self.memory()?;
         Ok(total - free)
+    }
+
+    /// The card's architecture, such as 90 for `sm_90`.
+    pub fn architecture(&self) -> u32 {
+        self.0.architecture
+    }
+
+    /// The bytes of the card's memory.
+    pub fn memory_total(&self) -> Result<usize> {
+        Ok(self.memory()?.1)
+    }
+
+    /// The bytes of the buffers that exist, of those made through this value and its clones.
+    pub fn allocated(&self) -> usize {
+        self.0.allocated.load(Ordering::Relaxed)
+    }
+
+    /// The bytes that further buffers can take, if the process is to stay within `limit`.
+    pub fn room(&self, limit: Option<usize>) -> Result<usize> {
+        // The driver has taken about this much already.
+        const CONTEXT: usize = 512 << 20;
+        // At the first launch of a kernel it takes a stack for every thread that could run.
+        const STACK: usize = 4 << 10;
+        // It rounds allocations up.
+        const SLACK: usize = 256 << 20;
+        let (free, _) = self.memory()?;
+        let allowed = limit.map_or(free, |limit| {
+            limit.saturating_sub(CONTEXT + self.allocated())
+        });
+        Ok(free
+            .min(allowed)
+            .saturating_sub(self.0.threads * STACK + SLACK))
     }
 
     pub(crate) fn multiprocessors(&self) -> usize {
@@ -125,7 +191,10 @@ impl Gpu {
             return Ok(handle);
         }
         let image = match &self.0.cache_dir {
-            Some(cache_dir) => compile::cubin(module, self.0.architecture, cache_dir)?,
+            Some(cache_dir) => {
+                let shipped = compile::shipped_dir();
+                compile::for_card(module, self.0.architecture, shipped.as_deref(), cache_dir)?
+            }
             None => Vec::new(),
         };
         self.bind()?;

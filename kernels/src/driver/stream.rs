@@ -6,7 +6,7 @@ use std::time::Duration;
 use cudarc::driver::result::{self, stream::StreamKind};
 use cudarc::driver::sys::{CUevent, CUevent_flags, CUevent_wait_flags, CUstream};
 
-use super::{Buffer, Gpu, Pinned, Plain, View};
+use super::{Buffer, Gpu, Locked, Pinned, Plain, View};
 use crate::compile::Module;
 use crate::error::{During, Result};
 
@@ -156,12 +156,33 @@ impl Stream {
     pub fn read<T: Plain>(&self, source: View<'_, T>) -> Result<Vec<T>> {
         // SAFETY: Zeros are a value of any `Plain` type.
         let mut items = vec![unsafe { std::mem::zeroed() }; source.len()];
+        self.read_into(source, &mut items)?;
+        Ok(items)
+    }
+
+    /// The same, into memory that exists.
+    pub fn read_into<T: Plain>(&self, source: View<'_, T>, items: &mut [T]) -> Result<()> {
+        assert_eq!(items.len(), source.len());
         self.gpu.bind()?;
         // SAFETY: The lengths agree, and the copy ends before `items` is used.
-        unsafe { result::memcpy_dtoh_async(&mut items, source.address, self.handle) }
+        unsafe { result::memcpy_dtoh_async(items, source.address, self.handle) }
             .during("cuMemcpyDtoHAsync")?;
-        self.wait()?;
-        Ok(items)
+        self.wait()
+    }
+
+    /// Fills `target` from `source`, starting at item `first`, without waiting.
+    pub fn fetch<T: Plain>(
+        &self,
+        source: &Locked<T>,
+        first: usize,
+        target: View<'_, T>,
+    ) -> Result<()> {
+        let items = &source.items()[first..][..target.len()];
+        self.gpu.bind()?;
+        // SAFETY: The lengths agree. The card only reads the host's memory, and through the driver's
+        // own mapping of it, so not even freeing that too soon can harm the host.
+        unsafe { result::memcpy_htod_async(target.address, items, self.handle) }
+            .during("cuMemcpyHtoDAsync")
     }
 
     /// Fills `target` from the start of `source`, without waiting.

@@ -5,7 +5,7 @@ use blstrs::Scalar;
 use super::{ADDER_THREADS, Plan, SORT_THREADS, fold, sum_bytes};
 use crate::compile::Module;
 use crate::curve::Curve;
-use crate::driver::{Argument, Buffer, Gpu, Grid, Stream, View};
+use crate::driver::{Allocator, Argument, Buffer, Grid, Stream, View};
 use crate::error::Result;
 
 /// The coarse bins of a window, at most, as in `sort.cu`.
@@ -31,19 +31,27 @@ pub struct Buckets {
 
 impl Buckets {
     /// Memory for sums in the group `G`. That for G2 serves G1 too.
-    pub fn new<G: Curve>(gpu: &Gpu, plan: Plan) -> Result<Buckets> {
-        let sums = |count| Buffer::new(gpu, count * sum_bytes::<G>());
+    pub fn new<G: Curve>(memory: &impl Allocator, plan: Plan) -> Result<Buckets> {
+        let sums = |count| memory.buffer(count * sum_bytes::<G>());
         Ok(Buckets {
             plan,
-            entries: Buffer::new(gpu, plan.entries())?,
-            staged: Buffer::new(gpu, plan.points)?,
-            cursors: Buffer::new(gpu, plan.windows * MAX_BINS)?,
-            starts: Buffer::new(gpu, plan.buckets() + plan.windows)?,
+            entries: memory.buffer(plan.entries())?,
+            staged: memory.buffer(plan.points)?,
+            cursors: memory.buffer(plan.windows * MAX_BINS)?,
+            starts: memory.buffer(plan.buckets() + plan.windows)?,
             buckets: sums(plan.buckets())?,
             spills: sums(plan.windows * plan.chunks())?,
-            spill_buckets: Buffer::new(gpu, plan.windows * plan.chunks())?,
+            spill_buckets: memory.buffer(plan.windows * plan.chunks())?,
             sums: sums(plan.windows * plan.lanes())?,
         })
+    }
+
+    /// The bytes that [`new`](Self::new) takes.
+    pub fn bytes<G: Curve>(plan: Plan) -> usize {
+        let per_window = plan.points + MAX_BINS + 1 + plan.chunks();
+        let words = plan.windows * per_window + plan.buckets() + 2 * plan.points;
+        let sums = plan.buckets() + plan.windows * (plan.chunks() + plan.lanes());
+        4 * words + sums * sum_bytes::<G>()
     }
 
     /// The plan.

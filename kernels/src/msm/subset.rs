@@ -12,6 +12,7 @@ use crate::error::Result;
 pub struct Selection {
     masks: Buffer<u64>,
     firsts: Buffer<u32>,
+    points: usize,
 }
 
 impl Selection {
@@ -20,15 +21,23 @@ impl Selection {
     pub fn new(stream: &Stream, words: impl Iterator<Item = (u64, usize)>) -> Result<Selection> {
         let (masks, firsts): (Vec<_>, Vec<_>) = words.map(|(mask, at)| (mask, at as u32)).unzip();
         Ok(Selection {
+            points: masks
+                .iter()
+                .map(|mask: &u64| mask.count_ones() as usize)
+                .sum(),
             masks: stream.upload(&masks)?,
             firsts: stream.upload(&firsts)?,
         })
     }
+
+    /// The bytes that this many words take.
+    pub fn bytes(words: usize) -> usize {
+        words * (size_of::<u64>() + size_of::<u32>())
+    }
 }
 
-/// The working memory of sums over a fixed number of bits, in either group.
+/// The working memory of sums over bits, in either group.
 pub struct Subset {
-    words: usize,
     threads: usize,
     list: Buffer<u32>,
     count: Buffer<u32>,
@@ -36,13 +45,10 @@ pub struct Subset {
 }
 
 impl Subset {
-    /// Memory for this many words of bits.
+    /// Memory for selections of up to `64 * words` points.
     pub fn new(gpu: &Gpu, words: usize) -> Result<Subset> {
-        // A multiprocessor holds three blocks of G1 adders or two of G2, so six make whole waves.
-        let blocks = (6 * gpu.multiprocessors()).min(words.div_ceil(ADDER_THREADS).max(1));
-        let threads = blocks * ADDER_THREADS;
+        let threads = Subset::threads(gpu, words);
         Ok(Subset {
-            words,
             threads,
             list: Buffer::new(gpu, 64 * words)?,
             count: Buffer::new(gpu, 1)?,
@@ -50,19 +56,31 @@ impl Subset {
         })
     }
 
+    /// The bytes that [`new`](Self::new) takes.
+    pub fn bytes(gpu: &Gpu, words: usize) -> usize {
+        4 * (64 * words + 1) + Subset::threads(gpu, words) * sum_bytes::<G2Affine>()
+    }
+
+    fn threads(gpu: &Gpu, words: usize) -> usize {
+        // A multiprocessor holds three blocks of G1 adders or two of G2, so six make whole waves.
+        let blocks = (6 * gpu.multiprocessors()).min(words.div_ceil(ADDER_THREADS).max(1));
+        blocks * ADDER_THREADS
+    }
+
     /// Lists the points whose bit is set.
     pub fn select(&self, stream: &Stream, bits: View<'_, u64>, from: &Selection) -> Result<()> {
-        assert!(bits.len() == self.words && from.masks.view().len() == self.words);
+        let words = bits.len();
+        assert!(words == from.masks.view().len() && from.points <= self.list.view().len());
         stream.fill(self.count.view(), 0)?;
         stream.launch(
             Module::Sort,
             "select",
-            Grid::threads(self.words, SORT_THREADS),
+            Grid::threads(words, SORT_THREADS),
             &[
                 &bits,
                 &from.masks,
                 &from.firsts,
-                &self.words,
+                &words,
                 &self.list,
                 &self.count,
             ],
