@@ -4,9 +4,10 @@
 //! channel puts back whatever was delivered on it, which makes every future here safe to drop.
 //! A subscriber needs only the permission to read.
 
+use std::collections::HashSet;
 use std::future::Future;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -27,6 +28,9 @@ use crate::text::describe;
 /// A broker with a resource alarm blocks publishers for ever, without an error.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
+/// RabbitMQ waits five seconds for a dead queue before it deletes it by force.
+const REPAIR_TIMEOUT: Duration = Duration::from_secs(20);
+
 const HEARTBEAT_SECONDS: u16 = 10;
 
 /// Every lost connection spends one delivery of each message held, and RabbitMQ 4 allows only 20.
@@ -42,6 +46,25 @@ struct Broker {
     connection: Connection,
     /// Set by a timeout, which may leave channels half open.
     stuck: AtomicBool,
+    /// The lanes whose queues have answered on this connection.
+    alive: Mutex<HashSet<Lane>>,
+}
+
+impl Broker {
+    async fn on_channel<T, F>(
+        &self,
+        limit: Duration,
+        operation: impl FnOnce(Channel) -> F,
+    ) -> Result<T, QueueError>
+    where
+        F: Future<Output = Result<T, QueueError>>,
+    {
+        let run = async { operation(self.connection.create_channel().await?).await };
+        tokio::time::timeout(limit, run).await.unwrap_or_else(|_| {
+            self.stuck.store(true, Ordering::Relaxed);
+            Err(QueueError("RabbitMQ did not answer in time".into()))
+        })
+    }
 }
 
 impl From<lapin::Error> for QueueError {
@@ -80,6 +103,7 @@ impl AmqpQueue {
             Ok(Arc::new(Broker {
                 connection: connection.map_err(|error| describe(&error))?,
                 stuck: AtomicBool::new(false),
+                alive: Mutex::default(),
             }))
         };
         let broker = self.connection.get(is_alive, connect).await;
@@ -91,14 +115,48 @@ impl AmqpQueue {
     where
         F: Future<Output = Result<T, QueueError>>,
     {
+        self.broker().await?.on_channel(TIMEOUT, operation).await
+    }
+
+    /// Makes a lane's queue anew if it is dead.
+    ///
+    /// A broker that crashes just after making a queue can come back with its name but without its
+    /// process. It then looks empty, and every other call on it hangs. Nothing is lost with it, nor
+    /// with one that was only slow, since the coordinator republishes what is owed.
+    async fn replace_if_dead(&self, lane: &Lane) -> Result<(), QueueError> {
         let broker = self.broker().await?;
-        let run = async { operation(broker.connection.create_channel().await?).await };
-        tokio::time::timeout(TIMEOUT, run)
-            .await
-            .unwrap_or_else(|_| {
-                broker.stuck.store(true, Ordering::Relaxed);
-                Err(QueueError("RabbitMQ did not answer in time".into()))
-            })
+        let alive = || broker.alive.lock().expect("no holder panics");
+        if alive().contains(lane) {
+            return Ok(());
+        }
+        let probe = broker.on_channel(REPAIR_TIMEOUT, async |channel| {
+            let get = channel.basic_get(queue_name(lane), Default::default());
+            Ok(tokio::time::timeout(TIMEOUT, get)
+                .await
+                .ok()
+                .transpose()?
+                .is_some())
+        });
+        if probe.await? {
+            alive().insert(lane.clone());
+            return Ok(());
+        }
+        tracing::warn!(%lane, "its queue does not answer, and will be replaced");
+        let delete = broker.on_channel(REPAIR_TIMEOUT, async |channel| {
+            channel
+                .queue_delete(queue_name(lane), Default::default())
+                .await?;
+            declare(&channel, lane).await
+        });
+        let deleted = delete.await;
+        // The probe is still hanging there.
+        broker.stuck.store(true, Ordering::Relaxed);
+        deleted.map(drop)
+    }
+
+    /// Succeeds if the broker answers, and accepts the URL's user.
+    pub async fn check(&self) -> Result<(), QueueError> {
+        self.on_channel(async |_| Ok(())).await
     }
 
     /// The first message that is ready now.
@@ -189,8 +247,12 @@ impl Publisher for AmqpQueue {
     }
 
     async fn depth(&self, lane: &Lane) -> Result<u64, QueueError> {
-        self.on_channel(|channel| async move { declare(&channel, lane).await })
-            .await
+        let depth = self.on_channel(|channel| async move { declare(&channel, lane).await });
+        let depth = depth.await?;
+        if depth == 0 {
+            self.replace_if_dead(lane).await?;
+        }
+        Ok(depth)
     }
 
     async fn purge(&self, lane: &Lane) -> Result<(), QueueError> {

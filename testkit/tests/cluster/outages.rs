@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use tenfold_client::Client;
 use tenfold_common::api::{JobView, Via};
+use tenfold_common::ids::{JobId, PartitionId};
+use tenfold_common::queue::{AmqpQueue, Appetite, Lane, Publisher, Subscriber};
 use tenfold_testkit::node::{CoordinatorNode, Node, WorkerNode};
 use tenfold_testkit::services::{Minio, Rabbit, RabbitVersion, Redis};
 use tenfold_testkit::toy::{self, ToyEngine, unique_circuit};
@@ -87,6 +89,31 @@ async fn the_broker_is_killed_and_restarted(version: RabbitVersion) {
     })
     .await;
     assert_no_secrets(&(cluster.coordinator.log() + &worker.log()));
+}
+
+#[tokio::test]
+#[ignore = "slow: starts each broker twice"]
+async fn a_queue_made_just_before_the_broker_crashed_works_afterwards() {
+    for version in [RabbitVersion::Old, RabbitVersion::Current] {
+        let mut rabbit = Rabbit::start(version);
+        let queue = AmqpQueue::new(&rabbit.coordinator_url().into()).unwrap();
+        let lanes = Lane::all(&[unique_circuit(), unique_circuit()]);
+        for lane in &lanes {
+            queue.depth(lane).await.unwrap();
+        }
+        rabbit.process.restart();
+        let job = JobId::first(&"a".parse().unwrap(), &lanes[0].circuit, &[0; 32]);
+        let message = [PartitionId { job, index: 0 }];
+        for lane in &lanes {
+            // As the reconciler does.
+            until("the lane takes a message", async || {
+                queue.depth(lane).await.is_ok() && queue.publish(lane, &message).await.is_ok()
+            })
+            .await;
+            let delivery = queue.take(std::slice::from_ref(lane), Appetite::Idle).await;
+            assert_eq!(delivery.unwrap().partition, message[0]);
+        }
+    }
 }
 
 /// Kills a service under two unfinished jobs, and starts the coordinator again before the service.
