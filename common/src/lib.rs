@@ -4,6 +4,7 @@
 pub mod api;
 pub mod backoff;
 pub mod codec;
+pub mod download;
 pub mod ids;
 pub mod metrics;
 pub mod net;

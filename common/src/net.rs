@@ -6,6 +6,8 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use reqwest::ClientBuilder;
+use reqwest::redirect::Policy;
 use rustls::crypto::CryptoProvider;
 use rustls::{ClientConfig, RootCertStore};
 
@@ -39,11 +41,22 @@ fn tls_config() -> ClientConfig {
 ///
 /// It follows no redirect, since one could carry a token or a signed URL elsewhere.
 pub fn http_client(timeout: Duration) -> reqwest::Client {
-    reqwest::Client::builder()
-        .timeout(timeout)
+    build(|client| client.timeout(timeout).redirect(Policy::none()))
+}
+
+/// An HTTP client for public files, whose answers may take any time but may not stall.
+pub(crate) fn download_client() -> reqwest::Client {
+    build(|client| {
+        client
+            .read_timeout(Duration::from_secs(60))
+            .redirect(Policy::limited(5))
+    })
+}
+
+fn build(adjust: impl FnOnce(ClientBuilder) -> ClientBuilder) -> reqwest::Client {
+    adjust(reqwest::Client::builder())
         .tls_backend_preconfigured(tls_config())
         .user_agent(concat!("tenfold/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(Duration::from_secs(5))
         // Shorter than the time after which the coordinator closes a silent connection.
         .pool_idle_timeout(Duration::from_secs(10))

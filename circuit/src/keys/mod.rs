@@ -142,10 +142,15 @@ impl KeyDir {
         }
     }
 
-    /// Where the `.params` and `.vk` of a new test key go.
-    ///
-    /// Filecoin's own folder is refused, and so is any other that holds a ceremony key.
+    /// Where the `.params` and `.vk` of a new test key go, unless the folder is protected.
     pub fn test_key_paths(&self, size: SectorSize) -> Result<(PathBuf, PathBuf), KeyError> {
+        self.refuse_if_protected()?;
+        let [params, vk] = [size.params_file_name(), size.vk_file_name()];
+        Ok((self.folder.join(params), self.folder.join(vk)))
+    }
+
+    /// Keeps test keys out of Filecoin's own folder, and any other that holds a ceremony key.
+    pub fn refuse_if_protected(&self) -> Result<(), KeyError> {
         let protected = |reason| KeyError::Protected {
             folder: self.folder.clone(),
             reason,
@@ -162,8 +167,7 @@ impl KeyDir {
         {
             return Err(protected("it holds a key from the ceremony"));
         }
-        let [params, vk] = [size.params_file_name(), size.vk_file_name()];
-        Ok((self.folder.join(params), self.folder.join(vk)))
+        Ok(())
     }
 
     fn read_vk(&self, size: SectorSize) -> Result<VkFile, KeyError> {

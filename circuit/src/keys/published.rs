@@ -72,9 +72,10 @@ impl Published {
     }
 
     /// Spares [`check`](Self::check) a file whose digest the caller has just confirmed.
-    pub fn remember(&self, path: &Path) -> Result<(), KeyError> {
-        self.store_record(path, &fs::metadata(path).map_err(unreadable(path))?);
-        Ok(())
+    pub fn remember(&self, path: &Path) {
+        if let Ok(metadata) = fs::metadata(path) {
+            self.store_record(path, &metadata);
+        }
     }
 
     fn record(&self, metadata: &Metadata) -> String {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::signer::{Method, Signer};
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, GetResult, ObjectStore, ObjectStoreExt};
 
 use super::{Access, ObjectError, ObjectKey, Objects};
 use crate::protocol::Link;
@@ -31,6 +31,16 @@ impl From<object_store::Error> for ObjectError {
 }
 
 impl Bucket {
+    /// Reads a file that lies right under the URL's prefix, outside our own layout.
+    pub(crate) async fn get_beside(
+        &self,
+        name: &str,
+        options: GetOptions,
+    ) -> object_store::Result<GetResult> {
+        let path = self.root.parent().unwrap_or_default().join(name);
+        self.store.get_opts(&path, options).await
+    }
+
     fn folder_path(&self, folder: &str) -> Path {
         self.root.clone().join(folder)
     }

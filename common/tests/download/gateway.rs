@@ -1,0 +1,139 @@
+//! A gateway on loopback that has one file, and misbehaves as told.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::task::AbortOnDropHandle;
+
+pub const CID: &str = "QmTheFile";
+
+/// The answer to one request.
+#[derive(Clone, Copy)]
+pub enum Conduct {
+    Honest,
+    Status(u16),
+    /// An error page that calls itself a success.
+    WebPage,
+    /// Hangs up after this many bytes of the body.
+    Cut(usize),
+    /// Sends the whole file, or this many bytes of it.
+    IgnoresRange(usize),
+    /// Changes the byte at this place in the file.
+    Flips(usize),
+    /// Says that the file is this long.
+    Claims(u64),
+    /// Sends the start of the file, whatever was asked.
+    WrongRange,
+    Redirects,
+}
+
+pub struct Gateway {
+    pub url: String,
+    /// The range of each request so far.
+    pub requests: Arc<Mutex<Vec<Range<usize>>>>,
+    _server: AbortOnDropHandle<()>,
+}
+
+impl Gateway {
+    /// `conduct` is given the number of each request, from 0.
+    pub async fn start(file: &[u8], conduct: fn(usize) -> Conduct) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/ipfs/", listener.local_addr().unwrap());
+        let (file, requests) = (Arc::<[u8]>::from(file), Arc::<Mutex<Vec<_>>>::default());
+        let log = requests.clone();
+        let server = tokio::spawn(async move {
+            loop {
+                let (mut socket, _) = listener.accept().await.unwrap();
+                let (file, log) = (file.clone(), log.clone());
+                tokio::spawn(async move {
+                    let range = read_request(&mut socket, file.len()).await?;
+                    let number = {
+                        let mut log = log.lock().unwrap();
+                        log.push(range.clone());
+                        log.len() - 1
+                    };
+                    socket
+                        .write_all(&answer(&file, range, conduct(number)))
+                        .await
+                        .ok()
+                });
+            }
+        });
+        Self {
+            url,
+            requests,
+            _server: AbortOnDropHandle::new(server),
+        }
+    }
+
+    pub fn bytes_asked(&self) -> usize {
+        self.requests.lock().unwrap().iter().map(Range::len).sum()
+    }
+}
+
+async fn read_request(socket: &mut TcpStream, length: usize) -> Option<Range<usize>> {
+    let mut lines = BufReader::new(socket).lines();
+    assert_eq!(
+        lines.next_line().await.ok()??,
+        format!("GET /ipfs/{CID} HTTP/1.1")
+    );
+    let mut range = 0..length;
+    while let Some(line) = lines
+        .next_line()
+        .await
+        .ok()?
+        .filter(|line| !line.is_empty())
+    {
+        if let Some((first, last)) = line
+            .strip_prefix("range: bytes=")
+            .and_then(|r| r.split_once('-'))
+        {
+            range = first.parse().unwrap()..last.parse::<usize>().unwrap() + 1;
+        }
+    }
+    Some(range)
+}
+
+fn answer(file: &[u8], range: Range<usize>, conduct: Conduct) -> Vec<u8> {
+    let message = |status: u16, header: &str, body: &[u8], sent: usize| {
+        let length = body.len();
+        let head = format!(
+            "HTTP/1.1 {status} X\r\nconnection: close\r\n{header}\r\ncontent-length: {length}\r\n\r\n"
+        );
+        [head.as_bytes(), &body[..sent.min(length)]].concat()
+    };
+    let part = |file: &[u8], range: Range<usize>, total: u64, sent| {
+        let header = format!(
+            "content-range: bytes {}-{}/{total}",
+            range.start,
+            range.end - 1
+        );
+        message(206, &header, &file[range], sent)
+    };
+    let (total, all) = (file.len() as u64, usize::MAX);
+    let page = |status| {
+        message(
+            status,
+            "content-type: text/html",
+            b"<html>Sorry</html>",
+            all,
+        )
+    };
+    match conduct {
+        Conduct::Honest => part(file, range, total, all),
+        Conduct::Status(status) => page(status),
+        Conduct::WebPage => page(200),
+        Conduct::Cut(sent) => part(file, range, total, sent),
+        Conduct::IgnoresRange(sent) => message(200, "accept-ranges: none", file, sent),
+        Conduct::Flips(place) => {
+            let mut file = file.to_vec();
+            file[place] ^= 1;
+            part(&file, range, total, all)
+        }
+        Conduct::Claims(total) => part(file, range, total, all),
+        Conduct::WrongRange => part(file, 0..range.len(), total, all),
+        Conduct::Redirects => message(302, &format!("location: /ipfs/{CID}"), b"", all),
+    }
+}
