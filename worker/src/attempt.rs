@@ -8,13 +8,13 @@ use tenfold_common::backoff::Backoff;
 use tenfold_common::protocol::{CallError, Ending, Grant, Receipt, Report};
 use tenfold_common::text::plain;
 use tenfold_common::time::millis;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use crate::devices::Turn;
 use crate::leases::Held;
+use crate::slots::Slot;
 use crate::worker::Shared;
-use crate::{Engine, EngineError, WorkerError};
+use crate::{Engine, EngineError};
 
 /// Until it is proved, another worker may as well have the partition.
 const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(15);
@@ -30,21 +30,26 @@ struct Prepared<E: Engine> {
     witness: E::Witness,
     check: E::Check,
     turn: Turn,
-    slot: OwnedSemaphorePermit,
+    slot: Slot,
 }
 
 impl<E: Engine> Shared<E> {
-    pub(crate) async fn attempt(&self, grant: Grant, held: Held, slot: OwnedSemaphorePermit) {
-        let ending = match self.work(&grant, &held, slot).await {
+    pub(crate) async fn attempt(&self, grant: Grant, held: Held, slot: Slot, is_urgent: bool) {
+        let metrics = &self.options.metrics;
+        metrics.held.inc();
+        let ending = match self.work(&grant, &held, slot, is_urgent).await {
             Ok(stages) => Ending::Proved(stages),
             Err(Ending::Failed(detail)) => Ending::Failed(plain(&detail, DETAIL_CHARS)),
+            Err(Ending::HandedBack(detail)) => Ending::HandedBack(plain(&detail, DETAIL_CHARS)),
             Err(ending) => ending,
         };
+        metrics.count(&ending);
         let report = Report {
             lease: grant.lease,
             ending,
         };
         let receipt = persist(DELIVERY_PATIENCE, || self.dispatcher.report(&report)).await;
+        metrics.held.dec();
         match (report.ending, receipt) {
             (_, Err(error)) => tracing::warn!("cannot report: {error}"),
             (_, Ok(Receipt::Stale)) => tracing::info!("no longer needed"),
@@ -66,7 +71,8 @@ impl<E: Engine> Shared<E> {
         &self,
         grant: &Grant,
         held: &Held,
-        slot: OwnedSemaphorePermit,
+        slot: Slot,
+        is_urgent: bool,
     ) -> Result<Stages, Ending> {
         let stopping = || Ending::HandedBack("the worker is stopping".to_owned());
         let mut stages = Stages::default();
@@ -74,10 +80,10 @@ impl<E: Engine> Shared<E> {
             biased;
             () = self.stop.cancelled() => return Err(stopping()),
             () = held.revoked.cancelled() => return Err(Ending::HandedBack("its lease ended".to_owned())),
-            prepared = self.prepare(grant, slot, &mut stages) => prepared?,
+            prepared = self.prepare(grant, slot, is_urgent, &mut stages) => prepared?,
         };
         // The device cannot be interrupted, and a proof that comes late may still be the first.
-        let finishing = self.finish(grant, prepared, &mut stages);
+        let finishing = self.finish(grant, prepared, is_urgent, &mut stages);
         let finished = self.give_up.run_until_cancelled(finishing).await;
         finished.ok_or_else(stopping)??;
         Ok(stages)
@@ -86,7 +92,8 @@ impl<E: Engine> Shared<E> {
     async fn prepare(
         &self,
         grant: &Grant,
-        slot: OwnedSemaphorePermit,
+        slot: Slot,
+        is_urgent: bool,
         stages: &mut Stages,
     ) -> Result<Prepared<E>, Ending> {
         let mut clock = Stopwatch::start();
@@ -107,7 +114,7 @@ impl<E: Engine> Shared<E> {
         let ((witness, check), slot) = prepared.map_err(Ending::Failed)?;
         stages.witness_ms = clock.lap();
 
-        let turn = self.devices.turn().await;
+        let turn = self.devices.turn(is_urgent).await;
         stages.wait_ms += clock.lap();
         Ok(Prepared {
             witness,
@@ -121,6 +128,7 @@ impl<E: Engine> Shared<E> {
         &self,
         grant: &Grant,
         prepared: Prepared<E>,
+        is_urgent: bool,
         stages: &mut Stages,
     ) -> Result<(), Ending> {
         let Prepared {
@@ -133,23 +141,22 @@ impl<E: Engine> Shared<E> {
         let device = turn.device;
         let prove = move |engine: &E| {
             let _permits = (turn, slot);
-            engine.prove(device, witness)
+            match is_urgent {
+                true => engine.prove_urgently(device, witness),
+                false => engine.prove(device, witness),
+            }
         };
         let proved = self.blocking("proving", prove).await;
-        if self.devices.is_broken_after(device, proved.is_ok())
-            && let Err(detail) = &proved
-        {
-            self.fail(WorkerError::Device {
-                name: self.engine.devices().swap_remove(device).name,
-                detail: detail.clone(),
-            });
-        }
-        let proved = proved.map_err(Ending::Failed)?;
+        // That is never the partition's fault, so it does not count against its job.
+        let proved = proved.inspect_err(|fault| self.judge_device(device, Some(fault)));
+        let proved = proved.map_err(Ending::HandedBack)?;
+        self.options.metrics.add_busy(device, proved.device_time);
         stages.prove_ms = clock.lap();
         stages.device_ms = millis(proved.device_time);
 
         let verify = move |engine: &E| engine.verify(&check, &proved.proof).map(|()| proved.proof);
         let proof = self.blocking("verifying its own proof", verify).await;
+        self.judge_device(device, proof.as_ref().err());
         let proof = proof.map_err(Ending::Failed)?;
         stages.verify_ms = clock.lap();
 

@@ -1,76 +1,127 @@
-//! Turns on the devices, first come, first served.
+//! Turns on the devices, first come, first served, and taking out one that keeps failing.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, watch};
 
-use crate::Device;
+use crate::Engine;
 
 /// After an illegal access a GPU fails every call, until its process ends.
 const FAILURES_IN_A_ROW: u32 = 3;
 
 pub(crate) struct Devices {
-    turns: Arc<Semaphore>,
-    states: Mutex<Vec<State>>,
+    states: watch::Sender<Vec<State>>,
+    /// The line for a turn, and that for an urgent one. Only its first in line looks for a place.
+    lines: [Mutex<()>; 2],
 }
 
-struct State {
+#[derive(Clone)]
+pub(crate) struct State {
+    pub name: String,
     concurrency: usize,
+    /// Whether it has a further place, for an urgent partition.
+    batches: bool,
     running: usize,
     failures: u32,
+}
+
+impl State {
+    pub fn is_up(&self) -> bool {
+        self.failures < FAILURES_IN_A_ROW
+    }
 }
 
 /// The right to one call on one device.
 pub(crate) struct Turn {
     pub device: usize,
     devices: Arc<Devices>,
-    _permit: OwnedSemaphorePermit,
 }
 
 impl Devices {
-    pub fn new(devices: &[Device]) -> Arc<Self> {
-        let states = devices.iter().map(|device| State {
+    pub fn new(engine: &impl Engine) -> Arc<Self> {
+        let devices = engine.devices().into_iter().enumerate();
+        let states = devices.map(|(index, device)| State {
+            name: device.name,
             concurrency: device.concurrency,
+            batches: engine.batches(index),
             running: 0,
             failures: 0,
         });
         Arc::new(Self {
-            turns: Arc::new(Semaphore::new(devices.iter().map(|d| d.concurrency).sum())),
-            states: Mutex::new(states.collect()),
+            states: watch::Sender::new(states.collect()),
+            lines: Default::default(),
         })
     }
 
-    fn states(&self) -> MutexGuard<'_, Vec<State>> {
-        self.states.lock().expect("counting cannot panic")
+    pub fn states(&self) -> Vec<State> {
+        self.states.borrow().clone()
     }
 
-    /// Waits for a turn on the device with the least to do.
-    pub async fn turn(self: &Arc<Self>) -> Turn {
-        let permit = self.turns.clone().acquire_owned().await;
-        let mut states = self.states();
-        let free = states.iter_mut().enumerate();
-        let free = free.filter(|(_, state)| state.running < state.concurrency);
-        let (device, state) = free
-            .min_by_key(|(_, state)| state.running)
-            .expect("there is a free place for every permit");
-        state.running += 1;
-        Turn {
-            device,
-            devices: self.clone(),
-            _permit: permit.expect("the semaphore is never closed"),
+    fn sum(&self, count: impl Fn(&State) -> usize) -> usize {
+        let states = self.states.borrow();
+        states.iter().filter(|state| state.is_up()).map(count).sum()
+    }
+
+    /// The calls that keep the sound devices busy.
+    pub fn at_once(&self) -> usize {
+        self.sum(|state| state.concurrency)
+    }
+
+    /// The witnesses that should be ready on top of those. A device that batches counts its next
+    /// batch among its calls already.
+    pub fn lookahead(&self) -> usize {
+        self.sum(|state| if state.batches { 0 } else { state.concurrency })
+    }
+
+    pub fn any_batches(&self) -> bool {
+        self.sum(|state| state.batches.into()) > 0
+    }
+
+    /// Waits for a turn on the sound device with the least to do.
+    pub async fn turn(self: &Arc<Self>, is_urgent: bool) -> Turn {
+        let _first_in_line = self.lines[usize::from(is_urgent)].lock().await;
+        let has_place = |state: &State| {
+            let places = state.concurrency + usize::from(is_urgent && state.batches);
+            state.is_up() && state.running < places
+        };
+        let mut changes = self.states.subscribe();
+        loop {
+            let mut taken = None;
+            self.states.send_if_modified(|states| {
+                let free = states
+                    .iter_mut()
+                    .enumerate()
+                    .filter(|(_, state)| has_place(state));
+                if let Some((device, state)) = free.min_by_key(|(_, state)| state.running) {
+                    state.running += 1;
+                    taken = Some(device);
+                }
+                false
+            });
+            if let Some(device) = taken {
+                let devices = self.clone();
+                return Turn { device, devices };
+            }
+            changes.changed().await.expect("self owns the sender");
         }
     }
 
-    /// Notes how a call went, and returns whether the device is now taken to be broken.
-    pub fn is_broken_after(&self, device: usize, succeeded: bool) -> bool {
-        let state = &mut self.states()[device];
-        state.failures = if succeeded { 0 } else { state.failures + 1 };
-        state.failures >= FAILURES_IN_A_ROW
+    /// Notes whether a device gave a valid proof, and returns whether that took it out.
+    pub fn is_taken_out_by(&self, device: usize, succeeded: bool) -> bool {
+        self.states.send_if_modified(|states| {
+            let state = &mut states[device];
+            if !state.is_up() {
+                return false;
+            }
+            state.failures = if succeeded { 0 } else { state.failures + 1 };
+            !state.is_up()
+        })
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.devices.states()[self.device].running -= 1;
+        let states = &self.devices.states;
+        states.send_modify(|states| states[self.device].running -= 1);
     }
 }

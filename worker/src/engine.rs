@@ -28,6 +28,17 @@ pub trait Engine: Send + Sync + 'static {
     /// The device stage, on the device with this index in [`devices`](Self::devices).
     fn prove(&self, device: usize, witness: Self::Witness) -> Result<Proved, EngineError>;
 
+    /// Whether a device proves in batches, which end only as a whole. It must then take one call of
+    /// [`prove_urgently`](Self::prove_urgently) on top of its concurrency.
+    fn batches(&self, _device: usize) -> bool {
+        false
+    }
+
+    /// The device stage of a critical partition, which must not wait for a batch.
+    fn prove_urgently(&self, device: usize, witness: Self::Witness) -> Result<Proved, EngineError> {
+        self.prove(device, witness)
+    }
+
     /// Checks a proof before it is sent.
     fn verify(&self, check: &Self::Check, proof: &[u8]) -> Result<(), EngineError>;
 }

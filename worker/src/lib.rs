@@ -10,9 +10,12 @@ mod attempt;
 mod devices;
 mod engine;
 mod leases;
+mod metrics;
 mod puller;
 mod pulse;
+mod slots;
 mod worker;
 
 pub use engine::{Device, Engine, EngineError, Proved};
+pub use metrics::WorkerMetrics;
 pub use worker::{Worker, WorkerError, WorkerOptions};

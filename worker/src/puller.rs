@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use tenfold_common::api::Standing;
 use tenfold_common::backoff::Backoff;
-use tenfold_common::ids::{CircuitId, PartitionId};
+use tenfold_common::ids::{CircuitId, PartitionId, Priority};
 use tenfold_common::protocol::{CallError, Claim, Grant, Verdict};
 use tenfold_common::queue::{Appetite, Delivery, Lane, Rota};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tracing::Instrument;
 
 use crate::Engine;
 use crate::pulse::Orders;
+use crate::slots::{Slot, Slots};
 use crate::worker::Shared;
 
 /// How long the queue gets to show that it works again, once the safety net has had to serve.
@@ -22,6 +23,7 @@ const QUEUE_CHANCE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Puller<E> {
     shared: Arc<Shared<E>>,
+    slots: Slots,
     orders: watch::Receiver<Option<Orders>>,
     /// The circuits that the rota was made for.
     circuits: Vec<CircuitId>,
@@ -39,10 +41,11 @@ struct Work {
 }
 
 impl<E: Engine> Puller<E> {
-    pub fn new(shared: Arc<Shared<E>>) -> Self {
+    pub fn new(shared: Arc<Shared<E>>, slots: Slots) -> Self {
         Self {
             orders: shared.orders.subscribe(),
             shared,
+            slots,
             circuits: Vec::new(),
             rota: Rota::new(&[]),
             backoff: Backoff::default(),
@@ -50,25 +53,19 @@ impl<E: Engine> Puller<E> {
         }
     }
 
-    /// Keeps `slots` attempts going. Returns when the worker is told to stop and all have ended.
-    pub async fn run(mut self, slots: usize) {
-        let slots = Arc::new(Semaphore::new(slots));
-        let stop = self.shared.stop.clone();
+    /// Keeps every slot busy. Returns when the worker is told to stop and all attempts have ended.
+    pub async fn run(mut self) {
         let mut attempts = JoinSet::new();
-        while let Some(Ok(slot)) = stop
-            .run_until_cancelled(slots.clone().acquire_owned())
-            .await
-        {
-            let Some((Work { grant, delivery }, orders)) = self.next().await else {
-                break;
-            };
+        while let Some((Work { grant, delivery }, orders, slot)) = self.next().await {
+            let priority = delivery.as_ref().map(|delivery| delivery.lane.priority);
+            let is_urgent = priority == Some(Priority::Critical);
             let PartitionId { job, index } = &grant.lease.partition;
             let span =
                 tracing::error_span!("attempt", %job, partition = index, worker = %orders.id);
             let held = self.shared.leases.hold(&grant.lease);
             let shared = self.shared.clone();
             let attempt = async move {
-                shared.attempt(grant, held, slot).await;
+                shared.attempt(grant, held, slot, is_urgent).await;
                 if let Some(delivery) = delivery {
                     delivery.acknowledge().await;
                 }
@@ -80,17 +77,18 @@ impl<E: Engine> Puller<E> {
     }
 
     /// The next partition, or none if the worker is told to stop.
-    async fn next(&mut self) -> Option<(Work, Orders)> {
+    async fn next(&mut self) -> Option<(Work, Orders, Slot)> {
         let stop = self.shared.stop.clone();
         while !stop.is_cancelled() {
+            let slot = stop.run_until_cancelled(self.slots.take()).await?;
             let Some(orders) = self.active_orders() else {
                 stop.run_until_cancelled(self.orders.changed()).await;
                 continue;
             };
-            if let Some(work) = self.try_next(&orders).await {
+            if let Some(work) = self.try_next(&orders, &slot).await {
                 self.backoff = Backoff::default();
                 self.on_safety_net = work.delivery.is_none();
-                return Some((work, orders));
+                return Some((work, orders, slot));
             }
         }
         None
@@ -110,7 +108,7 @@ impl<E: Engine> Puller<E> {
     /// Waits for a message and claims it. Gives up when anything that it assumed has changed.
     ///
     /// A claim is never interrupted, because a grant that went unheard would cost a whole lease.
-    async fn try_next(&mut self, orders: &Orders) -> Option<Work> {
+    async fn try_next(&mut self, orders: &Orders, slot: &Slot) -> Option<Work> {
         let shared = self.shared.clone();
         let appetite = shared.leases.appetite();
         let is_busy = appetite == Appetite::Busy;
@@ -121,7 +119,8 @@ impl<E: Engine> Puller<E> {
             orders.interval
         };
 
-        let lanes = self.rota.order();
+        let mut lanes = self.rota.order();
+        lanes.retain(|lane| !slot.is_spare || lane.priority == Priority::Critical);
         let mut message = std::pin::pin!(shared.take(&lanes, appetite));
         let delivery = loop {
             tokio::select! {
@@ -129,6 +128,7 @@ impl<E: Engine> Puller<E> {
                 () = shared.stop.cancelled() => return None,
                 _ = changes.changed() => return None,
                 delivery = &mut message => break delivery,
+                () = self.slots.vacancy(), if slot.is_spare => return None,
                 () = shared.leases.idle(), if is_busy => return None,
                 () = sleep(patience), if !is_busy => {}
             }

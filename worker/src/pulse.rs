@@ -8,6 +8,7 @@ use tenfold_common::ids::{CircuitId, WorkerId};
 use tenfold_common::protocol::{CallError, Heartbeat};
 use tokio::time::{Instant, sleep_until};
 
+use crate::devices::State;
 use crate::worker::Shared;
 use crate::{Engine, WorkerError};
 
@@ -50,11 +51,15 @@ impl<E: Engine> Shared<E> {
 
     /// Sends one heartbeat, and returns the time to the next.
     pub(crate) async fn beat(&self) -> Result<Duration, CallError> {
+        let describe = |device: State| match device.is_up() {
+            true => device.name,
+            false => device.name + ", failed",
+        };
         let heartbeat = Heartbeat {
             worker: self.options.name.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             circuits: self.engine.circuits(),
-            devices: self.engine.devices().into_iter().map(|d| d.name).collect(),
+            devices: self.devices.states().into_iter().map(describe).collect(),
             leases: self.leases.to_renew(),
             leaving: self.stop.is_cancelled(),
         };

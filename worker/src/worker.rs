@@ -4,17 +4,18 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tenfold_common::ids::WorkerName;
-use tenfold_common::protocol::{Dispatcher, MAX_HELD};
+use tenfold_common::protocol::Dispatcher;
 use tenfold_common::queue::Subscriber;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::Engine;
 use crate::devices::Devices;
 use crate::leases::Leases;
 use crate::puller::Puller;
 use crate::pulse::Orders;
+use crate::slots::Slots;
+use crate::{Engine, WorkerMetrics};
 
 /// After the grace, how long the last reports get.
 const LAST_WORDS: Duration = Duration::from_secs(3);
@@ -25,10 +26,13 @@ const LAST_WORDS: Duration = Duration::from_secs(3);
 pub struct WorkerOptions {
     /// What it calls itself. No two running workers with one token may share a name.
     pub name: WorkerName,
-    /// How many partitions it prepares ahead. By default, as many as it proves at once.
+    /// How many partitions it prepares ahead. By default, as many as it proves at once, and none on
+    /// a device that batches.
     pub lookahead: Option<usize>,
     /// When it is told to stop, how long proofs under way may take before they are handed back.
     pub grace: Duration,
+    /// Where it counts what it does.
+    pub metrics: Arc<WorkerMetrics>,
 }
 
 impl WorkerOptions {
@@ -38,6 +42,7 @@ impl WorkerOptions {
             name,
             lookahead: None,
             grace: Duration::from_secs(12),
+            metrics: Arc::default(),
         }
     }
 }
@@ -49,7 +54,7 @@ pub enum WorkerError {
     /// Its token is not accepted.
     #[error("the coordinator refuses this worker: {0}")]
     Unauthorized(String),
-    /// A device keeps failing.
+    /// Its last sound device keeps failing.
     #[error("{name} keeps failing; last, {detail}")]
     Device {
         /// The device.
@@ -84,6 +89,24 @@ impl<E> Shared<E> {
         failure.get_or_insert(error);
         self.stop.cancel();
     }
+
+    /// Notes how a proof went. A device that keeps failing is taken out, and with the last one the
+    /// worker stops.
+    pub fn judge_device(&self, device: usize, fault: Option<&String>) {
+        if self.devices.is_taken_out_by(device, fault.is_none())
+            && let Some(detail) = fault
+        {
+            self.options.metrics.set_up(device, false);
+            let error = WorkerError::Device {
+                name: self.devices.states().swap_remove(device).name,
+                detail: detail.clone(),
+            };
+            match self.devices.at_once() {
+                0 => self.fail(error),
+                _ => tracing::error!("{error}; the other devices go on without it"),
+            }
+        }
+    }
 }
 
 /// A worker that has not started.
@@ -99,16 +122,15 @@ impl<E: Engine> Worker<E> {
         queue: Arc<dyn Subscriber>,
         options: WorkerOptions,
     ) -> Self {
-        let devices = engine.devices();
         let shared = Shared {
+            cpu: Arc::new(Semaphore::new(engine.devices().len())),
+            devices: Devices::new(&*engine),
             engine,
             dispatcher,
             queue,
             options,
             orders: watch::Sender::new(None),
             leases: Arc::default(),
-            cpu: Arc::new(Semaphore::new(devices.len())),
-            devices: Devices::new(&devices),
             stop: CancellationToken::new(),
             give_up: CancellationToken::new(),
             failure: Mutex::new(None),
@@ -124,14 +146,16 @@ impl<E: Engine> Worker<E> {
     /// runtime's blocking threads afterwards.
     pub async fn run(self, stop: CancellationToken) -> Result<(), WorkerError> {
         let shared = self.shared;
-        let at_once: usize = shared.engine.devices().iter().map(|d| d.concurrency).sum();
-        let lookahead = shared.options.lookahead.unwrap_or(at_once);
-        let pulling =
-            Puller::new(shared.clone()).run(at_once.saturating_add(lookahead).min(MAX_HELD));
+        let metrics = &shared.options.metrics;
+        (0..shared.devices.states().len()).for_each(|device| metrics.set_up(device, true));
+        metrics.ready.set(1);
+        let slots = Slots::new(shared.devices.clone(), shared.options.lookahead);
+        let pulling = Puller::new(shared.clone(), slots).run();
 
         let stopping = async {
             stop.run_until_cancelled(shared.stop.cancelled()).await;
             shared.stop.cancel();
+            metrics.ready.set(0);
             tracing::info!("stopping");
             // Said at once, so that no partition is kept for this worker. Failing that, it lapses.
             let _ = timeout(LAST_WORDS, shared.beat()).await;
