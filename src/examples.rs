@@ -46,8 +46,16 @@ examples! {
     SAMPLE:
         "tenfold sample --sector-size 32GiB --seed 7 -o c1.json";
     KEYS:
+        "tenfold keys fetch --sector-size 32GiB",
+        "tenfold keys fetch --sector-size 32GiB --key-source s3://bucket/keys --only proving",
         "tenfold keys check",
         "tenfold keys generate-test --sector-size 2KiB --keys ./test-keys";
+    PREPARE:
+        "tenfold prepare kernels --arch 86,89",
+        "tenfold prepare circuit --sector-size 32GiB --cache-dir /var/cache/tenfold";
+    DOCTOR:
+        "tenfold doctor --sector-size 32GiB --offline",
+        "tenfold doctor --coordinator https://prover.example --token-file token --amqp-url amqps://rabbit";
     BENCH:
         "tenfold bench intake --sector-size 32GiB",
         "tenfold bench witness --sector-size 32GiB --json";

@@ -7,15 +7,24 @@ use std::time::Instant;
 
 use anyhow::Context;
 use tenfold_circuit::{Partition, SectorSize, Verifier, load_pce};
-use tenfold_groth16::{Backend, KeySource, Proved, Prover};
+use tenfold_groth16::{Backend, KeySource, Proved, Prover, ProvingKey};
 use tenfold_pce::Pce;
 
 use crate::options::ProverOptions;
 use crate::output;
 
+/// An open device, and the flags that say how much of it to use.
+pub struct Opened<'a> {
+    pub backend: Backend,
+    options: &'a ProverOptions,
+}
+
 /// Opens the first of the chosen devices and loads the circuit, side by side: on a first run both
 /// have something to compile.
-pub fn prepare(options: &ProverOptions, size: SectorSize) -> anyhow::Result<(Backend, Arc<Pce>)> {
+pub fn prepare(
+    options: &ProverOptions,
+    size: SectorSize,
+) -> anyhow::Result<(Opened<'_>, Arc<Pce>)> {
     let (device, cache_dir) = (options.devices()?[0], options.cache_dir()?);
     let (backend, pce) = output::with_spinner(format!("preparing the {size} circuit"), || {
         rayon::join(
@@ -23,16 +32,22 @@ pub fn prepare(options: &ProverOptions, size: SectorSize) -> anyhow::Result<(Bac
             || load_pce(size, &cache_dir),
         )
     });
-    Ok((backend?, Arc::new(pce?)))
+    let backend = backend?;
+    Ok((Opened { backend, options }, Arc::new(pce?)))
 }
 
 pub fn load_prover(
     source: KeySource<'_>,
     pce: Arc<Pce>,
-    backend: &Backend,
+    device: &Opened<'_>,
 ) -> anyhow::Result<Prover> {
-    let load = |progress: &(dyn Fn(u64, u64) + Sync)| Prover::new(source, pce, backend, progress);
-    Ok(output::with_progress("loading the key", load)?)
+    let (key, budget) = (
+        ProvingKey::new(source, pce),
+        device.options.budget(&device.backend)?,
+    );
+    Ok(output::with_progress("loading the key", |progress| {
+        Prover::within(&key, &device.backend, budget, progress)
+    })?)
 }
 
 /// A verified proof, and when each step towards it ran.

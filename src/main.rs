@@ -4,9 +4,11 @@ mod commands;
 mod embedded;
 mod examples;
 mod exit;
+mod fetch;
 mod files;
 mod local;
 mod logging;
+mod machine;
 mod options;
 mod output;
 mod porep;
@@ -64,9 +66,15 @@ enum Command {
     /// Make a valid C1 for tests and benchmarks
     #[command(after_help = examples::SAMPLE)]
     Sample(commands::sample::Args),
-    /// Check keys, and make test keys
+    /// Fetch and check keys, and make test keys
     #[command(after_help = examples::KEYS)]
     Keys(commands::keys::Args),
+    /// Compile the kernels or record a circuit ahead of time. It needs no GPU
+    #[command(after_help = examples::PREPARE)]
+    Prepare(commands::prepare::Args),
+    /// Check that this machine can be a worker, and say how to mend each fault
+    #[command(after_help = examples::DOCTOR)]
+    Doctor(commands::doctor::Args),
     /// Measure this machine
     #[command(after_help = examples::BENCH)]
     Bench(commands::bench::Args),
@@ -97,6 +105,8 @@ fn main() -> ExitCode {
         Command::Verify(args) => commands::verify::run(args),
         Command::Sample(args) => commands::sample::run(args),
         Command::Keys(args) => commands::keys::run(args),
+        Command::Prepare(args) => commands::prepare::run(args),
+        Command::Doctor(args) => commands::doctor::run(args),
         Command::Bench(args) => commands::bench::run(args),
         Command::Workers(args) => commands::workers::run(args),
         Command::Tokens(args) => commands::tokens::run(args),

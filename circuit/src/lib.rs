@@ -25,5 +25,5 @@ pub use proof_type::{ParseError, ProofType, SectorSize};
 pub use sample::{SAMPLE_MINER, sample};
 pub use srs::{SRS_FILE_NAME, Srs, SrsError, write_test_srs};
 pub use statement::Statement;
-pub use stock::load_pce;
+pub use stock::{load_pce, pce_path};
 pub use verifier::{InvalidProof, PROOF_BYTES, Verifier};

@@ -2,7 +2,7 @@
 //! for the compiled witness.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bellperson::util_cs::witness_cs::WitnessCS;
 use bellperson::{Circuit, ConstraintSystem, SynthesisError};
@@ -165,9 +165,14 @@ pub fn record_pce(size: SectorSize) -> Result<Pce, RecordError> {
     Pce::record(StockCircuit::blank(size, 2), LABELS, size.challenges())
 }
 
+/// Where the PCE of a sector size is kept.
+pub fn pce_path(size: SectorSize, cache_dir: &Path) -> PathBuf {
+    cache_dir.join(format!("porep-{size}.pce"))
+}
+
 /// The PCE of a sector size, from `cache_dir` if it is there and sound.
 pub fn load_pce(size: SectorSize, cache_dir: &Path) -> Result<Pce, RecordError> {
-    let path = cache_dir.join(format!("porep-{size}.pce"));
+    let path = pce_path(size, cache_dir);
     // The key's name changes whenever the stock circuit does.
     Pce::cached(&path, &size.params_file_name(), || record_pce(size))
 }

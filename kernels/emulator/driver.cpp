@@ -15,6 +15,8 @@ namespace {
 
 enum Status { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500 };
 
+enum Attribute { MAJOR = 75, MINOR = 76 };
+
 constexpr std::size_t MEMORY = std::size_t(4) << 30;
 // A launch passes this many words, as in `driver/stream.rs`.
 constexpr std::size_t PARAMETERS = 20;
@@ -58,8 +60,8 @@ Status cuDeviceGetCount(int* count) {
 Status cuDeviceGet(int* device) {
     return give(device, 0);
 }
-Status cuDeviceGetAttribute(int* value) {
-    return give(value, 1);
+Status cuDeviceGetAttribute(int* value, Attribute attribute) {
+    return give(value, attribute == MAJOR ? 9 : attribute == MINOR ? 0 : 1);
 }
 Status cuDevicePrimaryCtxRetain() {
     return SUCCESS;

@@ -8,7 +8,7 @@
 #![allow(unsafe_code)]
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Once;
 
@@ -31,15 +31,7 @@ const FILES: [(&str, &str); 5] = [
 pub fn open(cache_dir: &Path) -> Gpu {
     static LOADED: Once = Once::new();
     LOADED.call_once(|| {
-        let own = blake3::hash(FILES.map(|(_, text)| text).concat().as_bytes());
-        let path = cache_dir.join(format!(
-            "emulator-{}-{:.16}.so",
-            sources_digest(),
-            own.to_hex()
-        ));
-        if !path.exists() {
-            build(cache_dir, &path).expect("the emulator needs a C++ compiler and a cache folder");
-        }
+        let path = library(cache_dir);
         // SAFETY: The library is ours, and its initialisers only list the kernels. It has the
         // driver's name, so it is what cudarc finds from now on.
         std::mem::forget(unsafe { libloading::Library::new(&path) }.expect("it was just built"));
@@ -47,6 +39,24 @@ pub fn open(cache_dir: &Path) -> Gpu {
     let gpu = Gpu::attach(0, None).expect("the emulator has one card");
     assert_eq!(gpu.name(), "emulator");
     gpu
+}
+
+/// The emulator as a library, for another process to find under the name `libcuda.so`. Its card is
+/// an `sm_90` with 4 GiB.
+///
+/// # Panics
+/// If it cannot be built.
+pub fn library(cache_dir: &Path) -> PathBuf {
+    let own = blake3::hash(FILES.map(|(_, text)| text).concat().as_bytes());
+    let path = cache_dir.join(format!(
+        "emulator-{}-{:.16}.so",
+        sources_digest(),
+        own.to_hex()
+    ));
+    if !path.exists() {
+        build(cache_dir, &path).expect("the emulator needs a C++ compiler and a cache folder");
+    }
+    path
 }
 
 fn build(cache_dir: &Path, path: &Path) -> std::io::Result<()> {

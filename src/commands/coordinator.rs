@@ -11,6 +11,7 @@ use tenfold_coordinator::state::RedisState;
 use tenfold_coordinator::{Coordinator, Parts, Server};
 use url::Url;
 
+use crate::fetch::{FetchOptions, verifying_files};
 use crate::options::KeyOptions;
 use crate::porep::Porep;
 use crate::service::{ApiOptions, PolicyOptions, block_on, stop_on_signal};
@@ -67,6 +68,8 @@ pub struct Args {
     #[command(flatten)]
     keys: KeyOptions,
     #[command(flatten)]
+    fetch: FetchOptions,
+    #[command(flatten)]
     api: ApiOptions,
     #[command(flatten)]
     policy: PolicyOptions,
@@ -76,10 +79,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let server_options = args.api.server(std::env::temp_dir())?;
     let policy = args.policy.policy()?;
     let mut bucket_options = BucketOptions::default();
-    bucket_options.public_endpoint = args.store_public_endpoint;
     bucket_options.ambient_credentials = args.store_ambient_credentials;
     block_on(async {
         let stop = stop_on_signal()?;
+        if let Some(source) = args.fetch.source(&args.sector_size)? {
+            let files = verifying_files(&args.sector_size);
+            let fetching = source.fetch(&args.keys, &files, &bucket_options);
+            let Some(fetched) = stop.run_until_cancelled(fetching).await else {
+                return Ok(());
+            };
+            fetched?;
+        }
+        bucket_options.public_endpoint = args.store_public_endpoint;
         let parts = Parts {
             queue: Arc::new(AmqpQueue::new(&args.amqp_url)?),
             state: Arc::new(RedisState::new(&args.redis_url)?),

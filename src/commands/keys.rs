@@ -1,13 +1,15 @@
-//! `tenfold keys`: checking key files, and making test keys.
+//! `tenfold keys`: fetching and checking key files, and making test keys.
 
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::ensure;
-use tenfold_circuit::SectorSize;
+use anyhow::{Context, ensure};
+use tenfold_circuit::{SRS_FILE_NAME, SectorSize, write_test_srs};
 use tenfold_groth16::write_test_key;
 
+use crate::fetch::{SourceOptions, proving_files, verifying_files};
 use crate::options::{KeyOptions, ProverOptions};
+use crate::service::block_on;
 use crate::{local, output};
 
 /// The seed of a test key, unless another is asked for.
@@ -21,6 +23,27 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Download the ceremony's keys, and print their folder. It resumes if run again
+    Fetch {
+        /// 2KiB, 8MiB, 512MiB, 32GiB or 64GiB. The keys take from 1.1 to 48 GB
+        #[arg(
+            long,
+            env = "TENFOLD_SECTOR_SIZE",
+            value_name = "SIZES",
+            value_delimiter = ',',
+            required = true
+        )]
+        sector_size: Vec<SectorSize>,
+
+        /// Fetch only what one part of a cluster needs
+        #[arg(long, value_name = "PART")]
+        only: Option<Part>,
+
+        #[command(flatten)]
+        keys: KeyOptions,
+        #[command(flatten)]
+        source: SourceOptions,
+    },
     /// Check the keys in a folder against the ceremony's digests
     Check {
         /// The sizes to check [default: all that are there]
@@ -49,8 +72,31 @@ enum Command {
     },
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Part {
+    /// A worker's: the proving and verifying keys
+    Proving,
+    /// A coordinator's: the verifying keys and the aggregation SRS
+    Verifying,
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
     match args.command {
+        Command::Fetch {
+            sector_size,
+            only,
+            keys,
+            source,
+        } => {
+            let (verifying, proving) = (verifying_files(&sector_size), proving_files(&sector_size));
+            let files = match only {
+                Some(Part::Proving) => proving,
+                Some(Part::Verifying) => verifying,
+                None => [verifying, proving].concat(),
+            };
+            block_on(source.fetch(&keys, &files, &Default::default()))?;
+            Ok(output::line(keys.folder().display())?)
+        }
         Command::Check { sector_size, keys } => check(&sector_size, &keys),
         Command::GenerateTest {
             sector_size,
@@ -66,13 +112,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn check(sizes: &[SectorSize], keys: &KeyOptions) -> anyhow::Result<()> {
-    let (folder, key_dir) = (keys.folder(), keys.key_dir());
-    let has = |name: String| folder.join(name).exists();
-    let is_wanted = |size: &SectorSize| match sizes {
-        [] => has(size.vk_file_name()) || has(size.params_file_name()),
-        sizes => sizes.contains(size),
-    };
-    let mut rows = Vec::new();
+    let (key_dir, mut rows) = (keys.key_dir(), Vec::new());
+    let found = [SectorSize::vk_file_name, SectorSize::params_file_name]
+        .map(|name| keys.sizes(sizes, name));
+    let is_wanted = |size: &SectorSize| found.iter().flatten().any(|sizes| sizes.contains(size));
     for size in SectorSize::ALL.into_iter().filter(is_wanted) {
         let origin = if key_dir.verifier(size)?.is_test_key() {
             "test"
@@ -90,7 +133,7 @@ fn check(sizes: &[SectorSize], keys: &KeyOptions) -> anyhow::Result<()> {
     ensure!(
         !rows.is_empty(),
         "there is no PoRep key in {}",
-        folder.display()
+        keys.folder().display()
     );
     Ok(output::table(["SIZE", "ORIGIN", "KEYS"], rows)?)
 }
@@ -114,15 +157,20 @@ pub fn generate_test(
     prover: &ProverOptions,
 ) -> anyhow::Result<()> {
     let (params, vk) = keys.key_dir().test_key_paths(size)?;
-    let (backend, pce) = local::prepare(prover, size)?;
+    let (device, pce) = local::prepare(prover, size)?;
+    let backend = &device.backend;
     tracing::info!(
         "making a {size} test key in {} on the {backend}",
         keys.folder().display()
     );
     let start = Instant::now();
     output::with_progress("making the test key", |progress| {
-        write_test_key(&params, &vk, &pce, seed, &backend, progress)
+        write_test_key(&params, &vk, &pce, seed, backend, progress)
     })?;
+    let srs = keys.folder().join(SRS_FILE_NAME);
+    if !srs.exists() {
+        write_test_srs(&srs, seed).with_context(|| format!("cannot write {}", srs.display()))?;
+    }
     tracing::info!("made the test key in {:.1?}", start.elapsed());
     Ok(())
 }

@@ -14,7 +14,8 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
-use crate::options::{KeyOptions, ProverOptions};
+use crate::machine::Machine;
+use crate::options::{KeyOptions, MetricsOptions, ProverOptions};
 use crate::porep::{Porep, PorepEngine};
 use crate::service::{ApiOptions, PolicyOptions, ProvingOptions, block_on, stop_on_signal};
 
@@ -47,6 +48,8 @@ pub struct Args {
     #[command(flatten)]
     proving: ProvingOptions,
     #[command(flatten)]
+    metrics: MetricsOptions,
+    #[command(flatten)]
     api: ApiOptions,
     #[command(flatten)]
     policy: PolicyOptions,
@@ -55,7 +58,10 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     block_on(async {
         let signal = stop_on_signal()?;
-        let mut running = start(args).await?;
+        let Some(running) = signal.run_until_cancelled(start(args)).await else {
+            return Ok(());
+        };
+        let mut running = running?;
         let url = running.url().to_owned();
         if let Some(ready) = signal.run_until_cancelled(running.ready()).await {
             ready?;
@@ -76,14 +82,23 @@ pub struct Running {
     task: JoinHandle<anyhow::Result<()>>,
 }
 
-/// Starts to listen, and to load the proving keys. Jobs are accepted meanwhile.
+/// Refuses a machine that is too small. Then starts to listen, and to load the proving keys. Jobs are
+/// accepted meanwhile.
 pub async fn start(args: Args) -> anyhow::Result<Running> {
     let server_options = args.api.server(args.data_dir.clone())?;
     let mut policy = args.policy.policy()?;
     // There is no other worker to wait for.
     policy.accounts_to_fail = 1;
-    let (devices, cache_dir) = (args.prover.devices()?, args.prover.cache_dir()?);
-    let porep = Porep::load(&args.keys, &args.sector_size, SectorSize::params_file_name)?;
+    let devices = args.prover.devices()?;
+    let sizes = args
+        .keys
+        .sizes(&args.sector_size, SectorSize::params_file_name)?;
+    let porep = Porep::load(&args.keys, &sizes, SectorSize::params_file_name)?;
+    let planning = spawn_blocking({
+        let (keys, prover) = (args.keys.clone(), args.prover.clone());
+        move || Machine::plan(&devices, &sizes, &keys, &prover)
+    });
+    let machine = planning.await.context("planning the memory")??;
 
     let queue = MemoryQueue::default();
     let parts = Parts {
@@ -98,6 +113,7 @@ pub async fn start(args: Args) -> anyhow::Result<Running> {
 
     let dispatcher = LocalDispatcher::new(coordinator, WORKER_NAME.parse()?);
     let options = args.proving.worker(WORKER_NAME.parse()?);
+    let probes = args.metrics.serve(&options).await?;
     let (url, pending, stop) = (server.url(), server.pending(), CancellationToken::new());
     pending.send_replace(Some("the proving keys are loading".to_owned()));
     let watching = pending.subscribe();
@@ -105,8 +121,8 @@ pub async fn start(args: Args) -> anyhow::Result<Running> {
     let stop_worker = stop.clone();
     let work = async move {
         let _stopped = stop_worker.clone().drop_guard();
-        let loading =
-            spawn_blocking(move || PorepEngine::load(porep, &args.keys, &devices, &cache_dir));
+        let _probes = probes;
+        let loading = spawn_blocking(move || PorepEngine::load(porep, machine, &args.keys));
         let Some(engine) = stop_worker.run_until_cancelled(loading).await else {
             return Ok(());
         };

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use tenfold_circuit::SectorSize;
 use tenfold_common::ids::WorkerName;
 use tenfold_common::queue::AmqpQueue;
 use tenfold_common::secret::Secret;
-use tenfold_groth16::Device;
 use tenfold_worker::Worker;
+use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
-use crate::options::{KeyOptions, ProverOptions};
+use crate::fetch::{FetchOptions, proving_files};
+use crate::machine::Machine;
+use crate::options::{KeyOptions, MetricsOptions, ProverOptions};
 use crate::porep::{Porep, PorepEngine};
 use crate::service::{ClientOptions, ProvingOptions, block_on, stop_on_signal};
 
@@ -45,36 +47,48 @@ pub struct Args {
     #[command(flatten)]
     keys: KeyOptions,
     #[command(flatten)]
+    fetch: FetchOptions,
+    #[command(flatten)]
     prover: ProverOptions,
     #[command(flatten)]
     proving: ProvingOptions,
+    #[command(flatten)]
+    metrics: MetricsOptions,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (client, queue) = (args.client.client()?, AmqpQueue::new(&args.amqp_url)?);
-    let name = args.name.map_or_else(default_name, Ok)?;
-    let (devices, cache_dir) = (args.prover.devices()?, args.prover.cache_dir()?);
-    ensure!(
-        args.prover.cpu || !matches!(devices[..], [Device::Cpu]),
-        "this machine has no GPU that the NVIDIA driver can see; pass --cpu to prove without one"
-    );
-    let porep = Porep::load(&args.keys, &args.sector_size, SectorSize::params_file_name)?;
+    let options = args
+        .proving
+        .worker(args.name.clone().map_or_else(default_name, Ok)?);
     block_on(async move {
         let stop = stop_on_signal()?;
-        let loading =
-            spawn_blocking(move || PorepEngine::load(porep, &args.keys, &devices, &cache_dir));
-        let Some(engine) = stop.run_until_cancelled(loading).await else {
+        let _probes = args.metrics.serve(&options).await?;
+        // On a thread of its own, so that a signal need not wait for a hash or a load.
+        let runtime = Handle::current();
+        let Some(engine) = stop
+            .run_until_cancelled(spawn_blocking(move || start(&args, &runtime)))
+            .await
+        else {
             return Ok(());
         };
         let engine = Arc::new(engine.context("loading the keys")??);
-        let worker = Worker::new(
-            engine,
-            Arc::new(client),
-            Arc::new(queue),
-            args.proving.worker(name),
-        );
+        let worker = Worker::new(engine, Arc::new(client), Arc::new(queue), options);
         Ok(worker.run(stop).await?)
     })
+}
+
+/// A machine that is too small is refused before it downloads anything.
+fn start(args: &Args, runtime: &Handle) -> anyhow::Result<PorepEngine> {
+    let (devices, keys) = (args.prover.worker_devices()?, &args.keys);
+    let source = args.fetch.source(&args.sector_size)?;
+    let sizes = keys.sizes(&args.sector_size, SectorSize::params_file_name)?;
+    let machine = Machine::plan(&devices, &sizes, keys, &args.prover)?;
+    if let Some(source) = source {
+        runtime.block_on(source.fetch(keys, &proving_files(&sizes), &Default::default()))?;
+    }
+    let porep = Porep::load(keys, &sizes, SectorSize::params_file_name)?;
+    PorepEngine::load(porep, machine, keys)
 }
 
 fn default_name() -> anyhow::Result<WorkerName> {

@@ -1,30 +1,38 @@
 //! Witnesses and proofs, for the worker.
 
-use std::collections::BTreeMap;
 use std::error::Error;
-use std::path::Path;
-use std::sync::Arc;
+use std::thread;
 use std::time::Instant;
 
 use anyhow::Context;
-use tenfold_circuit::{Partition, Statement, load_pce};
+use tenfold_circuit::{Partition, Statement, Verifier, sample};
 use tenfold_common::ids::CircuitId;
 use tenfold_common::text::describe;
-use tenfold_groth16::{Device, Prover};
+use tenfold_groth16::{Backend, Prover};
 use tenfold_pce::Witness;
-use tenfold_worker::{Engine, EngineError, Proved};
+use tenfold_worker::{Device, Engine, EngineError, Proved};
 
 use super::Porep;
+use crate::machine::{Card, Machine};
 use crate::options::KeyOptions;
-use crate::output::progress_bar;
+use crate::output;
 
 pub struct PorepEngine {
     porep: Porep,
-    devices: Vec<tenfold_worker::Device>,
-    /// For each circuit, a prover on each device.
-    provers: BTreeMap<CircuitId, Vec<Prover>>,
+    /// In the order of the machine's keys.
+    circuits: Vec<CircuitId>,
+    cards: Vec<Card>,
+    /// For each card.
+    capacities: Vec<Capacity>,
     /// On the global pool, a check would wait behind the next witness or proof.
     checking: rayon::ThreadPool,
+}
+
+/// The most that any of a card's provers takes on.
+#[derive(Default)]
+struct Capacity {
+    concurrency: usize,
+    batch: usize,
 }
 
 pub struct Check {
@@ -33,75 +41,111 @@ pub struct Check {
     partition: usize,
 }
 
-fn name(device: Device) -> String {
-    match device {
-        Device::Cpu => "CPU".to_owned(),
-        Device::Gpu(index) => format!("GPU {index}"),
-    }
-}
-
 fn failed(error: impl Error + 'static) -> EngineError {
     EngineError(describe(&error))
 }
 
 impl PorepEngine {
-    /// Loads each of `porep`'s proving keys on each of `devices`. It blocks for that long.
-    pub fn load(
-        porep: Porep,
-        keys: &KeyOptions,
-        devices: &[Device],
-        cache_dir: &Path,
-    ) -> anyhow::Result<Self> {
-        let mut provers = BTreeMap::<_, Vec<Prover>>::new();
-        for (circuit, verifier) in porep.verifiers.iter() {
-            let size = verifier.sector_size();
-            let params = keys.key_dir().params(size)?;
-            let pce = Arc::new(load_pce(size, cache_dir)?);
-            for &device in devices {
-                let (started, name) = (Instant::now(), name(device));
-                let bar = progress_bar(format!("loading the {size} key"));
-                let progress = |done, total| {
-                    bar.set_length(total);
-                    bar.set_position(done);
-                };
-                let prover = Prover::load(&params, pce.clone(), device, cache_dir, &progress);
-                bar.finish_and_clear();
-                let prover =
-                    prover.with_context(|| format!("cannot load the {size} key on {name}"))?;
-                provers.entry(circuit.clone()).or_default().push(prover);
-                tracing::info!(
-                    "loaded the {size} key on {name} in {:.1?}",
-                    started.elapsed()
-                );
-            }
-        }
-        let first = provers.values().next().context("there is no key to load")?;
-        let devices = devices
-            .iter()
-            .zip(first)
-            .map(|(&device, prover)| tenfold_worker::Device {
-                name: name(device),
-                concurrency: prover.concurrency(),
-            });
+    /// Loads and tests each of the machine's keys on each of its cards. It blocks for that long.
+    pub fn load(porep: Porep, machine: Machine, keys: &KeyOptions) -> anyhow::Result<Self> {
+        let circuits = machine.sizes.iter().map(|&size| {
+            keys.key_dir().params(size)?;
+            let mut verifiers = porep.verifiers.iter();
+            let found = verifiers.find(|(_, verifier)| verifier.sector_size() == size);
+            found.with_context(|| format!("the {size} verifying key is not loaded"))
+        });
+        let (circuits, verifiers): (Vec<&CircuitId>, Vec<&Verifier>) =
+            circuits.collect::<anyhow::Result<_>>()?;
+        let capacities = thread::scope(|scope| {
+            let verifiers = &verifiers;
+            let start = |card| scope.spawn(move || start(card, verifiers));
+            let threads: Vec<_> = machine.cards.iter().map(start).collect();
+            let outcomes = threads
+                .into_iter()
+                .map(|thread| thread.join().expect("loading does not panic"));
+            outcomes.collect::<anyhow::Result<_>>()
+        })?;
         Ok(Self {
-            devices: devices.collect(),
+            circuits: circuits.into_iter().cloned().collect(),
             porep,
-            provers,
+            cards: machine.cards,
+            capacities,
             checking: rayon::ThreadPoolBuilder::new().num_threads(2).build()?,
+        })
+    }
+
+    fn prove_by(
+        &self,
+        device: usize,
+        (key, witness): (usize, Witness),
+        prove: fn(&Prover, &Witness) -> tenfold_groth16::Result<tenfold_groth16::Proved>,
+    ) -> Result<Proved, EngineError> {
+        let shelf = &self.cards[device].shelf;
+        let proved = shelf.with(key, &|_, _| {}, |prover| prove(prover, &witness));
+        let proved = proved.map_err(failed)?;
+        Ok(Proved {
+            proof: proved.proof.to_vec(),
+            device_time: proved.timings.total(),
         })
     }
 }
 
+/// Loads each key on a card, the largest last so that it stays.
+fn start(card: &Card, verifiers: &[&Verifier]) -> anyhow::Result<Capacity> {
+    let (name, mut capacity) = (&card.name, Capacity::default());
+    for (index, verifier) in verifiers.iter().enumerate() {
+        let (started, size) = (Instant::now(), verifier.sector_size());
+        let tested = output::with_progress(format!("loading the {size} key"), |progress| {
+            card.shelf.with(index, progress, |prover| {
+                capacity.concurrency = capacity.concurrency.max(prover.concurrency());
+                capacity.batch = capacity.batch.max(prover.batch());
+                Ok(match card.shelf.backend() {
+                    Backend::Gpu(_) => self_test(prover, verifier),
+                    // A proof would take from half a minute to hours.
+                    Backend::Cpu => Ok(()),
+                })
+            })
+        });
+        let tested = tested.with_context(|| format!("cannot load the {size} key on {name}"))?;
+        tested.with_context(|| format!("{name} fails its self-test; leave it out with --gpus"))?;
+        tracing::info!(
+            "loaded the {size} key on {name} in {:.1?}",
+            started.elapsed()
+        );
+    }
+    Ok(capacity)
+}
+
+/// One real proof, which depends on every kernel and on the key as the card has it.
+fn self_test(prover: &Prover, verifier: &Verifier) -> anyhow::Result<()> {
+    let c1 = sample(verifier.sector_size(), 0);
+    let proved = prover.prove(&c1.partitions()[0].witness())?;
+    Ok(verifier.verify(c1.statement(), 0, &proved.proof)?)
+}
+
 impl Engine for PorepEngine {
-    type Witness = (CircuitId, Witness);
+    /// With the index of its key.
+    type Witness = (usize, Witness);
     type Check = Check;
 
     fn circuits(&self) -> Vec<CircuitId> {
-        self.provers.keys().cloned().collect()
+        self.circuits.clone()
     }
 
-    fn devices(&self) -> Vec<tenfold_worker::Device> {
-        self.devices.clone()
+    fn devices(&self) -> Vec<Device> {
+        let device = |(card, capacity): (&Card, &Capacity)| Device {
+            name: card.name.clone(),
+            concurrency: capacity.concurrency,
+        };
+        self.cards
+            .iter()
+            .zip(&self.capacities)
+            .map(device)
+            .collect()
+    }
+
+    fn batches(&self, device: usize) -> bool {
+        self.capacities[device].batch > 1
     }
 
     fn prepare(
@@ -111,32 +155,26 @@ impl Engine for PorepEngine {
     ) -> Result<(Self::Witness, Check), EngineError> {
         let partition = Partition::decode(input).map_err(failed)?;
         let statement = partition.statement().clone();
-        let verifier = self.porep.verifiers.get(circuit);
-        if verifier.is_none_or(|verifier| verifier.sector_size() != statement.sector_size()) {
-            return Err(EngineError(format!(
-                "this worker cannot prove this input as {circuit}"
-            )));
-        }
+        let key = self.circuits.iter().position(|own| own == circuit);
+        let key =
+            key.filter(|_| self.porep.verifiers[circuit].sector_size() == statement.sector_size());
+        let key = key.ok_or_else(|| {
+            EngineError(format!("this worker cannot prove this input as {circuit}"))
+        })?;
         let check = Check {
             circuit: circuit.clone(),
             statement,
             partition: partition.index(),
         };
-        Ok(((circuit.clone(), partition.witness()), check))
+        Ok(((key, partition.witness()), check))
     }
 
-    fn prove(
-        &self,
-        device: usize,
-        (circuit, witness): Self::Witness,
-    ) -> Result<Proved, EngineError> {
-        let proved = self.provers[&circuit][device]
-            .prove(&witness)
-            .map_err(failed)?;
-        Ok(Proved {
-            proof: proved.proof.to_vec(),
-            device_time: proved.timings.total(),
-        })
+    fn prove(&self, device: usize, witness: Self::Witness) -> Result<Proved, EngineError> {
+        self.prove_by(device, witness, Prover::prove)
+    }
+
+    fn prove_urgently(&self, device: usize, witness: Self::Witness) -> Result<Proved, EngineError> {
+        self.prove_by(device, witness, Prover::prove_urgently)
     }
 
     fn verify(&self, check: &Check, proof: &[u8]) -> Result<(), EngineError> {

@@ -4,6 +4,7 @@ mod aggregate;
 mod bridges;
 mod cluster;
 mod commands;
+mod machines;
 mod rig;
 mod serve;
 mod simulator;

@@ -16,6 +16,7 @@ use crate::commands::keys::DEFAULT_SEED;
 use crate::files::Destination;
 use crate::local::{self, Done};
 use crate::options::{KeyOptions, ProverOptions};
+use crate::units;
 
 #[derive(clap::Args)]
 #[command(mut_arg("keys", |keys| keys.help("The folder of keys [default: make a test key in the device's memory]")))]
@@ -27,6 +28,10 @@ pub struct Args {
     /// Write a timeline that Perfetto opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+
+    /// Fill the card with ballast until only this much is left, to stand in for a smaller one
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    leave: Option<u64>,
 
     #[command(flatten)]
     keys: KeyOptions,
@@ -45,9 +50,13 @@ pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
     let source = params
         .as_deref()
         .map_or(KeySource::TestSeed(DEFAULT_SEED), KeySource::File);
-    let (backend, pce) = local::prepare(&args.prover, size)?;
+    let (device, pce) = local::prepare(&args.prover, size)?;
+    let backend = &device.backend;
+    let ballast = args.leave.map(|left| backend.ballast(left as usize));
+    let ballast = ballast.transpose()?.flatten();
+    let ballast_bytes = ballast.as_ref().map_or(0, |ballast| ballast.view().len());
     let start = Instant::now();
-    let prover = local::load_prover(source, pce, &backend)?;
+    let prover = local::load_prover(source, pce, &device)?;
     let key_time = start.elapsed();
     let verifier = own_verifier(&prover, size)?;
 
@@ -58,7 +67,10 @@ pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
     let device_peak = AtomicUsize::new(0);
     let watch_memory = || {
         let used = backend.device_memory().ok().flatten();
-        device_peak.fetch_max(used.unwrap_or(0), Ordering::Relaxed);
+        device_peak.fetch_max(
+            used.map_or(0, |used| used - ballast_bytes),
+            Ordering::Relaxed,
+        );
     };
     let start = Instant::now();
     let done = local::prove_all(&prover, &verifier, &partitions, watch_memory)?;
@@ -67,6 +79,7 @@ pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
     let mut report = Report::new(size);
     report.add("device", backend.to_string());
     report.add("partitions", done.len());
+    report.add("batch", prover.batch());
     report.seconds("key_seconds", key_time);
     add_stages(&mut report, &done);
     report.seconds("seconds_per_partition", wall / done.len() as u32);
@@ -74,6 +87,11 @@ pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
     let busy: Duration = done.iter().map(|done| done.proved.timings.total()).sum();
     report.add("device_busy_share", busy.div_duration_f64(wall));
     report.add("overlap_share", overlap(&done));
+    let link_bytes: usize = done
+        .iter()
+        .map(|done| done.proved.timings.link_bytes())
+        .sum();
+    report.add("link_per_partition_bytes", link_bytes / done.len());
     report.add("peak_host_bytes", peak_resident());
     report.add(
         "peak_device_bytes",

@@ -22,6 +22,7 @@ macro_rules! on_each_broker {
 
 mod access;
 mod api;
+mod cards;
 mod checks;
 mod conformance;
 mod deployment;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
-use tenfold_circuit::{KeyDir, SectorSize};
+use tenfold_circuit::{KeyDir, SRS_FILE_NAME, SectorSize, write_test_srs};
 
 pub use self::seal::seal;
 
@@ -43,6 +43,10 @@ pub fn keys() -> &'static Path {
         if KeyDir::new(folder.clone(), true).params(SIZE).is_err() {
             let printed = succeeds(tenfold().args(["keys", "generate-test", "--sector-size=2KiB"]));
             assert_eq!(Path::new(printed.trim_end()), folder);
+        }
+        let srs = folder.join(SRS_FILE_NAME);
+        if !srs.exists() {
+            write_test_srs(&srs, 1).unwrap();
         }
         folder
     });
