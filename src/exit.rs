@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use tenfold_circuit::C1Error;
 use tenfold_client::{ClientError, NoProof};
+use tenfold_coordinator::UnpackError;
 
 pub const HELP: &str = "\
 Exit codes:
@@ -23,7 +24,10 @@ pub fn code(error: &anyhow::Error) -> ExitCode {
     let client = error.downcast_ref::<ClientError>();
     ExitCode::from(if error.is::<WrongFlags>() {
         2
-    } else if error.is::<C1Error>() || client.is_some_and(ClientError::is_refusal) {
+    } else if error.is::<C1Error>()
+        || error.is::<UnpackError>()
+        || client.is_some_and(ClientError::is_refusal)
+    {
         3
     } else if client.is_some_and(ClientError::is_transient) {
         4

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use tenfold_circuit::{C1, Claims, Miner, ProofType};
+use tenfold_coordinator::{Compression, UnpackError};
 
 use crate::output;
 
@@ -35,10 +36,22 @@ impl C1File {
             sector: self.sector,
             proof_type: self.proof_type,
         };
-        let bytes = read(&self.file)?;
+        let refused = || format!("{} is refused", self.file.display());
+        let bytes = decompress(read(&self.file)?).with_context(refused)?;
         let c1 = output::with_spinner("checking the C1", || C1::read(&bytes, &claims));
-        c1.with_context(|| format!("{} is refused", self.file.display()))
+        c1.with_context(refused)
     }
+}
+
+pub fn decompress(bytes: Vec<u8>) -> Result<Vec<u8>, UnpackError> {
+    /// The largest C1, pretty-printed, has a few gigabytes.
+    const LIMIT: u64 = 8 << 30;
+    let Some(compression) = Compression::of(&bytes) else {
+        return Ok(bytes);
+    };
+    let mut unpacked = Vec::new();
+    compression.unpack(&bytes[..], &mut unpacked, LIMIT)?;
+    Ok(unpacked)
 }
 
 pub fn is_standard(path: &Path) -> bool {

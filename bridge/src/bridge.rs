@@ -153,7 +153,8 @@ impl Bridge {
         loop {
             let error = match self.submit_once(input.clone(), options.clone()).await {
                 Ok(wait) => return Ok(wait),
-                Err(error) if error.is_refusal() => {
+                // A proxy's refusal, as of a body over its limit, says nothing about the input.
+                Err(error) if error.is_refusal() && !error.is_foreign() => {
                     return Err(Failure::Refused(error.to_string()));
                 }
                 Err(error) => error,
@@ -163,7 +164,7 @@ impl Bridge {
             while let Err(error) = self.client.queue().await {
                 holding.after(&error).await;
             }
-            if matches!(error.status(), Some(403 | 429)) {
+            if !error.is_transient() || error.status() == Some(429) {
                 tokio::time::sleep(LONG_PAUSE).await;
             }
         }
@@ -203,6 +204,10 @@ impl Bridge {
                     Ok(proof) => return Some(Ok(Proved { job, proof })),
                     Err(error) => error,
                 },
+                Ok(job) if job.abandoned => {
+                    tracing::info!(job = %id, "given up for an earlier call, so it is submitted again");
+                    return None;
+                }
                 Ok(job) if job.state.is_final() => return Some(Err(NoProof::of(&job).into())),
                 Ok(_) => {
                     holding = Holding::default();

@@ -61,7 +61,7 @@ impl Callers {
         tokio::time::sleep(self.grace).await;
         let mut backoff = Backoff::default();
         loop {
-            match self.client.cancel(&job).await {
+            match self.client.abandon(&job).await {
                 Ok(_) => break tracing::info!(%job, "cancelled, since nobody came back for it"),
                 Err(error) if error.is_transient() => backoff.wait().await,
                 Err(error) => break tracing::debug!(%job, "not cancelled: {error}"),

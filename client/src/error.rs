@@ -7,6 +7,9 @@ use tenfold_common::api::{JobState, JobView};
 use tenfold_common::ids::JobId;
 use tenfold_common::protocol::CallError;
 
+/// How the detail ends when an answer has none of its own.
+pub(crate) const UNEXPLAINED: &str = " refused the request";
+
 /// A request failed. No variant holds a token or a signed URL.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -47,6 +50,11 @@ impl ClientError {
     /// Whether the input was refused, as it always will be.
     pub fn is_refusal(&self) -> bool {
         matches!(self.status(), Some(400 | 413 | 422))
+    }
+
+    /// Whether the answer was not a coordinator's, but perhaps that of a proxy before it.
+    pub fn is_foreign(&self) -> bool {
+        matches!(self, Self::Answer { detail, .. } if detail.ends_with(UNEXPLAINED))
     }
 
     /// Whether the same request may succeed later.

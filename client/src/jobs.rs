@@ -7,7 +7,9 @@ use bytes::Bytes;
 use reqwest::header::CONTENT_LENGTH;
 use reqwest::{Body, Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
-use tenfold_common::api::{JobPage, JobView, QueueView, SubmitOptions, WorkerList, WorkerView};
+use tenfold_common::api::{
+    JobPage, JobQuery, JobView, ProofFormat, QueueView, SubmitOptions, WorkerList, WorkerView,
+};
 use tenfold_common::backoff::Backoff;
 use tenfold_common::ids::{JobId, WorkerId};
 use tokio::time::Instant;
@@ -18,6 +20,9 @@ use crate::{Client, ClientError};
 
 /// A large input over a slow link, behind others at intake.
 const SUBMIT_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// An aggregate is made when it is asked for, and may be behind others.
+const PROOF_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// How long an outage may last before waiting for a job is given up.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
@@ -132,10 +137,16 @@ impl Client {
         }
     }
 
-    /// The proof of a job that is done.
+    /// The proof of a job that is done, as the chain takes it.
     pub async fn proof(&self, id: &JobId) -> Result<Vec<u8>, ClientError> {
-        let path = format!("/v1/jobs/{id}/proof");
-        Ok(self.call(Method::GET, &path, Ok).await?.body.into())
+        self.proof_as(id, ProofFormat::Chain).await
+    }
+
+    /// The proof of a job that is done.
+    pub async fn proof_as(&self, id: &JobId, format: ProofFormat) -> Result<Vec<u8>, ClientError> {
+        let path = format!("/v1/jobs/{id}/proof?format={format}");
+        let build = |request: RequestBuilder| Ok(request.timeout(PROOF_TIMEOUT));
+        Ok(self.call(Method::GET, &path, build).await?.body.into())
     }
 
     /// Cancels a job that is not done.
@@ -143,13 +154,22 @@ impl Client {
         self.fetch(Method::DELETE, &format!("/v1/jobs/{id}")).await
     }
 
+    /// Cancels a job only because nobody here waits for it any more.
+    pub async fn abandon(&self, id: &JobId) -> Result<JobView, ClientError> {
+        let path = format!("/v1/jobs/{id}?abandoned=true");
+        self.fetch(Method::DELETE, &path).await
+    }
+
     /// A page of jobs, newest first. `after` is the `next` of the page before.
     pub async fn jobs(&self, limit: usize, after: Option<&str>) -> Result<JobPage, ClientError> {
-        let build = |request: RequestBuilder| {
-            Ok(request
-                .query(&[("limit", limit)])
-                .query(&[("after", after)]))
-        };
+        let mut query = JobQuery::default();
+        (query.limit, query.after) = (Some(limit), after.map(str::to_owned));
+        self.find_jobs(&query).await
+    }
+
+    /// A page of the jobs that pass a filter, newest first.
+    pub async fn find_jobs(&self, query: &JobQuery) -> Result<JobPage, ClientError> {
+        let build = |request: RequestBuilder| Ok(request.query(query));
         self.call(Method::GET, "/v1/jobs", build).await?.json()
     }
 

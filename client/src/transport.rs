@@ -15,6 +15,7 @@ use tenfold_common::text::plain;
 use url::{Host, Url};
 
 use crate::ClientError;
+use crate::error::UNEXPLAINED;
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -134,7 +135,7 @@ pub(crate) async fn send(request: RequestBuilder, peer: &str) -> Result<Answer, 
     // Only our own errors are quoted. S3's can repeat the request's signature.
     let detail = match serde_json::from_slice::<Problem>(&body) {
         Ok(problem) => plain(&problem.detail, 4000),
-        Err(_) => format!("{peer} refused the request"),
+        Err(_) => format!("{peer}{UNEXPLAINED}"),
     };
     Err(ClientError::Answer {
         status: status.as_u16(),

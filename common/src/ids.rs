@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::text::is_plain;
 
@@ -15,10 +16,12 @@ pub struct InvalidId {
 }
 
 macro_rules! text_id {
-    ($(#[$doc:meta])* $name:ident, $expected:literal, $is_valid:expr) => {
+    ($(#[$doc:meta])* $name:ident, $expected:literal, $pattern:tt, $is_valid:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(ToSchema)]
         #[serde(try_from = "String")]
+        #[schema(pattern = $pattern)]
         pub struct $name(String);
 
         impl $name {
@@ -60,6 +63,7 @@ text_id!(
     /// A job: a hash of its submitter and content, and a generation.
     JobId,
     "a job id, such as 5f0c1d9e3b7a42c8a1e6d074-1",
+    "^[0-9a-f]{24}-[1-9][0-9]*$",
     |text| split_job_id(text).is_some()
 );
 
@@ -67,6 +71,7 @@ text_id!(
     /// A circuit together with its verifying key, so that equal ids mean interchangeable proofs.
     CircuitId,
     "a circuit id of up to 96 letters, digits, '-' or '_'",
+    "^[A-Za-z0-9_-]{1,96}$",
     |text| is_word(text, 96)
 );
 
@@ -74,6 +79,7 @@ text_id!(
     /// Whoever holds a token: the token's name. Jobs and workers belong to an account.
     Account,
     "a name of up to 64 letters, digits, '-' or '_'",
+    "^[A-Za-z0-9_-]{1,64}$",
     |text| is_word(text, 64)
 );
 
@@ -81,6 +87,7 @@ text_id!(
     /// A worker, as the coordinator names it.
     WorkerId,
     "a worker id of 16 hexadecimal digits",
+    "^[0-9a-f]{16}$",
     |text| is_hex(text, 16)
 );
 
@@ -88,6 +95,7 @@ text_id!(
     /// What a worker calls itself. It is free text from an untrusted machine.
     WorkerName,
     "a worker name of 1 to 64 printable characters",
+    "^.{1,64}$",
     |text: &str| (1..=64).contains(&text.chars().count()) && text.chars().all(is_plain)
 );
 
@@ -176,7 +184,18 @@ impl fmt::Display for PartitionId {
 
 /// How urgent a job is.
 #[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    ToSchema,
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Priority {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use tenfold_common::api::SubmitOptions;
 use tenfold_common::ids::CircuitId;
 
-/// The circuits that a coordinator serves. It calls `read` and `verify` on rayon pools of their own.
+/// The circuits that a coordinator serves. It calls `read`, `verify` and `aggregate` on rayon pools.
 pub trait Circuits: Send + Sync + 'static {
     /// The circuits whose verifying keys are loaded.
     fn served(&self) -> Vec<CircuitId>;
@@ -25,6 +25,21 @@ pub trait Circuits: Send + Sync + 'static {
         partition: usize,
         proof: &[u8],
     ) -> Result<(), VerifyError>;
+
+    /// Whether the chain takes an aggregate of this statement's proofs, and not the proofs in a row.
+    fn is_aggregated(&self, _statement: &str) -> bool {
+        false
+    }
+
+    /// Makes that aggregate from all the verified proofs in a row, and verifies it.
+    fn aggregate(
+        &self,
+        circuit: &CircuitId,
+        _statement: &str,
+        _proofs: &[u8],
+    ) -> Result<Vec<u8>, VerifyError> {
+        Err(VerifyError::Unable(format!("{circuit} has no aggregate")))
+    }
 }
 
 /// A checked input, split into partitions.

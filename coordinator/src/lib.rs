@@ -25,7 +25,7 @@ pub mod tokens;
 pub use circuits::{Circuits, ReadError, Submission, VerifyError};
 pub use error::Error;
 pub use http::{Server, ServerError, ServerOptions, TlsFiles};
-pub use intake::Limits;
+pub use intake::{Compression, Limits, UnpackError};
 pub use local::LocalDispatcher;
 pub use policy::Policy;
 pub use service::{Coordinator, Parts};

@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
+use tenfold_common::api::ProofFormat;
 use tenfold_groth16::KeySource;
 
 use crate::files::{C1File, Destination};
 use crate::local;
 use crate::options::{KeyOptions, ProverOptions};
+use crate::porep::AggregationKey;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,6 +19,10 @@ pub struct Args {
     /// Where to write the proof; - is standard output
     #[arg(short, long, value_name = "PROOF")]
     output: PathBuf,
+
+    /// For non-interactive PoRep: chain, which is the SnarkPack aggregate, or partitions
+    #[arg(long, default_value_t)]
+    format: ProofFormat,
 
     #[command(flatten)]
     keys: KeyOptions,
@@ -29,12 +35,19 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let c1 = args.c1.read()?;
     let size = c1.statement().sector_size();
     let (verifier, params) = (args.keys.verifier(size)?, args.keys.key_dir().params(size)?);
+    let aggregates =
+        args.format == ProofFormat::Chain && c1.statement().proof_type().is_aggregated();
+    let aggregation = aggregates.then(|| AggregationKey::load(&args.keys.key_dir()));
+    let aggregation = aggregation.transpose()?;
     let (backend, pce) = local::prepare(&args.prover, size)?;
     let prover = local::load_prover(KeySource::File(&params), pce, &backend)?;
 
     let (start, partitions) = (Instant::now(), c1.partitions().iter().collect::<Vec<_>>());
     let done = local::prove_all(&prover, &verifier, &partitions, || {})?;
-    let proof: Vec<u8> = done.iter().flat_map(|done| done.proved.proof).collect();
+    let mut proof: Vec<u8> = done.iter().flat_map(|done| done.proved.proof).collect();
+    if let Some(key) = aggregation {
+        proof = verifier.aggregate(&key.srs, c1.statement(), &proof)?;
+    }
     destination.write(&proof)?;
     tracing::info!(
         "proved and verified {} bytes in {:.1?}",

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use indicatif::MultiProgress;
 use serde_json::json;
 use tenfold_client::{Client, Input, NoProof};
-use tenfold_common::api::{JobState, JobView, SubmitOptions};
+use tenfold_common::api::{JobState, JobView, ProofFormat, SubmitOptions};
 use tenfold_common::ids::{JobId, Priority};
 use tenfold_common::text::{describe, plain};
 
@@ -54,6 +54,10 @@ pub struct Args {
     /// The proof type, by id or name. A C1 in bincode needs it, and any other must agree
     #[arg(long, value_name = "TYPE")]
     proof_type: Option<String>,
+
+    /// For non-interactive PoRep: chain, which is the SnarkPack aggregate, or partitions
+    #[arg(long, default_value_t)]
+    format: ProofFormat,
 
     /// Print a line of JSON for each file: its job, or the error
     #[arg(long)]
@@ -162,6 +166,8 @@ impl<'a> Batch<'a> {
             miner: self.args.miner.clone(),
             sector: self.args.sector,
             proof_type: self.args.proof_type.clone(),
+            // An older coordinator refuses the parameter.
+            format: Some(self.args.format).filter(|format| *format != ProofFormat::default()),
         };
         let submission = async {
             // A pipe can be read only once, and the request may have to go to a second coordinator.
@@ -226,12 +232,8 @@ impl<'a> Batch<'a> {
                 journal.note(job);
             };
             *job = self.client.wait(&job.id, show).await?;
-            collect(
-                &self.client,
-                job,
-                self.target.path(file, &job.id).as_deref(),
-            )
-            .await
+            let path = self.target.path(file, &job.id);
+            collect_as(&self.client, job, path.as_deref(), self.args.format).await
         };
         entry.outcome = ending.await;
         self.complain(&entry);
@@ -262,11 +264,20 @@ pub async fn wait(client: &Client, id: &JobId) -> anyhow::Result<JobView> {
 
 /// Fails unless a job that has ended is done. Then writes its proof to `path`, if there is one.
 pub async fn collect(client: &Client, job: &JobView, path: Option<&Path>) -> anyhow::Result<()> {
+    collect_as(client, job, path, ProofFormat::Chain).await
+}
+
+async fn collect_as(
+    client: &Client,
+    job: &JobView,
+    path: Option<&Path>,
+    format: ProofFormat,
+) -> anyhow::Result<()> {
     if job.state != JobState::Done {
         return Err(NoProof::of(job).into());
     }
     if let Some(path) = path {
-        let (id, proof) = (&job.id, client.proof(&job.id).await?);
+        let (id, proof) = (&job.id, client.proof_as(&job.id, format).await?);
         let written = Destination::new(path).and_then(|destination| destination.write(&proof));
         written.with_context(|| format!("the proof is kept for `tenfold status {id} -o FILE`"))?;
     }

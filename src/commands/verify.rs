@@ -4,18 +4,19 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
-use tenfold_circuit::{C1, KeyDir, Miner, stock};
+use tenfold_circuit::{C1, KeyDir, Miner, PROOF_BYTES, stock};
 
 use crate::files::{self, C1File};
 use crate::options::KeyOptions;
 use crate::output;
+use crate::porep::AggregationKey;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     c1: C1File,
 
-    /// The proof's raw bytes
+    /// The proof's raw bytes. For non-interactive PoRep, the aggregate or the partitions' proofs
     proof: PathBuf,
 
     /// Also ask Filecoin's own verify_seal, which needs the miner and the sector
@@ -28,12 +29,23 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (c1, proof) = (args.c1.read()?, files::read(&args.proof)?);
-    let verifier = args.keys.verifier(c1.statement().sector_size())?;
-    verifier.verify_sector(c1.statement(), &proof)?;
+    let statement = c1.statement();
+    let verifier = args.keys.verifier(statement.sector_size())?;
+    let mut is_test_key = verifier.is_test_key();
+    let is_interactive = !statement.proof_type().is_aggregated();
+    if is_interactive || proof.len() == PROOF_BYTES * statement.partitions() {
+        let unfit = "these are the partitions' proofs, and verify_seal takes only their aggregate";
+        ensure!(is_interactive || !args.stock, unfit);
+        verifier.verify_sector(statement, &proof)?;
+    } else {
+        let key = AggregationKey::load(&args.keys.key_dir())?;
+        verifier.verify_aggregate(&key.srs, statement, &proof)?;
+        is_test_key |= key.is_test_key;
+    }
     if let (true, Some(miner), Some(sector)) = (args.stock, args.c1.miner, args.c1.sector) {
         ask_stock(&args.keys.folder(), &c1, miner, sector, &proof)?;
     }
-    Ok(output::line(match verifier.is_test_key() {
+    Ok(output::line(match is_test_key {
         true => "valid under a test key",
         false => "valid",
     })?)

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use tenfold_circuit::{C1, Claims, Statement};
-use tenfold_common::api::SubmitOptions;
+use tenfold_circuit::{C1, Claims, Statement, Verifier};
+use tenfold_common::api::{ProofFormat, SubmitOptions};
 use tenfold_common::ids::CircuitId;
 use tenfold_common::text::describe;
 use tenfold_coordinator::{Circuits, ReadError, Submission, VerifyError};
@@ -46,9 +46,17 @@ impl Circuits for Porep {
                 served.collect::<Vec<_>>().join(", ")
             )));
         };
+        let mut test_key = verifier.is_test_key();
+        if statement.proof_type().is_aggregated() {
+            match self.aggregation.get() {
+                Ok(key) => test_key |= key.is_test_key,
+                Err(_) if options.format == Some(ProofFormat::Partitions) => {}
+                Err(error) => return Err(ReadError::Unserved(without_srs(&error))),
+            }
+        }
         Ok(Submission {
             circuit: circuit.clone(),
-            test_key: verifier.is_test_key(),
+            test_key,
             kind: statement.proof_type().to_string(),
             digest: c1.digest(),
             statement: serde_json::to_string(statement).expect("a statement is plain data"),
@@ -63,13 +71,51 @@ impl Circuits for Porep {
         partition: usize,
         proof: &[u8],
     ) -> Result<(), VerifyError> {
-        let missing =
-            || VerifyError::Unable(format!("this coordinator lacks the key of {circuit}"));
-        let verifier = self.verifiers.get(circuit).ok_or_else(missing)?;
-        let statement: Statement = serde_json::from_str(statement).map_err(|error| {
-            VerifyError::Unable(format!("the job's statement is unreadable: {error}"))
-        })?;
+        let (verifier, statement) = self.open(circuit, statement)?;
         let verdict = verifier.verify(&statement, partition, proof);
         verdict.map_err(|error| VerifyError::Invalid(error.to_string()))
     }
+
+    fn is_aggregated(&self, statement: &str) -> bool {
+        // In doubt it is, and aggregating then says what is wrong.
+        let statement = serde_json::from_str::<Statement>(statement).ok();
+        statement.is_none_or(|statement| statement.proof_type().is_aggregated())
+    }
+
+    fn aggregate(
+        &self,
+        circuit: &CircuitId,
+        statement: &str,
+        proofs: &[u8],
+    ) -> Result<Vec<u8>, VerifyError> {
+        let (verifier, statement) = self.open(circuit, statement)?;
+        let key = self.aggregation.get();
+        let key = key.map_err(|error| VerifyError::Unable(without_srs(&error)))?;
+        let aggregate = verifier.aggregate(&key.srs, &statement, proofs);
+        aggregate.map_err(|error| VerifyError::Invalid(error.to_string()))
+    }
+}
+
+impl Porep {
+    /// A job's key and statement.
+    fn open(
+        &self,
+        circuit: &CircuitId,
+        statement: &str,
+    ) -> Result<(&Verifier, Statement), VerifyError> {
+        let missing =
+            || VerifyError::Unable(format!("this coordinator lacks the key of {circuit}"));
+        let verifier = self.verifiers.get(circuit).ok_or_else(missing)?;
+        let statement = serde_json::from_str(statement).map_err(|error| {
+            VerifyError::Unable(format!("the job's statement is unreadable: {error}"))
+        })?;
+        Ok((verifier, statement))
+    }
+}
+
+fn without_srs(error: &anyhow::Error) -> String {
+    format!(
+        "this coordinator can give only format=partitions for this sector: {}",
+        describe(&**error)
+    )
 }

@@ -2,6 +2,7 @@
 
 mod circuits;
 mod engine;
+mod srs;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,12 +12,15 @@ use tenfold_circuit::{SectorSize, Verifier};
 use tenfold_common::ids::CircuitId;
 
 pub use self::engine::PorepEngine;
+pub use self::srs::AggregationKey;
+use self::srs::LazyAggregationKey;
 use crate::options::KeyOptions;
 
 /// The sector sizes that this process works on, by their verifying keys.
 #[derive(Clone)]
 pub struct Porep {
     verifiers: Arc<BTreeMap<CircuitId, Verifier>>,
+    aggregation: Arc<LazyAggregationKey>,
 }
 
 impl Porep {
@@ -45,6 +49,7 @@ impl Porep {
         );
         Ok(Self {
             verifiers: Arc::new(verifiers),
+            aggregation: Arc::new(LazyAggregationKey::new(keys.key_dir())),
         })
     }
 }

@@ -11,11 +11,11 @@ use blstrs::Bls12;
 use filecoin_proofs_api::RegisteredSealProof;
 use filecoin_proofs_api::seal::get_seal_inputs;
 use tenfold_circuit::PROOF_BYTES;
-use tenfold_common::api::{JobState, JobView, Via};
+use tenfold_common::api::{JobState, JobView, ProofFormat, Via};
 use tenfold_testkit::services::{Rabbit, RabbitVersion};
 use tenfold_testkit::{Cluster, Process, Replay};
 
-use crate::support::{SIZE, cache_dir, keys, seal};
+use crate::support::{SIZE, cache_dir, keys, seal, succeeds, tenfold_with_keys};
 
 /// Thirteen proofs on a CPU that other tests use too.
 const PROVING_PATIENCE: Duration = Duration::from_secs(3600);
@@ -57,7 +57,15 @@ async fn two_workers_share_the_13_partitions_of_a_non_interactive_sector() {
         Process::start(name, command)
     });
     cluster.wait_for_workers(2).await;
-    let (job, proof) = prove(&cluster, sealed.json()).await;
+    let (job, aggregate) = prove(&cluster, sealed.json()).await;
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("c1"), sealed.json()).unwrap();
+    std::fs::write(folder.path().join("proof"), aggregate).unwrap();
+    let stock = "verify c1 proof --stock --miner 1234 --sector 8";
+    succeeds((tenfold_with_keys().current_dir(&folder)).args(stock.split(' ')));
+
+    let proof = cluster.admin.proof_as(&job.id, ProofFormat::Partitions);
+    let proof = proof.await.unwrap();
     assert_eq!((job.partitions.len(), proof.len()), (13, 13 * PROOF_BYTES));
 
     let (c1, prover, sector) = (

@@ -5,6 +5,7 @@ mod bridges;
 mod cluster;
 mod commands;
 mod machines;
+mod openapi;
 mod rig;
 mod serve;
 mod simulator;

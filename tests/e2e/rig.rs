@@ -27,6 +27,8 @@ pub struct Rig {
     pub front_port: u16,
     /// A client of a second coordinator, which the worker uses too, and which stays up.
     pub admin: Client,
+    pub admin_url: String,
+    pub admin_token: Secret,
     /// The provider's.
     pub token: Secret,
     pub redis: Redis,
@@ -65,7 +67,7 @@ impl Rig {
         let back = Process::start("back coordinator", coordinator(back_port));
         front.wait_for_port(front_port);
         let admin_url = format!("http://127.0.0.1:{back_port}");
-        let admin = Client::new(&admin_url, Some(admin_token)).unwrap();
+        let admin = Client::new(&admin_url, Some(admin_token.clone())).unwrap();
         until("it is ready", async || admin.ready().await.is_ok()).await;
 
         let queue = Arc::new(AmqpQueue::new(&rabbit.worker_url().into()).unwrap());
@@ -77,6 +79,8 @@ impl Rig {
             front,
             front_port,
             admin,
+            admin_url,
+            admin_token,
             token,
             redis,
             folder,

@@ -12,7 +12,7 @@ use blstrs::{Bls12, G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
 use ff::Field;
 use group::Group;
 use tempfile::TempDir;
-use tenfold_circuit::{KeyDir, Partition, SRS_FILE_NAME, SectorSize, Statement, Verifier};
+use tenfold_circuit::{KeyDir, Partition, SRS_FILE_NAME, SectorSize, Srs, Statement, Verifier};
 use tenfold_common::ids::CircuitId;
 use tenfold_worker::{Device, Engine, EngineError, Proved};
 
@@ -69,8 +69,10 @@ impl Simulator {
         }
     }
 
-    pub fn add_srs(&self) {
-        tenfold_circuit::write_test_srs(&self.keys.path().join(SRS_FILE_NAME), 1).unwrap();
+    pub fn add_srs(&self) -> Srs {
+        let path = self.keys.path().join(SRS_FILE_NAME);
+        tenfold_circuit::write_test_srs(&path, 1).unwrap();
+        Srs::read(&path).unwrap()
     }
 
     pub fn proof(&self, statement: &Statement, partition: usize) -> Vec<u8> {

@@ -1,4 +1,4 @@
-//! `tenfold submit`, and every form of a C1 on its way to a coordinator.
+//! `tenfold submit`, and every form of a C1 on its way into a command or a coordinator.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -6,11 +6,14 @@ use std::io::Write;
 use serde_json::Value;
 use tenfold_circuit::sample;
 use tenfold_common::ids::Priority;
+use tenfold_common::net::http_client;
+use tenfold_testkit::PATIENCE;
 
 use crate::rig::Rig;
+use crate::simulator::Simulator;
 use crate::support::{SIZE, fails, succeeds, tenfold};
 
-pub const FORMS: [&str; 6] = [
+const FORMS: [&str; 6] = [
     "bare",
     "lotus-bench",
     "lotus",
@@ -20,7 +23,7 @@ pub const FORMS: [&str; 6] = [
 ];
 
 /// Writes sample 1 in every form, plain and compressed, and gives the files' names.
-pub fn write_forms(folder: &std::path::Path) -> Vec<String> {
+fn write_forms(folder: &std::path::Path) -> Vec<String> {
     let write = |form: &str| {
         let mut command = tenfold();
         succeeds((command.current_dir(folder)).args(["sample", "--form", form, "-o", form]));
@@ -51,8 +54,56 @@ async fn every_form_of_a_c1_is_one_job() {
     piped.stdin(File::open(rig.folder.path().join("lotus.gz")).unwrap());
     let (proof, c1) = (piped.output().unwrap().stdout, sample(SIZE, 1));
     (rig.prover.verifier.verify_sector(c1.statement(), &proof)).unwrap();
+    for (name, kind) in [
+        ("supraseal", "application/json"),
+        ("curio.gz", "application/x-www-form-urlencoded"),
+        ("bare", "multipart/form-data"),
+    ] {
+        let request = http_client(PATIENCE)
+            .post(format!("{}/v1/jobs?proof_type=5", rig.admin_url))
+            .bearer_auth(rig.token.expose())
+            .header("content-type", kind)
+            .body(fs::read(rig.folder.path().join(name)).unwrap());
+        let same: Value = request.send().await.unwrap().json().await.unwrap();
+        assert_eq!(same["id"], job.id.as_str());
+    }
     let untyped = fails(&mut rig.command(["submit", "supraseal"]), 3);
     assert!(untyped.contains("holds no proof type"), "{untyped}");
+}
+
+#[test]
+fn a_command_reads_every_form_from_a_file_or_a_pipe() {
+    let simulator = Simulator::new(SIZE);
+    let folder = simulator.keys.path();
+    let proof = simulator.proof(sample(SIZE, 1).statement(), 0);
+    fs::write(folder.join("proof"), proof).unwrap();
+    let verify = |c1: &str| {
+        let mut command = tenfold();
+        command.current_dir(folder).args(["verify", c1, "proof"]);
+        command.args(["--keys=.", "--test-keys", "--proof-type=5"]);
+        command
+    };
+    for name in write_forms(folder) {
+        match name.ends_with(".zst") {
+            true => succeeds(verify("-").stdin(File::open(folder.join(name)).unwrap())),
+            false => succeeds(&mut verify(&name)),
+        };
+    }
+    let packed = fs::read(folder.join("curio.zst")).unwrap();
+    let skippable = [0x50, 0x2a, 0x4d, 0x18, 0, 0, 0, 0];
+    fs::write(folder.join("pzstd"), [&skippable, &packed[..]].concat()).unwrap();
+    succeeds(&mut verify("pzstd"));
+    fs::write(folder.join("cut"), &packed[..packed.len() / 2]).unwrap();
+    assert!(fails(&mut verify("cut"), 3).contains("its zstd is cut short"));
+}
+
+#[test]
+fn bench_intake_measures_a_sample() {
+    let printed = succeeds(tenfold().args(["bench", "intake", "--form=lotus", "--json"]));
+    let figures: Value = printed.parse().unwrap();
+    let input = succeeds(tenfold().args(["sample", "--form=lotus"]));
+    assert_eq!(figures["input_bytes"], input.len());
+    assert!(figures["memory_bytes"].as_u64().unwrap() > 0, "{figures}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

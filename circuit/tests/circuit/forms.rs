@@ -219,7 +219,7 @@ fn other_files_are_told_apart() {
     let cases: [(Vec<u8>, &str); 19] = [
         (b" \n".into(), "the input is empty"),
         (b"<html>".into(), "it is HTML"),
-        (b"sector 7 is done".into(), "neither a JSON object nor supraseal's bincode"),
+        (b"sector 7 is done".into(), "nor supraseal's bincode, and starts with \"sector 7 is \""),
         (vec![0x99; 1920], "a finished proof"),
         (b"PK\x03\x04".into(), "a zip archive"),
         (b"\xfd7zXZ\0".into(), "compressed with xz"),

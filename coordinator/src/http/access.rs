@@ -50,6 +50,11 @@ impl FromRequestParts<Arc<Api>> for Caller {
     }
 }
 
+/// Learn whom the coordinator takes the caller for
+#[utoipa::path(
+    get, path = "/v1/caller", tag = "service", operation_id = "read_caller",
+    responses((status = 200, description = "The caller", body = CallerView)),
+)]
 pub(super) async fn describe(caller: Caller) -> Json<CallerView> {
     Json(CallerView {
         account: caller.has_token.then_some(caller.account),

@@ -49,6 +49,11 @@ fn answer(media_type: &'static str, content: &'static str) -> Response {
     (headers, content).into_response()
 }
 
+/// Open the dashboard
+#[utoipa::path(
+    get, path = "/", tag = "service", operation_id = "open_dashboard", security(()),
+    responses((status = 200, description = "A web page", body = String, content_type = "text/html")),
+)]
 pub(super) async fn page() -> Response {
     let page = include_str!("../../dashboard/index.html");
     answer("text/html; charset=utf-8", page)

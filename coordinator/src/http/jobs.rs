@@ -8,8 +8,9 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
-use tenfold_common::api::{JobPage, JobView, SubmitOptions};
+use tenfold_common::api::{JobPage, JobQuery, JobView, ProofFormat, SubmitOptions};
 use tenfold_common::ids::JobId;
+use utoipa::{IntoParams, ToSchema};
 
 use super::access::Caller;
 use super::extract::{Path, Query};
@@ -24,6 +25,32 @@ const MAX_WAIT_SECONDS: u64 = 300;
 const DEFAULT_PAGE: usize = 50;
 const MAX_PAGE: usize = 500;
 
+/// Raw bytes.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+struct Binary(#[expect(dead_code, reason = "the type only describes a body")] Vec<u8>);
+
+/// Submit a C1
+///
+/// The same content from the same token is the same job, whatever its form.
+#[utoipa::path(
+    post, path = "/v1/jobs", tag = "jobs", operation_id = "submit_job", params(SubmitOptions),
+    request_body(
+        content = inline(Binary), content_type = "application/octet-stream",
+        description = "A C1 in any form, plain or in gzip or zstd. Its Content-Type is ignored",
+    ),
+    responses(
+        (status = 202, description = "A new job", body = JobView,
+            headers(("Location" = String, description = "The job's path"))),
+        (status = 200, description = "The job that exists", body = JobView,
+            headers(("Location" = String, description = "The job's path"))),
+        (status = 400, description = "The C1 or the query is wrong"),
+        (status = 408, description = "The body arrived too slowly"),
+        (status = 413, description = "The body is too large, as sent or decompressed"),
+        (status = 422, description = "The coordinator lacks a key that this C1 needs"),
+        (status = 429, description = "The token has too many unfinished jobs. See `Retry-After`"),
+    ),
+)]
 pub(super) async fn submit(
     State(api): Shared,
     caller: Result<Caller, ApiError>,
@@ -53,13 +80,24 @@ pub(super) async fn submit(
     Ok((status, location, Json(job)))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub(super) struct Wait {
+    /// Answer when the job ends, or after this many seconds. More than 300 counts as 300.
     #[serde(default)]
-    wait: u64,
+    #[param(minimum = 0)]
+    wait: i64,
 }
 
+/// Read a job, or wait for its end
+///
+/// Its partitions list their attempts: which worker, when, and the time in each stage.
+#[utoipa::path(
+    get, path = "/v1/jobs/{id}", tag = "jobs", operation_id = "read_job",
+    params(("id" = JobId, Path), Wait),
+    responses((status = 200, description = "The job", body = JobView)),
+)]
 pub(super) async fn read(
     State(api): Shared,
     caller: Caller,
@@ -67,6 +105,7 @@ pub(super) async fn read(
     Query(Wait { wait }): Query<Wait>,
 ) -> Result<Json<JobView>, ApiError> {
     let scope = caller.scope(READERS)?;
+    let wait = u64::try_from(wait).map_err(|_| ApiError::bad_request("wait is negative"))?;
     let wait = Duration::from_secs(wait.min(MAX_WAIT_SECONDS));
     let waiting = api.coordinator.job(&id, scope, wait);
     Ok(Json(
@@ -77,34 +116,74 @@ pub(super) async fn read(
     ))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Format {
+    /// For non-interactive PoRep, `partitions` gives the proofs that the aggregate is made of.
+    #[serde(default)]
+    format: ProofFormat,
+}
+
+/// Fetch a job's proof
+#[utoipa::path(
+    get, path = "/v1/jobs/{id}/proof", tag = "jobs", operation_id = "read_proof",
+    params(("id" = JobId, Path), Format),
+    responses(
+        (status = 200, description = "The verified proof", body = inline(Binary),
+            content_type = "application/octet-stream"),
+        (status = 409, description = "The job is not done"),
+    ),
+)]
 pub(super) async fn proof(
     State(api): Shared,
     caller: Caller,
     Path(id): Path<JobId>,
+    Query(Format { format }): Query<Format>,
 ) -> Result<Vec<u8>, ApiError> {
-    Ok(api.coordinator.proof(&id, caller.scope(READERS)?).await?)
+    let scope = caller.scope(READERS)?;
+    Ok(api.coordinator.proof(&id, scope, format).await?)
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Cause {
+    /// The job is cancelled only because nobody waits for it. A bridge that does submits it again.
+    #[serde(default)]
+    abandoned: bool,
+}
+
+/// Cancel a job
+#[utoipa::path(
+    delete, path = "/v1/jobs/{id}", tag = "jobs", operation_id = "cancel_job",
+    params(("id" = JobId, Path), Cause),
+    responses(
+        (status = 200, description = "The job, which stays readable", body = JobView),
+        (status = 409, description = "The job is done or has failed"),
+    ),
+)]
 pub(super) async fn cancel(
     State(api): Shared,
     caller: Caller,
     Path(id): Path<JobId>,
+    Query(Cause { abandoned }): Query<Cause>,
 ) -> Result<Json<JobView>, ApiError> {
     let scope = caller.scope(&[Role::Submitter])?;
-    Ok(Json(api.coordinator.cancel(&id, scope).await?))
+    Ok(Json(api.coordinator.cancel(&id, scope, abandoned).await?))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Page {
-    limit: Option<usize>,
-    after: Option<String>,
-}
-
+/// List jobs, newest first
+///
+/// A submitter sees only its own. With a filter, a page may be short though more follow.
+#[utoipa::path(
+    get, path = "/v1/jobs", tag = "jobs", operation_id = "list_jobs", params(JobQuery),
+    responses((status = 200, description = "A page", body = JobPage)),
+)]
 pub(super) async fn list(
     State(api): Shared,
     caller: Caller,
-    Query(page): Query<Page>,
+    Query(page): Query<JobQuery>,
 ) -> Result<Json<JobPage>, ApiError> {
     let scope = caller.scope(READERS)?;
     let limit = page.limit.unwrap_or(DEFAULT_PAGE);
@@ -115,5 +194,7 @@ pub(super) async fn list(
     }
     let after = page.after.as_deref().map(str::parse::<Cursor>).transpose();
     let after = after.map_err(|()| ApiError::bad_request("after must be the next of a page"))?;
-    Ok(Json(api.coordinator.jobs(scope, after, limit).await?))
+    Ok(Json(
+        api.coordinator.jobs(scope, &page, after, limit).await?,
+    ))
 }

@@ -5,6 +5,7 @@ mod dashboard;
 mod extract;
 mod jobs;
 mod monitoring;
+mod openapi;
 mod problem;
 mod server;
 mod workers;
@@ -17,8 +18,12 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{map_response, map_response_with_state};
 use axum::response::Response;
 use axum::routing::{get, post, put};
+use bytes::Bytes;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use self::problem::ApiError;
 pub use self::server::{Server, ServerError, ServerOptions, TlsFiles};
@@ -34,26 +39,38 @@ struct Api {
     /// What else the process is waiting for before it is ready.
     pending: watch::Receiver<Option<String>>,
     stopping: CancellationToken,
+    /// The OpenAPI document.
+    description: Bytes,
 }
 
 type Shared = State<Arc<Api>>;
 
+/// The routes that the API's description has. Each is served at the path that it gives there.
+fn public_routes() -> OpenApiRouter<Arc<Api>> {
+    OpenApiRouter::with_openapi(openapi::Outline::openapi())
+        .routes(routes!(dashboard::page))
+        .routes(routes!(openapi::document))
+        .routes(routes!(monitoring::metrics))
+        .routes(routes!(alive))
+        .routes(routes!(ready))
+        .routes(routes!(jobs::submit, jobs::list))
+        .routes(routes!(jobs::read, jobs::cancel))
+        .routes(routes!(jobs::proof))
+        .routes(routes!(monitoring::queue))
+        .routes(routes!(monitoring::history))
+        .routes(routes!(access::describe))
+        .routes(routes!(workers::list))
+        .routes(routes!(workers::drain))
+        .routes(routes!(workers::release))
+}
+
+fn description() -> Bytes {
+    openapi::complete(public_routes().into_openapi()).into()
+}
+
 fn router(api: Arc<Api>) -> Router {
-    Router::new()
-        .route("/", get(dashboard::page))
+    Router::from(public_routes())
         .route("/dashboard/{file}", get(dashboard::file))
-        .route("/metrics", get(monitoring::metrics))
-        .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(ready))
-        .route("/v1/jobs", post(jobs::submit).get(jobs::list))
-        .route("/v1/jobs/{id}", get(jobs::read).delete(jobs::cancel))
-        .route("/v1/jobs/{id}/proof", get(jobs::proof))
-        .route("/v1/queue", get(monitoring::queue))
-        .route("/v1/history", get(monitoring::history))
-        .route("/v1/caller", get(access::describe))
-        .route("/v1/workers", get(workers::list))
-        .route("/v1/workers/{id}/drain", post(workers::drain))
-        .route("/v1/workers/{id}/release", post(workers::release))
         .route("/v1/work/heartbeat", post(workers::heartbeat))
         .route("/v1/work/claim", post(workers::claim))
         .route("/v1/work/report", post(workers::report))
@@ -80,6 +97,23 @@ async fn harden(mut response: Response) -> Response {
     response
 }
 
+/// Learn whether the process runs
+#[utoipa::path(
+    get, path = "/healthz", tag = "service", operation_id = "check_health", security(()),
+    responses((status = 200, description = "It does", body = str)),
+)]
+async fn alive() -> &'static str {
+    "ok\n"
+}
+
+/// Learn whether the coordinator can take work
+#[utoipa::path(
+    get, path = "/readyz", tag = "service", operation_id = "check_readiness", security(()),
+    responses(
+        (status = 200, description = "It can", body = str),
+        (status = 503, description = "What it lacks"),
+    ),
+)]
 async fn ready(State(api): Shared) -> Result<&'static str, ApiError> {
     let outages = api.coordinator.outages().await.into_iter();
     let mut missing: Vec<_> = outages.filter_map(|(_, outage)| outage).collect();

@@ -9,6 +9,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use tenfold_common::api::{History, QueueView};
 use tenfold_common::metrics::CONTENT_TYPE;
+use utoipa::IntoParams;
 
 use super::access::Caller;
 use super::extract::Query;
@@ -20,17 +21,30 @@ use crate::{Policy, metrics};
 const DEFAULT_MINUTES: u64 = 60;
 const MAX_MINUTES: u64 = Policy::HISTORY_KEPT.as_secs() / 60;
 
+/// Read the work that is owed, and the workers wanted for it
+#[utoipa::path(
+    get, path = "/v1/queue", tag = "queue", operation_id = "read_queue",
+    responses((status = 200, description = "The queue", body = QueueView)),
+)]
 pub(super) async fn queue(State(api): Shared, caller: Caller) -> Result<Json<QueueView>, ApiError> {
     caller.require(READERS)?;
     Ok(Json(api.coordinator.queue().await?.0))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub(super) struct Span {
+    /// How far back to go.
+    #[param(minimum = 1, maximum = 1440, default = 60)]
     minutes: Option<u64>,
 }
 
+/// Read the queue over time
+#[utoipa::path(
+    get, path = "/v1/history", tag = "queue", operation_id = "read_history", params(Span),
+    responses((status = 200, description = "The samples", body = History)),
+)]
 pub(super) async fn history(
     State(api): Shared,
     caller: Caller,
@@ -47,11 +61,16 @@ pub(super) async fn history(
     Ok(Json(api.coordinator.history(span).await?))
 }
 
-/// The port is open to rented machines, and the metrics tell how a business is doing.
+/// Read the coordinator's metrics
+#[utoipa::path(
+    get, path = "/metrics", tag = "service", operation_id = "read_metrics",
+    responses((status = 200, description = "For Prometheus", body = String, content_type = CONTENT_TYPE)),
+)]
 pub(super) async fn metrics(
     State(api): Shared,
     caller: Caller,
 ) -> Result<impl IntoResponse, ApiError> {
+    // The port is open to rented machines, and the metrics tell how a business is doing.
     caller.require(&[Role::Viewer])?;
     let text = metrics::scrape(&api.coordinator).await;
     Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], text))

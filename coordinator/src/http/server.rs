@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::{Api, router};
+use super::{Api, description, router};
 use crate::intake::{Intake, Limits};
 use crate::tokens::{Gate, TokenError, TokenFile};
 use crate::{Coordinator, Error};
@@ -123,6 +123,7 @@ impl Server {
             coordinator,
             pending: pending.subscribe(),
             stopping: CancellationToken::new(),
+            description: description(),
         };
         let failed = |error| ServerError::Listen(options.listen, error);
         let listener = TcpListener::bind(options.listen).await.map_err(failed)?;

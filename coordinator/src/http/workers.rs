@@ -15,11 +15,22 @@ use super::extract::{JsonBody, Path, Small};
 use super::{ApiError, Shared};
 use crate::tokens::Role;
 
+/// List the fleet
+#[utoipa::path(
+    get, path = "/v1/workers", tag = "workers", operation_id = "list_workers",
+    responses((status = 200, description = "The fleet", body = WorkerList)),
+)]
 pub(super) async fn list(State(api): Shared, caller: Caller) -> Result<Json<WorkerList>, ApiError> {
     caller.require(&[Role::Viewer])?;
     Ok(Json(api.coordinator.workers().await?))
 }
 
+/// Let a worker finish what it holds, and give it no more
+#[utoipa::path(
+    post, path = "/v1/workers/{id}/drain", tag = "workers", operation_id = "drain_worker",
+    params(("id" = WorkerId, Path)),
+    responses((status = 200, description = "The worker", body = WorkerView)),
+)]
 pub(super) async fn drain(
     State(api): Shared,
     caller: Caller,
@@ -29,6 +40,12 @@ pub(super) async fn drain(
     Ok(Json(api.coordinator.drain(&id).await?))
 }
 
+/// Lift a worker's drain or quarantine
+#[utoipa::path(
+    post, path = "/v1/workers/{id}/release", tag = "workers", operation_id = "release_worker",
+    params(("id" = WorkerId, Path)),
+    responses((status = 200, description = "The worker", body = WorkerView)),
+)]
 pub(super) async fn release(
     State(api): Shared,
     caller: Caller,

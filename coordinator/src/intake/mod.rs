@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use tenfold_common::api::SubmitOptions;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+pub use self::unpack::{Compression, UnpackError};
 pub(crate) use self::upload::Upload;
 use crate::pool::{Pool, cores};
 use crate::{Circuits, Error, ReadError, Submission};

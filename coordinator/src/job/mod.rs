@@ -21,6 +21,9 @@ pub(crate) use self::claim::{Bid, Decision, Rival};
 pub(crate) use self::partition::{Attempt, Partition, Setbacks};
 use crate::{Policy, Submission};
 
+/// The reason for a cancellation that nobody meant as a refusal. Records hold this very text.
+const ABANDONED: &str = "nobody was waiting for it";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub id: JobId,
@@ -150,8 +153,9 @@ impl Job {
         }
     }
 
-    pub fn cancel(&mut self, now: Timestamp, policy: &Policy) {
-        self.finish(JobState::Cancelled, None, now, policy);
+    pub fn cancel(&mut self, abandoned: bool, now: Timestamp, policy: &Policy) {
+        let reason = abandoned.then(|| ABANDONED.to_owned());
+        self.finish(JobState::Cancelled, reason, now, policy);
     }
 
     /// Extends a running attempt's lease. Returns whether there is one.

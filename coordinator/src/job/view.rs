@@ -3,7 +3,7 @@
 use tenfold_common::api::{AttemptView, JobTimings, JobView, PartitionState, PartitionView};
 use tenfold_common::time::{Timestamp, millis};
 
-use super::{Attempt, Job, Partition};
+use super::{ABANDONED, Attempt, Job, Partition};
 
 impl Job {
     /// `workers` is the number of active workers that hold the job's key.
@@ -14,6 +14,7 @@ impl Job {
             id: self.id.clone(),
             state: self.state(),
             detail: self.detail(workers),
+            abandoned: (self.end.iter()).any(|end| end.reason.as_deref() == Some(ABANDONED)),
             priority: self.priority,
             submitter: self.submitter.clone(),
             kind: self.kind.clone(),

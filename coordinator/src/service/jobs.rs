@@ -1,11 +1,9 @@
 //! What submitters ask for: submitting, reading, waiting and cancelling.
 
-use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tenfold_common::api::{JobPage, JobState, JobView};
+use tenfold_common::api::{JobState, JobView, ProofFormat};
 use tenfold_common::ids::{Account, JobId};
 use tokio::time::Instant;
 
@@ -34,34 +32,6 @@ impl Scope<'_> {
             Self::All => true,
             Self::Own(account) => job.submitter == *account,
         }
-    }
-}
-
-/// The last job of a page. It stays good when that job is collected.
-#[derive(Clone)]
-pub(crate) struct Cursor {
-    submitted_at: u64,
-    job: JobId,
-}
-
-impl fmt::Display for Cursor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.submitted_at, self.job)
-    }
-}
-
-impl FromStr for Cursor {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        let (submitted_at, job) = text.split_once('.').ok_or(())?;
-        Ok(Self {
-            submitted_at: submitted_at
-                .parse::<u64>()
-                .map_err(drop)?
-                .min(Range::MAX_SCORE),
-            job: job.parse().map_err(drop)?,
-        })
     }
 }
 
@@ -150,7 +120,7 @@ impl Coordinator {
         outcome
     }
 
-    async fn view(&self, job: &Job) -> Result<JobView, Error> {
+    pub(super) async fn view(&self, job: &Job) -> Result<JobView, Error> {
         let workers = self.fleet().await?.able(&job.circuit).count();
         Ok(job.view(workers, self.now()))
     }
@@ -182,15 +152,46 @@ impl Coordinator {
         }
     }
 
-    pub(crate) async fn proof(&self, id: &JobId, scope: Scope<'_>) -> Result<Vec<u8>, Error> {
+    pub(crate) async fn proof(
+        &self,
+        id: &JobId,
+        scope: Scope<'_>,
+        format: ProofFormat,
+    ) -> Result<Vec<u8>, Error> {
         let job = self.load_within(id, scope).await?;
         let missing = || Error::Conflict(format!("job {id} has no proof: it is {}", job.state()));
-        job.proof().ok_or_else(missing)
+        let proofs = job.proof().ok_or_else(missing)?;
+        match format == ProofFormat::Chain && self.circuits.is_aggregated(&job.statement) {
+            true => self.aggregate(job, proofs).await,
+            false => Ok(proofs),
+        }
     }
 
-    pub(crate) async fn cancel(&self, id: &JobId, scope: Scope<'_>) -> Result<JobView, Error> {
+    /// An aggregate follows from the proofs alone, so it is made when it is asked for. That keeps it
+    /// out of the record, and leaves no step between the last proof and the job's end that could fail.
+    async fn aggregate(&self, job: Job, proofs: Vec<u8>) -> Result<Vec<u8>, Error> {
+        // Callers wait here, where one that leaves costs nothing, and workers' proofs pass them.
+        let turn = self.aggregating.clone().lock_owned().await;
+        let circuits = self.circuits.clone();
+        let aggregate = move || {
+            let _turn = turn;
+            circuits.aggregate(&job.circuit, &job.statement, &proofs)
+        };
+        match self.verifiers.run(aggregate).await {
+            Some(outcome) => outcome.map_err(|error| Error::Unable(error.to_string())),
+            None => Err(Error::Unable("aggregating failed unexpectedly".into())),
+        }
+    }
+
+    /// With `abandoned`, the record says that this is only because nobody waited for the job.
+    pub(crate) async fn cancel(
+        &self,
+        id: &JobId,
+        scope: Scope<'_>,
+        abandoned: bool,
+    ) -> Result<JobView, Error> {
         self.load_within(id, scope).await?;
-        let cancelled = self.transition(id, |job, now| job.cancel(now, &self.policy));
+        let cancelled = self.transition(id, |job, now| job.cancel(abandoned, now, &self.policy));
         let (job, ()) = cancelled.await?.ok_or_else(|| Error::NoJob(id.clone()))?;
         match job.state() {
             JobState::Cancelled => self.view(&job).await,
@@ -198,54 +199,5 @@ impl Coordinator {
                 "job {id} cannot be cancelled: it is {state}"
             ))),
         }
-    }
-
-    pub(crate) async fn jobs(
-        &self,
-        scope: Scope<'_>,
-        after: Option<Cursor>,
-        limit: usize,
-    ) -> Result<JobPage, Error> {
-        let index = match scope {
-            Scope::All => Index::Jobs,
-            Scope::Own(account) => Index::JobsOf(account),
-        };
-        let (index, store) = (index.to_string(), &self.records.store);
-        let mut entries = Vec::new();
-        let mut below = Range::MAX_SCORE;
-        if let Some(Cursor { submitted_at, job }) = after {
-            // First, the rest of the cursor's own millisecond.
-            let ties = Range {
-                min: submitted_at,
-                ..Range::down_from(submitted_at, Range::ALL.limit)
-            };
-            entries = store.range(&index, ties).await?;
-            entries.retain(|(_, key)| *key < Job::key(&job));
-            below = submitted_at.saturating_sub(1);
-        }
-        entries.extend(
-            store
-                .range(&index, Range::down_from(below, limit + 1))
-                .await?,
-        );
-
-        let more = entries.len() > limit;
-        let keys: Vec<_> = entries
-            .into_iter()
-            .take(limit)
-            .map(|(_, key)| key)
-            .collect();
-        let mut jobs = Vec::new();
-        for job in self.records.get_all(&keys).await? {
-            jobs.push(self.view(&job).await?);
-        }
-        let next = jobs.last().filter(|_| more).map(|last| Cursor {
-            submitted_at: last.submitted_at_ms.0,
-            job: last.id.clone(),
-        });
-        Ok(JobPage {
-            jobs,
-            next: next.map(|cursor| cursor.to_string()),
-        })
     }
 }

@@ -5,6 +5,7 @@ mod collect;
 mod dispatch;
 mod history;
 mod jobs;
+mod listing;
 mod queue;
 mod reconcile;
 mod workers;
@@ -20,7 +21,8 @@ use tenfold_common::queue::{Lane, Publisher};
 use tenfold_common::time::Timestamp;
 use tokio::sync::Mutex;
 
-pub(crate) use self::jobs::{Cursor, Scope};
+pub(crate) use self::jobs::Scope;
+pub(crate) use self::listing::Cursor;
 pub(crate) use self::queue::Waits;
 use crate::fleet::Fleet;
 use crate::job::Job;
@@ -65,6 +67,7 @@ pub struct Coordinator {
     policy: Policy,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     verifiers: Pool,
+    aggregating: Arc<Mutex<()>>,
     fleet: Mutex<Option<Arc<Fleet>>>,
     pub(crate) events: Events,
 }
@@ -92,6 +95,7 @@ impl Coordinator {
             policy,
             clock: surroundings.clock,
             verifiers: surroundings.verifiers,
+            aggregating: Arc::default(),
             fleet: Mutex::new(None),
         }
     }

@@ -84,7 +84,7 @@ pub async fn submit(world: &Arc<World>) {
     if let Some(id) = first.or(second).filter(|_| world.chance(0.2)) {
         world.pause(6000).await;
         world
-            .call(|c| async move { c.cancel(&id, Scope::All).await })
+            .call(|c| async move { c.cancel(&id, Scope::All, false).await })
             .await;
     }
 }
@@ -95,7 +95,7 @@ pub async fn fetch_proofs(world: &Arc<World>) {
     for job in jobs {
         let id = job.id.clone();
         let proof = world
-            .call(|c| async move { c.proof(&id, Scope::All).await })
+            .call(|c| async move { c.proof(&id, Scope::All, Default::default()).await })
             .await;
         assert_eq!(
             proof.is_some(),

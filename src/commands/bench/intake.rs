@@ -40,7 +40,7 @@ fn measure(file: &Path, proof_type: Option<ProofType>) -> anyhow::Result<Report>
         ..Claims::default()
     };
     let before = resident();
-    let bytes = files::read(file)?;
+    let bytes = files::decompress(files::read(file)?)?;
     let start = Instant::now();
     let c1 = C1::read(&bytes, &claims)?;
     let checked = start.elapsed();

@@ -4,14 +4,18 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use reqwest::Method;
-use tenfold_common::api::{JobState, PartitionState, Problem, SubmitOptions};
+use serde::Deserialize;
+use serde_json::json;
+use tenfold_client::Client;
+use tenfold_common::api::{JobQuery, JobState, PartitionState, Problem, SubmitOptions};
 use tenfold_common::ids::Priority;
 use tenfold_common::net::http_client;
 use tenfold_common::queue::{Lane, Publisher};
+use tenfold_coordinator::tokens::Role;
 use tenfold_testkit::toy::{self, PARTITIONS};
 use tenfold_testkit::{PATIENCE, until};
 
-use crate::checks::{files, refusal, submit};
+use crate::checks::{files, refusal, submit, submit_with};
 use crate::embedded::{Embedded, open};
 
 #[tokio::test]
@@ -200,6 +204,62 @@ async fn pages_list_every_job_once_newest_first() {
     assert_eq!((after, listed.len()), (None, jobs.len()));
     assert!(listed.is_sorted_by(|a, b| a.submitted_at_ms >= b.submitted_at_ms));
     assert!(jobs.iter().all(|job| listed.iter().any(|l| l.id == job.id)));
+}
+
+#[tokio::test]
+async fn filters_find_old_jobs_behind_many_others() {
+    let server = Embedded::start().await;
+    let (admin, [other]) = (
+        &server.client,
+        server.clients([("other", Role::Submitter)]).await,
+    );
+    let urgent = SubmitOptions {
+        priority: Some(Priority::High),
+        ..SubmitOptions::default()
+    };
+    let mut cancelled = Vec::new();
+    for root in 0..3 {
+        cancelled.push(submit(admin, root).await.id);
+        admin.cancel(&cancelled[root as usize]).await.unwrap();
+    }
+    let theirs = vec![submit_with(&other, 0, &urgent).await.id];
+    // More than the coordinator examines at once.
+    join_all((3..110).map(|root| submit(admin, root))).await;
+
+    let find = async |client: &Client, filter: serde_json::Value| {
+        let (mut query, mut found) = (JobQuery::deserialize(filter).unwrap(), Vec::new());
+        loop {
+            let page = client.find_jobs(&query).await.unwrap();
+            assert!(page.jobs.len() <= query.limit.unwrap_or(50));
+            found.extend(page.jobs.into_iter().map(|job| job.id));
+            query.after = page.next;
+            if query.after.is_none() {
+                found.sort();
+                return found;
+            }
+        }
+    };
+    cancelled.sort();
+    let ended = json!({"state": "failed,cancelled", "limit": 2});
+    assert_eq!(find(admin, ended).await, cancelled);
+    assert_eq!(find(admin, json!({"state": "queued"})).await.len(), 108);
+    for filter in [
+        json!({"priority": "high", "limit": 1}),
+        json!({"submitter": "other"}),
+        json!({"submitter": "other", "state": "queued,proving"}),
+    ] {
+        assert_eq!(find(admin, filter).await, theirs);
+    }
+    let kind = admin.job(&theirs[0], Duration::ZERO).await.unwrap().kind;
+    let own = json!({"kind": kind, "circuit": server.circuits[0], "state": "queued"});
+    assert_eq!(find(&other, own).await, theirs);
+    for filter in [
+        json!({"submitter": "admin"}),
+        json!({"kind": "another"}),
+        json!({"circuit": server.circuits[1]}),
+    ] {
+        assert_eq!(find(&other, filter).await, []);
+    }
 }
 
 #[tokio::test]

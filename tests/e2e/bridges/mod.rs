@@ -7,11 +7,16 @@ use std::io::{BufRead, BufReader, Write};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use filecoin_proofs_api::RegisteredSealProof::{StackedDrg2KiBV1, StackedDrg2KiBV1_1};
+use filecoin_proofs_api::RegisteredSealProof::{
+    StackedDrg2KiBV1, StackedDrg2KiBV1_1, StackedDrg2KiBV1_2_Feat_NonInteractivePoRep,
+};
 use tenfold_circuit::{SAMPLE_MINER, SectorSize, sample};
 use tenfold_common::api::{JobState, JobView};
 use tenfold_testkit::services::PASSWORD;
 use tenfold_testkit::until;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::nodes::{Call, Kind, Node, Processor, Sector};
 use crate::rig::Rig;
@@ -158,6 +163,37 @@ async fn a_call_is_held_through_a_full_quota_and_the_loss_of_its_job() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn one_bridge_giving_a_job_up_is_no_error_for_the_caller_of_another() {
+    let (rig, shared) = (Rig::start(SIZE, &[]).await, sector(1));
+    let mut first = Node::start(Kind::Curio, &rig, &["--cancel-after=1ms"]);
+    let mut second = Node::start(Kind::Curio, &rig, &[]);
+    let (call, job) = rig.stall(&shared.statement, || first.call(&shared)).await;
+    let retry = second.call(&shared);
+    second.logs("found the job again").await;
+    drop(call);
+    let is_cancelled = async || state_of(&rig, &job).await == JobState::Cancelled;
+    until("the first bridge cancels it", is_cancelled).await;
+    rig.prover.release();
+    assert_proves(&rig, retry, &shared).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_node_gets_the_aggregate_of_a_non_interactive_sector() {
+    let rig = Rig::start(SIZE, &[]).await;
+    let srs = rig.prover.add_srs();
+    let sealed = seal(StackedDrg2KiBV1_2_Feat_NonInteractivePoRep, 1);
+    let sector = Sector::new(sealed.json(), sealed.miner, sealed.sector);
+    for kind in KINDS {
+        let mut node = Node::start(kind, &rig, &[]);
+        let proof = node.call(&sector).answer().await.unwrap();
+        (rig.prover
+            .verifier
+            .verify_aggregate(&srs, &sector.statement, &proof))
+        .unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_failed_job_or_a_broken_request_is_an_error_in_each_protocol() {
     let (rig, late) = (Rig::start(SIZE, &["--job-deadline=1s"]).await, sector(1));
     rig.prover.hold(&late.statement);
@@ -175,6 +211,29 @@ async fn a_failed_job_or_a_broken_request_is_an_error_in_each_protocol() {
     let mut processor = Processor::start(&rig, &[]);
     let call = processor.send(9, "\nnot JSON\n{\"id\": 9, \"task\": {\"c1out\": {");
     assert!(call.answer().await.unwrap_err().contains("cut short"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_proxys_refusal_is_not_blamed_on_the_input() {
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("--coordinator=http://{}", proxy.local_addr().unwrap());
+    let _refusing = AbortOnDropHandle::new(tokio::spawn(async move {
+        while let Ok((mut socket, _)) = proxy.accept().await {
+            tokio::spawn(async move {
+                socket.read_u8().await?;
+                let answer = b"HTTP/1.1 413 Too Large\r\ncontent-length: 6\r\n\r\n<html>";
+                socket.write_all(answer).await?;
+                socket.shutdown().await?;
+                tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+            });
+        }
+    }));
+    let rig = Rig::start(SIZE, &[]).await;
+    let mut node = Node::start(Kind::Damocles, &rig, &[&url]);
+    let call = node.call(&sector(1));
+    let is_held = |line: &str| line.contains("holding a call") && line.contains("HTTP 413");
+    until("it is held", async || node.log().lines().any(is_held)).await;
+    assert!(call.is_held());
 }
 
 #[test]

@@ -50,7 +50,10 @@ pub(super) fn identify(text: &[u8]) -> Option<Fault> {
         [0x80..0xc0, ..] if text.len().is_multiple_of(crate::PROOF_BYTES) => {
             Some(fault("a finished proof, to judge by its length"))
         }
-        _ => Some(fault("neither a JSON object nor supraseal's bincode")),
+        other => Some(fault(&format!(
+            "neither a JSON object nor supraseal's bincode, and starts with \"{}\"",
+            other[..other.len().min(12)].escape_ascii()
+        ))),
     }
 }
 

@@ -1,10 +1,14 @@
 //! The bodies of the public HTTP API.
 
+mod queries;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
+pub use self::queries::{JobQuery, ProofFormat, SubmitOptions};
 use crate::ids::{Account, CircuitId, JobId, Priority, WorkerId, WorkerName};
 use crate::time::Timestamp;
 
@@ -20,24 +24,10 @@ macro_rules! display_as_json {
     )*};
 }
 
-display_as_json!(JobState, PartitionState, Outcome, Standing);
-
-/// The query of `POST /v1/jobs`.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SubmitOptions {
-    /// How urgent the job is.
-    pub priority: Option<Priority>,
-    /// The miner that the input must belong to.
-    pub miner: Option<String>,
-    /// The sector number that the input must belong to.
-    pub sector: Option<u64>,
-    /// The proof type that the input must have, by id or name.
-    pub proof_type: Option<String>,
-}
+display_as_json!(JobState, PartitionState, Outcome, ProofFormat, Standing);
 
 /// Where a job stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum JobState {
     /// No worker has taken any of it.
@@ -60,7 +50,7 @@ impl JobState {
 }
 
 /// A job.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobView {
     /// Its id.
     pub id: JobId,
@@ -68,6 +58,10 @@ pub struct JobView {
     pub state: JobState,
     /// Why it waits, or why it failed.
     pub detail: Option<String>,
+    /// Whether it was cancelled only because nobody waited for it, so that anyone who still wants it
+    /// should submit it again.
+    #[serde(default)]
+    pub abandoned: bool,
     /// How urgent it is.
     pub priority: Priority,
     /// Who submitted it.
@@ -89,7 +83,7 @@ pub struct JobView {
 }
 
 /// A job's time so far, by the coordinator's clock.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobTimings {
     /// Checking the input, before the job was accepted.
     pub intake_ms: u64,
@@ -102,7 +96,7 @@ pub struct JobTimings {
 }
 
 /// Where a partition stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum PartitionState {
     /// It waits for a worker.
@@ -116,7 +110,7 @@ pub enum PartitionState {
 }
 
 /// A partition of a job.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct PartitionView {
     /// Its place in the proof.
     pub index: usize,
@@ -135,7 +129,7 @@ impl PartitionView {
 }
 
 /// How a worker came by a partition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Via {
     /// With a message from the queue.
@@ -145,7 +139,7 @@ pub enum Via {
 }
 
 /// How an attempt ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// Its proof was taken.
@@ -165,7 +159,7 @@ pub enum Outcome {
 }
 
 /// One worker's try at one partition.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AttemptView {
     /// Counts from 1 within the partition.
     pub number: u32,
@@ -188,7 +182,7 @@ pub struct AttemptView {
 }
 
 /// A worker's time in each stage of a partition. It is shown, and decides nothing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Stages {
     /// Fetching the input.
@@ -208,16 +202,16 @@ pub struct Stages {
 }
 
 /// A page of jobs, newest first.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobPage {
     /// The jobs.
     pub jobs: Vec<JobView>,
-    /// The `after` of the next page, if there is one.
+    /// The `after` of the next page, if there is one. With a filter, that page may be empty.
     pub next: Option<String>,
 }
 
 /// The work that is owed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct QueueView {
     /// One entry for each circuit served.
     pub circuits: Vec<CircuitQueue>,
@@ -233,7 +227,7 @@ pub struct QueueView {
 }
 
 /// The work that is owed for one circuit.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CircuitQueue {
     /// The circuit.
     pub circuit: CircuitId,
@@ -265,7 +259,7 @@ pub struct CircuitQueue {
 }
 
 /// The queue over time.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct History {
     /// The time between samples. One is missing where no coordinator ran.
     pub step_ms: u64,
@@ -274,7 +268,7 @@ pub struct History {
 }
 
 /// The queue at one time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct HistorySample {
     /// When it was taken.
     pub at_ms: Timestamp,
@@ -283,7 +277,7 @@ pub struct HistorySample {
 }
 
 /// One circuit's queue at one time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct CircuitSample {
     /// The circuit.
     pub circuit: CircuitId,
@@ -300,7 +294,7 @@ pub struct CircuitSample {
 }
 
 /// Whom the coordinator takes the caller for.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct CallerView {
     /// The name of its token, or none where the API is open to all.
     pub account: Option<Account>,
@@ -311,7 +305,7 @@ pub struct CallerView {
 }
 
 /// Whether a worker may have work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     /// It may.
@@ -325,7 +319,7 @@ pub enum Standing {
 }
 
 /// A worker.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct WorkerView {
     /// Its id.
     pub id: WorkerId,
@@ -357,14 +351,14 @@ pub struct WorkerView {
 }
 
 /// The fleet.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct WorkerList {
     /// Every worker seen lately, and every quarantined one.
     pub workers: Vec<WorkerView>,
 }
 
 /// The body of every error: `application/problem+json`, as in RFC 9457.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Problem {
     /// The HTTP status.
     pub status: u16,

@@ -1,0 +1,92 @@
+//! The query strings of the public HTTP API.
+
+use std::str::FromStr;
+
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::JobState;
+use crate::ids::{Account, CircuitId, Priority};
+
+/// The query of `POST /v1/jobs`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct SubmitOptions {
+    /// How urgent the job is. Submitting again may raise it.
+    pub priority: Option<Priority>,
+    /// The miner that the input must belong to.
+    #[param(example = "f01000")]
+    pub miner: Option<String>,
+    /// The sector number that the input must belong to.
+    pub sector: Option<u64>,
+    /// The proof type, by id or name. An input in bincode needs it, and any other must agree.
+    #[param(example = "StackedDrg32GiBV1_1")]
+    pub proof_type: Option<String>,
+    /// The format in which the proof will be fetched. The input is refused if that could not be made.
+    pub format: Option<ProofFormat>,
+}
+
+/// The form of a job's proof. The two differ only for non-interactive PoRep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ProofFormat {
+    /// What the chain takes, which may be an aggregate.
+    #[default]
+    Chain,
+    /// The partitions' own proofs, in order.
+    Partitions,
+}
+
+impl FromStr for ProofFormat {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(text.into_deserializer())
+    }
+}
+
+/// The query of `GET /v1/jobs`: a page, and filters that a job must all pass.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+#[non_exhaustive]
+pub struct JobQuery {
+    /// The most jobs to list.
+    #[param(minimum = 1, maximum = 500, default = 50)]
+    pub limit: Option<usize>,
+    /// The `next` of the page before.
+    #[param(pattern = "^[0-9]{1,19}\\.[0-9a-f]{24}-[1-9][0-9]{0,8}$")]
+    pub after: Option<String>,
+    /// Any of these states.
+    #[serde(default, with = "commas", skip_serializing_if = "Vec::is_empty")]
+    #[param(style = Form, explode = false, min_items = 1, required = false)]
+    pub state: Vec<JobState>,
+    /// This priority.
+    pub priority: Option<Priority>,
+    /// From the token of this name.
+    pub submitter: Option<Account>,
+    /// This proof type, by name.
+    pub kind: Option<String>,
+    /// This circuit.
+    pub circuit: Option<CircuitId>,
+}
+
+/// States with commas between them.
+mod commas {
+    use serde::de::IntoDeserializer;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::JobState;
+
+    pub fn serialize<S: Serializer>(states: &[JobState], to: S) -> Result<S::Ok, S::Error> {
+        let names: Vec<_> = states.iter().map(JobState::to_string).collect();
+        to.serialize_str(&names.join(","))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<JobState>, D::Error> {
+        let state = |name: &str| JobState::deserialize(name.into_deserializer());
+        String::deserialize(from)?.split(',').map(state).collect()
+    }
+}
