@@ -31,7 +31,7 @@ pub(crate) struct Rival<'a> {
 pub(crate) enum Decision {
     /// The attempt at the partition with this index.
     Granted(usize, Box<Attempt>),
-    /// An idle worker should have it now.
+    /// Another worker should have it, and so its message.
     Yield,
     /// It is not owed, or not to this worker yet. If it is owed, it will be republished.
     Skip,
@@ -129,8 +129,52 @@ fn objection(
     if ready.any(|rival| is_better(rival) || (busy && is_as_good(rival))) {
         return Some(Decision::Yield);
     }
-    if bid.rivals.iter().any(is_better) || waited < policy.retry_pause(blame.1) {
-        return Some(Decision::Skip);
+    // A better worker that is busy takes a message as soon as it has a free slot, so the first one
+    // stays in the queue for it. Not for long: this bidder gets no further work meanwhile.
+    if bid.rivals.iter().any(is_better) {
+        return Some(match waited < policy.republish_after(1) {
+            true => Decision::Yield,
+            false => Decision::Skip,
+        });
     }
-    None
+    (waited < policy.retry_pause(blame.1)).then_some(Decision::Skip)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::job::Setbacks;
+
+    #[test]
+    fn a_retry_is_kept_for_a_better_worker_that_is_busy() {
+        let (policy, since) = (Policy::default(), Timestamp::now());
+        let [failed, other] =
+            ["a", "b"].map(|name| Identity::new("fleet".parse().unwrap(), name.parse().unwrap()));
+        let mut partition = Partition::new(since, &policy);
+        let setbacks = Setbacks {
+            failures: 1,
+            ..Default::default()
+        };
+        partition.by_worker.push((failed.id.clone(), setbacks));
+        let ask = |worker, rival, seconds| {
+            let bid = Bid {
+                worker,
+                held: 1,
+                nonce: 0,
+                token: String::new().into(),
+                rivals: &[Rival {
+                    worker: rival,
+                    idle_since: None,
+                }],
+            };
+            let now = since + Duration::from_secs(seconds);
+            objection(&partition, &bid, now, &policy)
+        };
+        assert!(matches!(ask(&failed, &other, 3), Some(Decision::Yield)));
+        assert!(matches!(ask(&failed, &other, 4), Some(Decision::Skip)));
+        assert!(ask(&failed, &other, 36).is_none());
+        assert!(ask(&other, &failed, 0).is_none());
+    }
 }
