@@ -6,7 +6,7 @@ use std::io::IsTerminal;
 use serde_json::{Map, Value};
 use tracing::field::{Field, Visit};
 use tracing::level_filters::LevelFilter;
-use tracing::{Event, Subscriber};
+use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::format::{JsonFields, Writer};
 use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
@@ -49,6 +49,18 @@ impl LogOptions {
     pub fn start(&self) {
         let colour = std::io::stderr().is_terminal();
         self.subscriber(std::io::stderr, colour).init();
+    }
+
+    /// Prints the error that ends the process, whatever the level.
+    pub fn report(&self, error: &str) {
+        match self.log_format {
+            Format::Text => eprintln!("error: {error}"),
+            Format::Json => {
+                let mut line = Fields::default();
+                line.set("message", error);
+                eprintln!("{}", line.stamped(Level::ERROR));
+            }
+        }
     }
 
     fn subscriber<W>(&self, writer: W, colour: bool) -> impl Subscriber + Send + Sync + use<W>
@@ -96,11 +108,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for Flat
             }
         }
         event.record(&mut line);
-        let mut time = String::new();
-        SystemTime.format_time(&mut Writer::new(&mut time))?;
-        line.set("time", time);
-        line.set("level", event.metadata().level().as_str().to_lowercase());
-        writeln!(writer, "{}", Value::Object(line.0))
+        writeln!(writer, "{}", line.stamped(*event.metadata().level()))
     }
 }
 
@@ -110,6 +118,14 @@ struct Fields(Map<String, Value>);
 impl Fields {
     fn set(&mut self, name: &str, value: impl Into<Value>) {
         self.0.insert(name.to_owned(), value.into());
+    }
+
+    fn stamped(mut self, level: Level) -> Value {
+        let mut time = String::new();
+        let written = SystemTime.format_time(&mut Writer::new(&mut time));
+        self.set("time", written.ok().map(|()| time));
+        self.set("level", level.as_str().to_lowercase());
+        Value::Object(self.0)
     }
 }
 

@@ -115,7 +115,7 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", describe(&*error));
+            cli.logging.report(&describe(&*error));
             exit::code(&error)
         }
     }

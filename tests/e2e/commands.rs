@@ -178,3 +178,17 @@ fn the_proving_benchmarks_account_for_their_time() {
     assert_eq!(served["backlog_partitions"], 1);
     assert!(served["idle_sector_seconds"].is_f64(), "{served}");
 }
+
+#[test]
+fn the_error_that_ends_a_process_is_a_line_of_its_json_log() {
+    let flags = [
+        "verify",
+        "no\nsuch",
+        "proof",
+        "--log-format=json",
+        "--log=off",
+    ];
+    let line: Value = serde_json::from_str(&fails(tenfold().args(flags), 1)).unwrap();
+    assert_eq!(line["level"], "error");
+    assert!(line["message"].as_str().unwrap().contains("such"), "{line}");
+}
