@@ -95,11 +95,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             queue: Arc::new(AmqpQueue::new(&args.amqp_url)?),
             state: Arc::new(RedisState::new(&args.redis_url)?),
             objects: Arc::new(Bucket::open(&args.store_url, &bucket_options)?),
-            circuits: Arc::new(Porep::load(
-                &args.keys,
-                &args.sector_size,
-                SectorSize::vk_file_name,
-            )?),
+            circuits: Arc::new(circuits(&args.keys, &args.sector_size)?),
         };
         let coordinator = Arc::new(Coordinator::new(parts, policy)?);
         Server::bind(coordinator, server_options)
@@ -108,4 +104,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             .await;
         Ok(())
     })
+}
+
+fn circuits(keys: &KeyOptions, asked: &[SectorSize]) -> anyhow::Result<Porep> {
+    Porep::load(keys, &keys.sizes(asked, SectorSize::vk_file_name)?)
 }

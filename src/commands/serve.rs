@@ -1,5 +1,6 @@
 //! `tenfold serve`: the coordinator, its queue, state and objects, and a worker, in one process.
 
+use std::convert::identity;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use tenfold_common::objects::Bucket;
 use tenfold_common::queue::MemoryQueue;
 use tenfold_coordinator::state::FileState;
 use tenfold_coordinator::{Coordinator, LocalDispatcher, Parts, Server};
-use tenfold_worker::Worker;
+use tenfold_worker::{Engine, Worker};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
@@ -58,7 +59,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     block_on(async {
         let signal = stop_on_signal()?;
-        let Some(running) = signal.run_until_cancelled(start(args)).await else {
+        let Some(running) = signal.run_until_cancelled(start(args, identity)).await else {
             return Ok(());
         };
         let mut running = running?;
@@ -83,8 +84,11 @@ pub struct Running {
 }
 
 /// Refuses a machine that is too small. Then starts to listen, and to load the proving keys. Jobs are
-/// accepted meanwhile.
-pub async fn start(args: Args) -> anyhow::Result<Running> {
+/// accepted meanwhile. The worker gets what `adapt` makes of the loaded engine.
+pub async fn start<E: Engine>(
+    args: Args,
+    adapt: impl FnOnce(PorepEngine) -> E + Send + 'static,
+) -> anyhow::Result<Running> {
     let server_options = args.api.server(args.data_dir.clone())?;
     let mut policy = args.policy.policy()?;
     // There is no other worker to wait for.
@@ -93,7 +97,7 @@ pub async fn start(args: Args) -> anyhow::Result<Running> {
     let sizes = args
         .keys
         .sizes(&args.sector_size, SectorSize::params_file_name)?;
-    let porep = Porep::load(&args.keys, &sizes, SectorSize::params_file_name)?;
+    let porep = Porep::load(&args.keys, &sizes)?;
     let planning = spawn_blocking({
         let (keys, prover) = (args.keys.clone(), args.prover.clone());
         move || Machine::plan(&devices, &sizes, &keys, &prover)
@@ -126,7 +130,7 @@ pub async fn start(args: Args) -> anyhow::Result<Running> {
         let Some(engine) = stop_worker.run_until_cancelled(loading).await else {
             return Ok(());
         };
-        let engine = Arc::new(engine.context("loading the keys")??);
+        let engine = Arc::new(adapt(engine.context("loading the keys")??));
         pending.send_replace(None);
         let worker = Worker::new(engine, Arc::new(dispatcher), Arc::new(queue), options);
         Ok(worker.run(stop_worker).await?)

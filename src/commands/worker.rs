@@ -87,7 +87,7 @@ fn start(args: &Args, runtime: &Handle) -> anyhow::Result<PorepEngine> {
     if let Some(source) = source {
         runtime.block_on(source.fetch(keys, &proving_files(&sizes), &Default::default()))?;
     }
-    let porep = Porep::load(keys, &sizes, SectorSize::params_file_name)?;
+    let porep = Porep::load(keys, &sizes)?;
     PorepEngine::load(porep, machine, keys)
 }
 

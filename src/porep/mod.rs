@@ -7,7 +7,6 @@ mod srs;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::ensure;
 use tenfold_circuit::{SectorSize, Verifier};
 use tenfold_common::ids::CircuitId;
 
@@ -24,29 +23,14 @@ pub struct Porep {
 }
 
 impl Porep {
-    /// Loads the verifying keys of `sizes`. If none are named, it takes every size that has a file
-    /// in the folder under the name that `needed` gives.
-    pub fn load(
-        keys: &KeyOptions,
-        sizes: &[SectorSize],
-        needed: fn(SectorSize) -> String,
-    ) -> anyhow::Result<Self> {
-        let folder = keys.folder();
-        let is_wanted = |size: &SectorSize| match sizes {
-            [] => folder.join(needed(*size)).exists(),
-            sizes => sizes.contains(size),
-        };
+    /// Loads the verifying keys of `sizes`.
+    pub fn load(keys: &KeyOptions, sizes: &[SectorSize]) -> anyhow::Result<Self> {
         let mut verifiers = BTreeMap::new();
-        for size in SectorSize::ALL.into_iter().filter(is_wanted) {
+        for &size in sizes {
             let verifier = keys.verifier(size)?;
             let circuit = CircuitId::new(&format!("porep-{size}"), &verifier.digest())?;
             verifiers.insert(circuit, verifier);
         }
-        ensure!(
-            !verifiers.is_empty(),
-            "there is no PoRep key in {}: name the right folder with --keys",
-            folder.display()
-        );
         Ok(Self {
             verifiers: Arc::new(verifiers),
             aggregation: Arc::new(LazyAggregationKey::new(keys.key_dir())),

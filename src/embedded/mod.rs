@@ -1,5 +1,9 @@
 //! A private `serve` on a free loopback port, for `demo` and `bench serve`.
 
+#[cfg(test)]
+mod tests;
+
+use std::convert::identity;
 use std::ffi::OsString;
 
 use clap::{CommandFactory, FromArgMatches};
@@ -8,9 +12,11 @@ use tenfold_circuit::SectorSize;
 use tenfold_client::{Client, Input};
 use tenfold_common::api::{JobView, SubmitOptions};
 use tenfold_common::ids::JobId;
+use tenfold_worker::Engine;
 
 use crate::commands::{serve, submit};
 use crate::options::{KeyOptions, ProverOptions};
+use crate::porep::PorepEngine;
 
 pub struct Embedded {
     running: serve::Running,
@@ -25,6 +31,15 @@ impl Embedded {
         keys: &KeyOptions,
         prover: &ProverOptions,
     ) -> anyhow::Result<Self> {
+        Self::start_with(size, keys, prover, identity).await
+    }
+
+    async fn start_with<E: Engine>(
+        size: SectorSize,
+        keys: &KeyOptions,
+        prover: &ProverOptions,
+        adapt: impl FnOnce(PorepEngine) -> E + Send + 'static,
+    ) -> anyhow::Result<Self> {
         let data = tempfile::tempdir()?;
         let size = format!("--sector-size={size}");
         let flags = ["serve", "--listen=127.0.0.1:0", &size, "--data-dir"].map(OsString::from);
@@ -35,7 +50,7 @@ impl Embedded {
         let mut args = serve::Args::from_arg_matches(&matches)?;
         (args.keys, args.prover) = (keys.clone(), prover.clone());
 
-        let mut running = serve::start(args).await?;
+        let mut running = serve::start(args, adapt).await?;
         running.ready().await?;
         Ok(Embedded {
             client: Client::new(running.url(), None)?,
