@@ -64,20 +64,40 @@ export function jobPath(id) {
 }
 
 /**
+ * @param {string} states
+ * @param {string} [after]
+ * @returns {Promise<JobPage>}
+ */
+function page(states, after) {
+  const query = new URLSearchParams({ limit: "10" });
+  if (states) query.set("state", states);
+  if (after) query.set("after", after);
+  return get(`v1/jobs?${query}`);
+}
+
+/**
+ * Under a backlog the newest jobs all wait, so those being proved go on top of the first page.
+ * @param {Choices} choices
+ * @returns {Promise<JobPage>}
+ */
+async function jobs({ states, cursors }) {
+  if (states || cursors.length > 0) return page(states, cursors.at(-1));
+  const [proving, newest] = await Promise.all([page("proving"), page("")]);
+  const others = newest.jobs.filter((job) => !proving.jobs.some(({ id }) => id === job.id));
+  return { jobs: [...proving.jobs, ...others], next: newest.next };
+}
+
+/**
  * @param {Choices} choices
  * @returns {Promise<Snapshot>}
  */
-export async function snapshot({ states, cursors }) {
+export async function snapshot(choices) {
   /** @type {Caller} */
   const caller = await get("v1/caller");
-  const query = new URLSearchParams({ limit: "10" });
-  if (states) query.set("state", states);
-  const after = cursors.at(-1);
-  if (after) query.set("after", after);
   /** @type {[Queue, JobPage, {workers: FleetWorker[]} | null]} */
   const [queue, page, fleet] = await Promise.all([
     get("v1/queue"),
-    get(`v1/jobs?${query}`),
+    jobs(choices),
     caller.role === "submitter" ? null : get("v1/workers"),
   ]);
   return { caller, queue, page, workers: fleet?.workers ?? null };

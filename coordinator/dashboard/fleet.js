@@ -111,7 +111,7 @@ export function fleet(snapshot, { wholeFleet }) {
     ["State"],
     ["Card"],
     ["Memory", "number"],
-    ["A partition", "number"],
+    ["Pace", "number"],
     ["Held", "number"],
     ["Proved", "number"],
     ["Failed", "number"],

@@ -204,7 +204,7 @@ for (const type of /** @type {const} */ (["pointermove", "pointerleave"])) {
   });
 }
 
-jobDialog.addEventListener("cancel", closeJob);
+jobDialog.addEventListener("close", closeJob);
 window.addEventListener("hashchange", () => {
   render();
   refresh();

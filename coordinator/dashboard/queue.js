@@ -87,7 +87,7 @@ function circuit(queue) {
       queue.queued > 0
         ? fact("Oldest wait", duration(queue.oldest_queued_ms))
         : fact("Queued", "0"),
-      fact("A partition", duration(queue.pace_ms)),
+      fact("Pace", duration(queue.pace_ms)),
     ),
   );
 }

@@ -67,6 +67,9 @@ async fn an_admin_watches_a_job_cancels_one_and_directs_a_hostile_worker() {
     let proved = format!("{} .strip .done", row(&job));
     browser.counts(&proved, PARTITIONS).await;
 
+    browser.counts("#jobs tbody tr", 2).await;
+    browser.click("[data-action=filter][data-value=done]").await;
+    browser.counts("#jobs tbody tr", 1).await;
     browser.click(&format!("{} a", row(&job))).await;
     browser.counts("#job .bar.proved", PARTITIONS).await;
     browser.sees("#job .who", HOSTILE_NAME).await;

@@ -5,4 +5,5 @@ mod browser;
 mod dashboard;
 mod metrics;
 mod rig;
+mod rules;
 mod scaling;

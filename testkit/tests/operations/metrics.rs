@@ -13,10 +13,16 @@ use tenfold_testkit::until;
 use crate::rig::{Node, Rig};
 
 /// A scrape that `promtool` accepts.
-async fn scrape(rig: &Rig, node: &Node) -> String {
+pub async fn scrape(rig: &Rig, node: &Node) -> String {
     let answer = node.get("/metrics", Some(&rig.viewer)).await;
     assert_eq!(answer.status(), 200);
     let text = answer.text().await.unwrap();
+    lint(&text);
+    text
+}
+
+/// Checks the format, and the conventions for names.
+pub fn lint(text: &str) {
     let mut promtool = Command::new(programs("promtool").join("promtool"));
     promtool.args(["check", "metrics"]).stdin(Stdio::piped());
     let mut promtool = promtool.stderr(Stdio::piped()).spawn().unwrap();
@@ -25,7 +31,6 @@ async fn scrape(rig: &Rig, node: &Node) -> String {
     let verdict = promtool.wait_with_output().unwrap();
     let faults = String::from_utf8_lossy(&verdict.stderr);
     assert!(verdict.status.success(), "{faults}");
-    text
 }
 
 /// The sum of the series called `tenfold_NAME` whose labels include `label`, if there are any.

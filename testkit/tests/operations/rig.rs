@@ -16,7 +16,7 @@ use tenfold_coordinator::tokens::{Role, TokenFile};
 use tenfold_coordinator::{Coordinator, Parts, Policy, Server, ServerOptions};
 use tenfold_testkit::toy::{self, ToyCircuits, ToyEngine, unique_circuit};
 use tenfold_testkit::{PATIENCE, free_port};
-use tenfold_worker::{Engine, Worker, WorkerOptions};
+use tenfold_worker::{Engine, Worker, WorkerMetrics, WorkerOptions};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -116,11 +116,23 @@ impl Rig {
 
     /// Starts a worker with one of the two workers' tokens.
     pub fn worker(&self, node: &Node, token: usize, name: &str, engine: impl Engine) -> Running {
+        self.metered_worker(node, token, name, engine).0
+    }
+
+    pub fn metered_worker(
+        &self,
+        node: &Node,
+        token: usize,
+        name: &str,
+        engine: impl Engine,
+    ) -> (Running, Arc<WorkerMetrics>) {
         let client = Client::new(&node.url, Some(self.workers[token].clone())).unwrap();
         let (client, queue) = (Arc::new(client), Arc::new(self.queue.clone()));
         let options = WorkerOptions::new(name.parse().unwrap());
+        let metrics = options.metrics.clone();
         let worker = Worker::new(Arc::new(engine), client, queue, options);
-        Running::start(|stop| async { worker.run(stop).await.unwrap() })
+        let running = Running::start(|stop| async { worker.run(stop).await.unwrap() });
+        (running, metrics)
     }
 }
 

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
-use tenfold_common::api::{CircuitQueue, History};
+use tenfold_common::api::{CircuitQueue, CircuitSample, History, HistorySample};
+use tenfold_common::codec;
 use tenfold_common::ids::Priority;
+use tenfold_common::time::Timestamp;
+use tenfold_coordinator::state::{Stored, Write};
 use tenfold_testkit::{eventually, until};
 
 use crate::rig::{Node, Rig};
@@ -103,6 +106,37 @@ async fn coordinators_share_one_history_and_count_each_job_once() {
         assert!((8.0..=120.0).contains(&rate), "{rate}");
     }
     assert_eq!(history(&rig, &one, 1440).await.step_ms, 240_000);
+}
+
+#[tokio::test]
+async fn an_old_sample_is_deleted_and_its_pace_lives_on() {
+    let rig = Rig::new();
+    let circuit = CircuitSample {
+        circuit: rig.circuit.clone(),
+        queued_by_priority: [].into(),
+        running: 0,
+        workers: 0,
+        pace_ms: Some(1100),
+        done: 0,
+    };
+    let at_ms = Timestamp::now() - Duration::from_secs(25 * 3600);
+    let bytes = codec::encode(&HistorySample {
+        at_ms,
+        circuits: vec![circuit],
+    });
+    let keys = [format!("sample/{}", at_ms.0)];
+    let write = Write {
+        key: keys[0].clone(),
+        value: Some(Stored { revision: 1, bytes }),
+        index: vec![("samples".to_owned(), at_ms.0)],
+        ..Write::default()
+    };
+    rig.state.swap(write).await.unwrap();
+
+    let node = rig.coordinator().await;
+    let is_gone = async || rig.state.get(&keys).await.unwrap() == [None];
+    until("the sample is deleted", is_gone).await;
+    assert_eq!(queue(&node).await.pace_ms, Some(1100));
 }
 
 #[tokio::test]

@@ -1,0 +1,54 @@
+# For `promtool test rules`: a healthy cluster is quiet, and each alert fires on its trouble.
+rule_files: [alerts.yaml]
+tests:
+  - name: healthy, and scaled to zero
+    interval: 1m
+    input_series:
+      - {series: 'tenfold_service_up{backend="state"}', values: 1x60}
+      - {series: 'tenfold_workers_wanted{circuit="c"}', values: 0x60}
+      - {series: 'tenfold_workers_active{circuit="c"}', values: 0x60}
+      - {series: 'tenfold_oldest_partition_age_seconds{circuit="c"}', values: 600x60}
+      - {series: 'tenfold_jobs_finished_total{circuit="c", state="done"}', values: 0+1x60}
+      - {series: 'tenfold_jobs_finished_total{circuit="c", state="failed"}', values: 3x60}
+      - {series: 'tenfold_invalid_proofs_total{circuit="c"}', values: 3x60}
+      - {series: 'tenfold_retries_total{circuit="c"}', values: 0+1x60}
+      - {series: 'tenfold_partitions_proved_total{circuit="c"}', values: 0+50x60}
+      - {series: 'tenfold_workers{standing="active"}', values: 2x60}
+      - {series: 'tenfold_worker_device_up{device="0"}', values: 1x60}
+      - {series: 'tenfold_test_key{circuit="c"}', values: 0x60}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 50m, exp_samples: []}
+
+  - name: all goes wrong
+    interval: 1m
+    input_series:
+      - {series: 'tenfold_service_up{backend="state", instance="a"}', values: 1x60}
+      - {series: 'tenfold_service_up{backend="state", instance="b"}', values: 0x60}
+      - {series: 'tenfold_workers_wanted{circuit="c"}', values: 1x60}
+      - {series: 'tenfold_workers_active{circuit="c"}', values: 0x60}
+      - {series: 'tenfold_oldest_partition_age_seconds{circuit="c"}', values: 3000+60x60}
+      - {series: 'tenfold_jobs_finished_total{circuit="c", state="failed"}', values: 0x40 1x20}
+      - {series: 'tenfold_invalid_proofs_total{circuit="c"}', values: 0x40 1x20}
+      - {series: 'tenfold_retries_total{circuit="c"}', values: 0+10x60}
+      - {series: 'tenfold_partitions_proved_total{circuit="c"}', values: 0+50x60}
+      - {series: 'tenfold_workers{standing="quarantined"}', values: 1x60}
+      - {series: 'tenfold_worker_device_up{device="0"}', values: 0x60}
+      - {series: 'tenfold_test_key{circuit="c"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 50m
+        exp_samples:
+          - {labels: '{alertname="TenfoldServiceDown"}', value: 1}
+          - {labels: '{alertname="TenfoldNoWorkers"}', value: 1}
+          - {labels: '{alertname="TenfoldPartitionsWaiting"}', value: 1}
+          - {labels: '{alertname="TenfoldJobsFailing"}', value: 1}
+          - {labels: '{alertname="TenfoldInvalidProofs"}', value: 1}
+          - {labels: '{alertname="TenfoldManyRetries"}', value: 1}
+          - {labels: '{alertname="TenfoldWorkerQuarantined"}', value: 1}
+          - {labels: '{alertname="TenfoldDeviceDown"}', value: 1}
+          - {labels: '{alertname="TenfoldTestKey"}', value: 1}
+      # The series have ended by then.
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 90m
+        exp_samples:
+          - {labels: '{alertname="TenfoldCoordinatorsDown"}', value: 1}

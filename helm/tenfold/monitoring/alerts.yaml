@@ -1,0 +1,79 @@
+# Alerts for Prometheus. docs/runbook.md has a section for each.
+#
+# Every coordinator reports the same gauges, so take their `max`. Counters are each one's own, so
+# take their `sum`. `namespace` keeps several clusters apart, where there is such a label.
+groups:
+  - name: tenfold
+    rules:
+      - alert: TenfoldCoordinatorsDown
+        expr: absent(tenfold_service_up)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No coordinator can be scraped.
+
+      - alert: TenfoldServiceDown
+        expr: min by (namespace, backend) (tenfold_service_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A coordinator cannot reach its {{ $labels.backend }} service.
+
+      - alert: TenfoldNoWorkers
+        expr: >-
+          max by (namespace, circuit) (tenfold_workers_wanted) > 0
+          and max by (namespace, circuit) (tenfold_workers_active) == 0
+        # Longer than a cold start.
+        for: 30m
+        labels: {severity: critical}
+        annotations:
+          summary: Jobs wait for {{ $labels.circuit }}, and no active worker holds its key.
+
+      - alert: TenfoldPartitionsWaiting
+        expr: max by (namespace, circuit, priority) (tenfold_oldest_partition_age_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A {{ $labels.priority }} partition has waited for {{ $value | humanizeDuration }}.
+
+      - alert: TenfoldJobsFailing
+        expr: sum by (namespace, circuit) (increase(tenfold_jobs_finished_total{state="failed"}[30m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A job of {{ $labels.circuit }} has failed.
+
+      - alert: TenfoldInvalidProofs
+        expr: sum by (namespace, circuit) (increase(tenfold_invalid_proofs_total[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A worker sent a proof of {{ $labels.circuit }} that was refused.
+
+      - alert: TenfoldManyRetries
+        expr: >-
+          sum by (namespace, circuit) (increase(tenfold_retries_total[30m]))
+          > 10 + 0.1 * sum by (namespace, circuit) (increase(tenfold_partitions_proved_total[30m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a tenth of the partitions of {{ $labels.circuit }} need another attempt.
+
+      - alert: TenfoldWorkerQuarantined
+        expr: max by (namespace) (tenfold_workers{standing="quarantined"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Workers in quarantine: {{ $value }}."
+
+      - alert: TenfoldDeviceDown
+        expr: tenfold_worker_device_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The worker at {{ $labels.instance }} has taken device {{ $labels.device }} out of use.
+
+      - alert: TenfoldTestKey
+        expr: max by (namespace, circuit) (tenfold_test_key) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.circuit }} has a test key, whose proofs the chain rejects."
