@@ -1,0 +1,48 @@
+# Both images, from the repository's root:
+#
+#   docker build -f docker/Dockerfile --target coordinator -t tenfold-coordinator:0.1.0 .
+#   docker build -f docker/Dockerfile --target worker -t tenfold-worker:0.1.0 .
+#
+# The other two bases need a glibc at least as new as the builder's.
+ARG BUILDER_IMAGE=rust:1.95-bookworm
+ARG NVRTC_IMAGE=nvidia/cuda:12.9.1-runtime-ubuntu24.04
+ARG RUNTIME_IMAGE=debian:bookworm-slim
+
+FROM ${BUILDER_IMAGE} AS builder
+WORKDIR /src
+COPY . .
+RUN cargo build --locked --release \
+    && install -D -s "${CARGO_TARGET_DIR:-target}/release/tenfold" /out/tenfold
+
+FROM ${RUNTIME_IMAGE} AS runtime
+COPY --from=builder /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=builder /out/tenfold /usr/local/bin/
+COPY LICENSE-APACHE LICENSE-MIT /usr/local/share/doc/tenfold/
+# A new volume takes its owner from here.
+RUN install -d -o 65532 -g 65532 /var/lib/tenfold
+ENV TENFOLD_KEYS=/var/lib/tenfold/keys \
+    TENFOLD_CACHE_DIR=/var/lib/tenfold/cache
+LABEL org.opencontainers.image.licenses="MIT OR Apache-2.0"
+USER 65532:65532
+WORKDIR /var/lib/tenfold
+ENTRYPOINT ["tenfold"]
+
+FROM runtime AS coordinator
+ENV TENFOLD_LISTEN=0.0.0.0:7710
+EXPOSE 7710
+CMD ["coordinator"]
+
+FROM ${NVRTC_IMAGE} AS kernels
+# Such as 80,90. Without it, every architecture that tenfold knows, at about a minute each.
+ARG GPU_ARCHS
+COPY --from=builder /out/tenfold /usr/local/bin/
+RUN TENFOLD_NVRTC=/usr/local/cuda/lib64/libnvrtc.so.12 \
+    tenfold prepare kernels -o /kernels ${GPU_ARCHS:+--arch "$GPU_ARCHS"}
+
+# It needs nothing of CUDA but the driver, which NVIDIA's container toolkit mounts from the host.
+FROM runtime AS worker
+COPY --from=kernels /kernels /usr/local/lib/tenfold/kernels
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    TENFOLD_METRICS_LISTEN=0.0.0.0:7720
+EXPOSE 7720
+CMD ["worker"]

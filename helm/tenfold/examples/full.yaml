@@ -1,0 +1,51 @@
+# Production, with every option on: two cards of 24 GB for each worker.
+sectorSizes: [512MiB, 32GiB]
+keys:
+  source: https://ipfs.example.com/ipfs/
+secrets:
+  redisUrl: {name: redis, key: url}
+store:
+  url: s3://proofs/tenfold
+  region: eu-west-1
+  endpoint: https://s3.internal.example.com
+  publicEndpoint: https://s3.example.com
+  ambientCredentials: true
+imagePullSecrets: [{name: registry}]
+coordinator:
+  image: {repository: registry.example.com/tenfold-coordinator}
+  replicas: 3
+  maxBodyMiB: 512
+  keysVolume: {persistentVolumeClaim: {claimName: tenfold-verifying-keys}}
+  serviceAccountName: tenfold-store
+  env:
+    - {name: TENFOLD_RETENTION, value: 48h}
+    - {name: SSL_CERT_DIR, value: /authorities}
+  volumes: [{name: authorities, configMap: {name: authorities}}]
+  volumeMounts: [{name: authorities, mountPath: /authorities, readOnly: true}]
+worker:
+  image: {repository: registry.example.com/tenfold-worker}
+  gpus: 2
+  gpuMemory: 22GiB
+  runtimeClassName: nvidia
+  cache: {size: 64Gi, storageClassName: shared}
+  resources:
+    requests: {cpu: "8", memory: 56Gi}
+  env: [{name: TENFOLD_BATCH, value: "2"}]
+  nodeSelector: {nvidia.com/gpu.present: "true"}
+autoscaling: {maxReplicas: 40, clearWithin: 15m}
+ingress:
+  enabled: true
+  className: nginx
+  host: prover.example.com
+  tlsSecretName: prover-tls
+networkPolicy:
+  enabled: true
+  clients:
+    - namespaceSelector:
+        matchExpressions:
+          - {key: kubernetes.io/metadata.name, operator: In, values: [keda, ingress-nginx, lotus]}
+monitoring:
+  serviceMonitor: true
+  rules: true
+  grafanaDashboard: true
+  labels: {release: prometheus}

@@ -1,0 +1,136 @@
+{{/* Helpers that concern one component take (list $ COMPONENT). */}}
+
+{{/* Short enough for a component's name, and then a StatefulSet's revision, to follow. */}}
+{{- define "tenfold.prefix" -}}
+{{- $name := contains "tenfold" .Release.Name | ternary .Release.Name (print .Release.Name "-tenfold") -}}
+{{- if gt (len $name) 40 -}}
+{{- $name = printf "%s-%s" (trunc 31 $name) (sha256sum $name | trunc 8) -}}
+{{- end -}}
+{{- $name -}}
+{{- end }}
+
+{{- define "tenfold.name" -}}
+{{ include "tenfold.prefix" (first .) }}-{{ last . }}
+{{- end }}
+
+{{- define "tenfold.selector" -}}
+app.kubernetes.io/name: tenfold
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{- define "tenfold.labels" -}}
+{{- $ := first . -}}
+{{ include "tenfold.selector" . }}
+app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ $.Release.Service }}
+helm.sh/chart: {{ $.Chart.Name }}-{{ $.Chart.Version }}
+{{- end }}
+
+{{/* It ends with the labels, so that more can follow. */}}
+{{- define "tenfold.metadata" -}}
+metadata:
+  name: {{ include "tenfold.name" . }}
+  namespace: {{ (first .).Release.Namespace | quote }}
+  labels:
+    {{- include "tenfold.labels" . | nindent 4 }}
+{{- end }}
+
+{{- define "tenfold.url" -}}
+http://{{ include "tenfold.name" (list . "coordinator") }}.{{ .Release.Namespace }}.svc:{{ .Values.coordinator.service.port }}
+{{- end }}
+
+{{/* The name and key of an entry of `secrets`. Takes (list $ ENTRY). */}}
+{{- define "tenfold.secret" -}}
+{{- $ := first . -}}
+{{- $entry := get $.Values.secrets (last .) -}}
+{{- if and $.Values.trial.enabled (not (has (last .) (list "tokens" "workerToken" "viewerToken"))) -}}
+{{- $entry = dict "name" (include "tenfold.name" (list $ "trial")) "key" (last .) -}}
+{{- end -}}
+{{- dict "name" ($entry.name | default $.Values.secrets.name) "key" $entry.key | toJson -}}
+{{- end }}
+
+{{/* Takes (list $ VARIABLE ENTRY). */}}
+{{- define "tenfold.secretEnv" -}}
+- name: {{ index . 1 }}
+  valueFrom:
+    secretKeyRef: {{ include "tenfold.secret" (list (first .) (last .)) }}
+{{- end }}
+
+{{- define "tenfold.env" -}}
+- {name: TENFOLD_LOG, value: {{ .Values.logs.level | quote }}}
+- {name: TENFOLD_LOG_FORMAT, value: {{ .Values.logs.format | quote }}}
+- {name: TENFOLD_SECTOR_SIZE, value: {{ join "," .Values.sectorSizes | quote }}}
+- {name: TENFOLD_KEYS, value: /var/lib/tenfold/keys}
+- {name: TENFOLD_TEST_KEYS, value: {{ .Values.keys.test | quote }}}
+{{- if eq .Values.keys.from "fetch" }}
+- {name: TENFOLD_FETCH_KEYS, value: "true"}
+{{- with .Values.keys.source }}
+- {name: TENFOLD_KEY_SOURCE, value: {{ quote . }}}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* What the restricted Pod Security Standard asks of a pod. Takes the user's id. */}}
+{{- define "tenfold.podSecurity" -}}
+automountServiceAccountToken: false
+# Their variables would begin with TENFOLD_, as settings do.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  runAsUser: {{ . }}
+  runAsGroup: {{ . }}
+  fsGroup: {{ . }}
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "tenfold.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}
+
+{{- define "tenfold.image" -}}
+{{- $image := (get (first .).Values (last .)).image -}}
+image: "{{ $image.repository }}:{{ $image.tag | default (first .).Chart.AppVersion }}"
+imagePullPolicy: {{ $image.pullPolicy }}
+{{ include "tenfold.containerSecurity" . }}
+{{- end }}
+
+{{/* What a coordinator's pod and a worker's have in common. */}}
+{{- define "tenfold.pod" -}}
+{{- $ := first . -}}
+{{- $component := . -}}
+{{- $own := get $.Values (last .) -}}
+{{ include "tenfold.podSecurity" 65532 }}
+{{- with $.Values.imagePullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- range $field := list "serviceAccountName" "runtimeClassName" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $own $field }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- if eq $.Values.keys.from "generate" }}
+# A test key comes from a seed, so every volume gets the same one, once.
+initContainers:
+  {{- range $.Values.sectorSizes }}
+  - name: key-{{ lower . }}
+    {{- include "tenfold.image" $component | nindent 4 }}
+    command: [sh, -c, 'test -e "$0" || { tenfold "$@" && touch "$0"; }', /var/lib/tenfold/made-{{ . }}]
+    args:
+      - keys
+      - generate-test
+      - --sector-size={{ . }}
+      - --keys=/var/lib/tenfold/keys
+      - --cache-dir=/var/lib/tenfold/cache
+      - --cpu
+    resources: {{ toJson $own.resources }}
+    volumeMounts:
+      - {name: data, mountPath: /var/lib/tenfold}
+      - {name: tmp, mountPath: /tmp}
+  {{- end }}
+{{- end }}
+{{- end }}

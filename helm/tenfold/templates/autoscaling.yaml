@@ -1,0 +1,41 @@
+{{- if .Values.autoscaling.enabled }}
+{{- $this := list . "worker" }}
+{{- $own := .Values.autoscaling }}
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+{{ include "tenfold.metadata" $this }}
+spec:
+  scaleTargetRef:
+    name: {{ include "tenfold.name" $this }}
+  minReplicaCount: {{ $own.minReplicas }}
+  maxReplicaCount: {{ $own.maxReplicas }}
+  pollingInterval: {{ $own.pollSeconds }}
+  # KEDA holds the last worker, and the HPA holds the others.
+  cooldownPeriod: {{ $own.holdSeconds }}
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:
+        scaleDown:
+          stabilizationWindowSeconds: {{ $own.holdSeconds }}
+  # Not RabbitMQ's depth, which leaves out running partitions and knows nothing of their speed.
+  triggers:
+    - type: metrics-api
+      metricType: AverageValue
+      metadata:
+        url: {{ include "tenfold.url" . }}/v1/queue
+        valueLocation: wanted_workers
+        targetValue: "1"
+        activationTargetValue: "0"
+        {{- if not .Values.anonymous }}
+        authMode: bearer
+      authenticationRef:
+        name: {{ include "tenfold.name" $this }}
+---
+apiVersion: keda.sh/v1alpha1
+kind: TriggerAuthentication
+{{ include "tenfold.metadata" $this }}
+spec:
+  secretTargetRef:
+    - {{ include "tenfold.secret" (list . "viewerToken") | fromJson | merge (dict "parameter" "token") | toJson }}
+{{- end }}
+{{- end }}

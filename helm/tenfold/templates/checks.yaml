@@ -1,0 +1,21 @@
+{{- /* Values that the schema cannot judge one by one. This makes no object. */}}
+{{- with .Values }}
+{{- if and .autoscaling.enabled (le (int .autoscaling.holdSeconds) (int .worker.coldStartSeconds)) }}
+{{- fail "autoscaling.holdSeconds must exceed worker.coldStartSeconds, or workers go before they have proved anything" }}
+{{- end }}
+{{- if gt (int .autoscaling.minReplicas) (int .autoscaling.maxReplicas) }}
+{{- fail "autoscaling.minReplicas must not exceed autoscaling.maxReplicas" }}
+{{- end }}
+{{- if and .anonymous (or .ingress.enabled (ne .coordinator.service.type "ClusterIP")) }}
+{{- fail "anonymous would make everyone outside the cluster an admin: use tokens with an Ingress, a NodePort or a LoadBalancer" }}
+{{- end }}
+{{- if and .ingress.enabled (not .ingress.host) }}
+{{- fail "ingress.enabled needs ingress.host" }}
+{{- end }}
+{{- if and (eq .keys.from "generate") (not .keys.test) }}
+{{- fail "keys.from=generate makes test keys, whose proofs the chain rejects: set keys.test to accept that" }}
+{{- end }}
+{{- if and (eq .keys.from "present") (not .coordinator.keysVolume) }}
+{{- fail "keys.from=present needs coordinator.keysVolume" }}
+{{- end }}
+{{- end }}
