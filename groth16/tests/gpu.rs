@@ -18,7 +18,7 @@ mod on_a_gpu {
     static GPU: LazyLock<Backend> = LazyLock::new(open);
 
     suite!(GPU, #[ignore = "needs a GPU"]);
-    small_cards!(open, #[ignore = "needs a GPU"]);
+    small_cards!(open, #[ignore = "needs a GPU"]; slow: #[ignore = "needs a GPU"]);
 
     #[test]
     #[ignore = "needs a GPU"]

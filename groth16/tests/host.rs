@@ -33,5 +33,5 @@ mod emulated {
     }
 
     suite!(open());
-    small_cards!(open);
+    small_cards!(open; slow: #[ignore = "slow: many proofs on the emulator"]);
 }

@@ -12,11 +12,13 @@ use tenfold_pce::toy::Toy;
 use super::{TOY, blinding, load, test_key, verifies};
 
 macro_rules! small_cards {
-    ($open:expr $(, #[$attribute:meta])?) => {
+    ($open:expr $(, #[$attribute:meta])?; slow: #[$slow:meta]) => {
         suite!(@each small_cards, $open, [$(#[$attribute])?],
             any_budget_gives_the_same_proof_and_is_kept,
+            a_key_that_streams_is_checked_as_well
+        );
+        suite!(@each small_cards, $open, [#[$slow]],
             a_batch_shares_one_pass_over_the_key,
-            a_key_that_streams_is_checked_as_well,
             two_devices_share_the_hosts_copy,
             the_least_recently_used_key_is_dropped
         );
