@@ -68,11 +68,13 @@ function row(worker, { caller, queue }) {
     h("td.state", {}, badge(state(worker))),
     h("td.text", {}, models),
     h(
-      "td.number.muted",
+      groups.some(({ memory }) => memory !== UNKNOWN) ? "td.number.muted" : "td.number.unknown",
       {},
       groups.map(({ memory }) => h("div", {}, memory)),
     ),
-    h("td.number", { "data-label": "a partition" }, paces.length > 0 ? paces : UNKNOWN),
+    paces.length > 0
+      ? h("td.number", { "data-label": "a partition" }, paces)
+      : h("td.number.unknown", {}, UNKNOWN),
     h("td.number", { "data-label": "held" }, count(worker.running)),
     h("td.number", { "data-label": "proved" }, count(worker.proved)),
     h(
