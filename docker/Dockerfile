@@ -15,9 +15,10 @@ RUN cargo build --locked --release \
     && install -D -s "${CARGO_TARGET_DIR:-target}/release/tenfold" /out/tenfold
 
 FROM ${RUNTIME_IMAGE} AS runtime
-COPY --from=builder /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=builder /out/tenfold /usr/local/bin/
 COPY LICENSE-APACHE LICENSE-MIT /usr/local/share/doc/tenfold/
+# Last, since it may change nothing, and the classic builder fails on a COPY after such a one.
+COPY --from=builder /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 # A new volume takes its owner from here.
 RUN install -d -o 65532 -g 65532 /var/lib/tenfold
 ENV TENFOLD_KEYS=/var/lib/tenfold/keys \
