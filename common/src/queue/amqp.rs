@@ -198,10 +198,18 @@ impl AmqpQueue {
         arguments.insert("x-priority".into(), AMQPValue::LongInt(rank));
         self.on_channel(|channel| async move {
             channel.basic_qos(1, Default::default()).await?;
-            let consumer = channel
-                .basic_consume(queue_name(lane), "".into(), Default::default(), arguments)
-                .await?;
-            Ok((channel, consumer))
+            // On a task, to run to its end. If lapin's call is dropped before the broker answers, the
+            // consumer lives on unseen, keeps its channel open and holds a message for ever.
+            let queue = queue_name(lane);
+            let subscribing = tokio::spawn(async move {
+                let consumer =
+                    channel.basic_consume(queue, "".into(), Default::default(), arguments);
+                let consumer = consumer.await?;
+                Ok((channel, consumer))
+            });
+            subscribing
+                .await
+                .map_err(|error| QueueError(describe(&error)))?
         })
         .await
     }

@@ -1,5 +1,8 @@
 //! The laws of the queue.
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use tenfold_common::ids::PartitionId;
@@ -49,8 +52,20 @@ async fn laws(publisher: &dyn Publisher, subscriber: &dyn Subscriber) {
         delivery.acknowledge().await;
     }
 
-    // What was acknowledged stays away, and a wait that was given up takes nothing.
+    // What was acknowledged stays away, and a wait that was given up, at any step, takes nothing.
     assert!(timeout(A_WHILE, take(Appetite::Idle)).await.is_err());
+    for mut steps in 0..25 {
+        let mut wait = pin!(take(Appetite::Idle));
+        let some_steps = poll_fn(|context| {
+            assert!(wait.as_mut().poll(context).is_pending());
+            steps -= 1;
+            match steps < 0 {
+                true => Poll::Ready(()),
+                false => Poll::Pending,
+            }
+        });
+        let _ = timeout(A_WHILE / 10, some_steps).await;
+    }
     publisher.publish(normal, &[message(3)]).await.unwrap();
     depth_becomes(1).await;
 
