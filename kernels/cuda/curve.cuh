@@ -30,7 +30,7 @@ struct Xyzz {
 
     INLINE bool is_identity() const { return zz.is_zero(); }
 
-    // The prover's hot spot: six products, two squares and one sum of two products.
+    // Six products, two squares and one sum of two products.
     INLINE void add(const Affine<F>& point) {
         if (point.is_identity()) {
             return;
@@ -103,14 +103,13 @@ struct Xyzz {
         return {F::product(x, F::product(z_inverse, z_inverse)), F::product(y, zzz_inverse)};
     }
 
-private:
     // Adds the point that lies `run` to the right and `rise` above, over this one's denominators.
     INLINE void chord(const F& run, const F& rise) {
         F run2 = run.squared();
-        F run3 = run2 * run;
+        F run3 = run * run2;
+        F scaled_x = x * run2;
         zz = zz * run2;
         zzz = zzz * run3;
-        F scaled_x = x * run2;
         x = rise.squared() - run3 - scaled_x - scaled_x;
         y = F::dot(rise, scaled_x - x, -y, run3);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bls12_381.cuh"
+#include "integer.cuh"
 #include "montgomery.cuh"
 
 template <class Params>
@@ -34,25 +35,14 @@ struct alignas(16) Field {
 
     INLINE Field operator+(const Field& other) const {
         Field sum;
-        Chain chain;
-        sum.limb[0] = chain.add_first(limb[0], other.limb[0]);
-        UNROLL
-        for (int i = 1; i < LIMBS; i++) {
-            sum.limb[i] = chain.add(limb[i], other.limb[i]);
-        }
-        return sum.reduced();
+        add_words<LIMBS>(limb, other.limb, sum.limb);
+        bring_below<LIMBS>(sum.limb, Params::modulus());
+        return sum;
     }
 
     INLINE Field operator-(const Field& other) const {
         Field difference;
-        u32 borrowed = subtract(other.limb, difference);
-        const u32* modulus = Params::modulus();
-        Chain chain;
-        difference.limb[0] = chain.add_first(difference.limb[0], modulus[0] & borrowed);
-        UNROLL
-        for (int i = 1; i < LIMBS; i++) {
-            difference.limb[i] = chain.add(difference.limb[i], modulus[i] & borrowed);
-        }
+        subtract_modulo<LIMBS>(limb, other.limb, Params::modulus(), difference.limb);
         return difference;
     }
 
@@ -70,8 +60,7 @@ struct alignas(16) Field {
         return finish(sum);
     }
 
-    // Row i multiplies limb i by itself and by twice the higher limbs, so each cross product is
-    // made once. The doubled row needs two spare bits, which the scalar field does not have.
+    // The doubled rows need two spare bits, which the scalar field does not have.
     INLINE Field squared() const {
         if constexpr (!HAS_SPARE_BITS) {
             return *this * *this;
@@ -79,14 +68,10 @@ struct alignas(16) Field {
             Montgomery<Params> sum;
             UNROLL
             for (int i = 0; i < LIMBS; i++) {
-                u32 row[LIMBS] = {};
+                u32 row[LIMBS];
                 UNROLL
                 for (int j = 0; j < LIMBS; j++) {
-                    if (j == i) {
-                        row[j] = limb[j];
-                    } else if (j > i) {
-                        row[j] = __funnelshift_l(j == i + 1 ? 0 : limb[j - 1], limb[j], 1);
-                    }
+                    row[j] = square_factor(limb, i, j);
                 }
                 if (i == 0) {
                     sum.start(row, limb[0]);
@@ -123,7 +108,7 @@ struct alignas(16) Field {
     OUTLINE Field inverse() const {
         u32 two[LIMBS] = {2};
         Field exponent;
-        from_limbs(Params::modulus()).subtract(two, exponent);
+        subtract_words<LIMBS>(Params::modulus(), two, exponent.limb);
         Field power = one();
         ROLLED
         for (int bit = 32 * LIMBS - 1; bit >= 0; bit--) {
@@ -146,7 +131,7 @@ struct alignas(16) Field {
             integer.limb[i] = swap_bytes(words[LIMBS - 1 - i]);
         }
         *this = product(integer, from_limbs(Params::r_squared()));
-        return integer.subtract(Params::modulus(), unused) != 0;
+        return subtract_words<LIMBS>(integer.limb, Params::modulus(), unused.limb) != 0;
     }
 
     INLINE void encode(u32* words) const {
@@ -157,38 +142,18 @@ struct alignas(16) Field {
         }
     }
 
+    // The result of a sum that has had its last reduction.
+    INLINE static Field finish(const Montgomery<Params>& sum) {
+        Field result;
+        sum.finish(result.limb);
+        bring_below<LIMBS>(result.limb, Params::modulus());
+        return result;
+    }
+
 private:
     static constexpr bool HAS_SPARE_BITS = LIMBS == FpParams::LIMBS;
 
     INLINE static u32 swap_bytes(u32 word) { return __byte_perm(word, 0, 0x0123); }
-
-    // Subtracts as integers. Gives all ones if that borrowed, and otherwise zero.
-    INLINE u32 subtract(const u32* other, Field& difference) const {
-        Chain chain;
-        difference.limb[0] = chain.sub_first(limb[0], other[0]);
-        UNROLL
-        for (int i = 1; i < LIMBS; i++) {
-            difference.limb[i] = chain.sub(limb[i], other[i]);
-        }
-        return chain.sub(0, 0);
-    }
-
-    // Reduces a value that is less than twice the modulus.
-    INLINE Field reduced() const {
-        Field result;
-        bool was_reduced = subtract(Params::modulus(), result) != 0;
-        UNROLL
-        for (int i = 0; i < LIMBS; i++) {
-            result.limb[i] = was_reduced ? limb[i] : result.limb[i];
-        }
-        return result;
-    }
-
-    INLINE static Field finish(const Montgomery<Params>& sum) {
-        Field result;
-        sum.finish(result.limb);
-        return result.reduced();
-    }
 };
 
 using Fp = Field<FpParams>;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "carry.cuh"
+#include "tensor.cuh"
 
 template <class Params>
 class Montgomery {
@@ -50,6 +51,29 @@ class Montgomery {
     }
 
 public:
+    Montgomery() = default;
+
+    // Starts with a weighted sum from the tensor cores.
+    INLINE explicit Montgomery(const Parts& parts) {
+        constexpr int RUNS = N / 4;
+        UNROLL
+        for (int i = 0; i < N; i++) {
+            even[i] = parts.part[i / RUNS].word[i % RUNS];
+            odd[i] = (i + 1) % RUNS == 0 ? parts.part[i / RUNS].word[RUNS] : 0;
+        }
+    }
+
+    // Adds an integer of N + 1 words.
+    INLINE void add(const u32* words) {
+        Chain chain;
+        even[0] = chain.add_first(even[0], words[0]);
+        UNROLL
+        for (int i = 1; i < N; i++) {
+            even[i] = chain.add(even[i], words[i]);
+        }
+        odd[N - 1] = chain.add(odd[N - 1], words[N]);
+    }
+
     // Sets the sum to limbs * word.
     INLINE void start(const u32* limbs, u32 word) {
         UNROLL

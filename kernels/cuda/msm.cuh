@@ -6,7 +6,7 @@
 //
 // The including file defines the coordinate field F, and NAME, which gives kernels their prefix.
 
-#include "curve.cuh"
+#include "warp_sum.cuh"
 #include "windows.cuh"
 
 // The bucket that holds entry `place`, which is `low` or a later one.
@@ -27,14 +27,11 @@ INLINE u32 find_bucket(const u32* starts, u32 low, u32 buckets, u32 place) {
 }
 
 // One row of blocks for each window. Empty buckets are not written.
-KERNEL(NAME(accumulate), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ bases,
+KERNEL(NAME(accumulate), ADDER_THREADS, ADDER_BLOCKS, const Affine<F>* __restrict__ bases,
        const u32* __restrict__ entries, const u32* __restrict__ starts, u32 points, u32 chunk_size,
        u32 chunks, Xyzz<F>* buckets, Xyzz<F>* spills, u32* spill_buckets) {
     u32 window = blockIdx.y;
     u32 chunk = thread_index();
-    if (chunk >= chunks) {
-        return;
-    }
     Windows windows(gridDim.y);
     u32 bucket_count = windows.buckets(window);
     entries += u64(window) * points;
@@ -44,36 +41,40 @@ KERNEL(NAME(accumulate), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ bases,
     u32 place = chunk * chunk_size;
     u32 end = min(place + chunk_size, starts[bucket_count]);
     u32 spill = window * chunks + chunk;
-    if (place >= end) {
-        spill_buckets[spill] = NONE;
-        return;
+    u32 bucket = 0;
+    u32 bucket_end = NONE;
+    u32 entry = 0;
+    bool spilling = false;
+    if (place < end) {
+        bucket = find_bucket(starts, 0, bucket_count, place);
+        bucket_end = min(starts[bucket + 1], end);
+        entry = entries[place];
+        spilling = starts[bucket] < place;
     }
-    u32 bucket = find_bucket(starts, 0, bucket_count, place);
-    u32 bucket_end = min(starts[bucket + 1], end);
-    bool spilling = starts[bucket] < place;
-    spill_buckets[spill] = spilling ? bucket : NONE;
+    if (chunk < chunks) {
+        spill_buckets[spill] = spilling ? bucket : NONE;
+    }
 
-    Xyzz<F> sum = Xyzz<F>::identity();
-    u32 entry = entries[place];
+    // A thread that has finished keeps the others company, with a point that it then forgets.
+    WarpSum<F> sum;
     ROLLED
-    for (u32 step = 0; step < chunk_size; step++) {
-        // A thread that starts a bucket skips an addition. Left to run ahead, it would make the
-        // warp do every later addition twice.
-        __syncwarp();
+    while (__any_sync(WHOLE_WARP, place < end)) {
+        u32 current = entry;
+        place++;
         if (place < end) {
-            Affine<F> point = bases[entry & ~NEGATIVE];
-            if (entry & NEGATIVE) {
+            entry = entries[place];
+        }
+        sum.add([&] {
+            Affine<F> point = bases[current & ~NEGATIVE];
+            prefetch(bases + (entry & ~NEGATIVE));
+            if (current & NEGATIVE) {
                 point.y = -point.y;
             }
-            place++;
-            if (place < end) {
-                entry = entries[place];
-            }
-            sum.add(point);
-        }
+            return point;
+        });
         if (place == bucket_end) {
-            *(spilling ? spills + spill : buckets + bucket) = sum;
-            sum.zz = F::zero();
+            *(spilling ? spills + spill : buckets + bucket) = sum.total();
+            sum.clear();
             spilling = false;
             bucket_end = NONE;
             if (place < end) {
@@ -81,13 +82,16 @@ KERNEL(NAME(accumulate), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ bases,
                 bucket_end = min(starts[bucket + 1], end);
             }
         }
+        if (place >= end) {
+            sum.clear();
+        }
     }
 }
 
 // One level of a tree over each bucket's spills: adds up to `radix` of them, `stride` apart. The
 // level at which a bucket's spills become one also adds that to the bucket.
-KERNEL(NAME(merge), 128, ADDER_BLOCKS, const u32* starts, const u32* spill_buckets, u32 chunk_size,
-       u32 chunks, u32 stride, u32 radix, Xyzz<F>* spills, Xyzz<F>* buckets) {
+KERNEL(NAME(merge), ADDER_THREADS, ADDER_BLOCKS, const u32* starts, const u32* spill_buckets,
+       u32 chunk_size, u32 chunks, u32 stride, u32 radix, Xyzz<F>* spills, Xyzz<F>* buckets) {
     u32 window = blockIdx.y;
     u32 chunk = thread_index();
     u32 bucket = chunk < chunks ? spill_buckets[window * chunks + chunk] : NONE;
@@ -117,8 +121,8 @@ KERNEL(NAME(merge), 128, ADDER_BLOCKS, const u32* starts, const u32* spill_bucke
 }
 
 // Each of a window's `lanes` threads sums a run of buckets, each times its digit.
-KERNEL(NAME(weigh), 128, ADDER_BLOCKS, const Xyzz<F>* buckets, const u32* starts, u32 lanes,
-       Xyzz<F>* sums) {
+KERNEL(NAME(weigh), ADDER_THREADS, ADDER_BLOCKS, const Xyzz<F>* buckets, const u32* starts,
+       u32 lanes, Xyzz<F>* sums) {
     u32 window = blockIdx.y;
     u32 lane = thread_index();
     if (lane >= lanes) {
@@ -144,22 +148,25 @@ KERNEL(NAME(weigh), 128, ADDER_BLOCKS, const Xyzz<F>* buckets, const u32* starts
 }
 
 // Each thread sums its share of the listed points: an MSM whose scalars are all one.
-KERNEL(NAME(sum_listed), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ bases,
+KERNEL(NAME(sum_listed), ADDER_THREADS, ADDER_BLOCKS, const Affine<F>* __restrict__ bases,
        const u32* __restrict__ list, const u32* count, Xyzz<F>* sums) {
-    Xyzz<F> sum = Xyzz<F>::identity();
+    WarpSum<F> sum;
     u32 end = *count;
+    u32 stride = gridDim.x * blockDim.x;
     ROLLED
-    for (u32 place = thread_index(); place < end; place += gridDim.x * blockDim.x) {
-        Affine<F> point = bases[list[place]];
-        sum.add(point);
+    for (u32 place = thread_index(); __any_sync(WHOLE_WARP, place < end); place += stride) {
+        if (place + stride < end) {
+            prefetch(bases + list[place + stride]);
+        }
+        sum.add([&] { return place < end ? bases[list[place]] : Affine<F>{}; });
     }
-    sums[thread_index()] = sum;
+    sums[thread_index()] = sum.total();
 }
 
 // Shortens each row of `sums` from `length` points to `shorter`, with the same total. When one
 // point is left, it goes to `totals`.
-KERNEL(NAME(fold), 128, ADDER_BLOCKS, Xyzz<F>* sums, u32 row_stride, u32 length, u32 shorter,
-       Jacobian<F>* totals) {
+KERNEL(NAME(fold), ADDER_THREADS, ADDER_BLOCKS, Xyzz<F>* sums, u32 row_stride, u32 length,
+       u32 shorter, Jacobian<F>* totals) {
     u32 lane = thread_index();
     if (lane >= shorter) {
         return;

@@ -4,19 +4,30 @@
 // transforms, one for each column of elements that agree in all other bits, joined to the lower
 // passes by one twiddle an element. Decimation in frequency takes natural order to bit-reversed
 // order, and decimation in time takes it back, so nothing is ever permuted.
+//
+// A small transform is split in the same way, into up to four upper levels and five lower ones.
+// Within each of the two, a whole warp shares its twiddles, and so the tensor cores apply them.
 
-#include "field.cuh"
+#include "warp_factor.cuh"
 
 constexpr u32 TILE_BITS = 10;
 constexpr u32 NTT_THREADS = (1u << TILE_BITS) / 4;
 constexpr u32 MAX_LEVELS = 9;
 constexpr u32 LOW_POWER_BITS = 9;
+constexpr u32 SHARED_LEVELS = 5;
+
+// The twiddles within a pass: every root of order 2^MAX_LEVELS, and those of order 2^SHARED_LEVELS
+// again for the tensor cores.
+struct SmallRoots {
+    Fr plain[1u << MAX_LEVELS];
+    WarpFactor shared[1u << SHARED_LEVELS];
+};
 
 // factor * base^exponent, from a table of the low powers followed by the scaled high ones.
 INLINE Fr power(const Fr* table, u32 exponent, bool has_low_bits) {
     Fr result = table[(1u << LOW_POWER_BITS) + (exponent >> LOW_POWER_BITS)];
     if (has_low_bits) {
-        result = result * table[exponent & ((1u << LOW_POWER_BITS) - 1)];
+        result = Fr::product(result, table[exponent & ((1u << LOW_POWER_BITS) - 1)]);
     }
     return result;
 }
@@ -99,61 +110,79 @@ struct Pass {
         __syncthreads();
     }
 
-    // Levels `level` and `level + 1` of every column, four elements to a thread. Threads are
-    // numbered so that a warp shares its twiddles, and whole warps skip those that are one.
-    template <bool IN_TIME>
-    INLINE void two_levels(Tile& tile, const Fr* small_roots, u32 level) const {
-        u32 group_bits = tile_bits() - 2 - level;
-        u32 offset = threadIdx.x >> group_bits;
-        u32 half = 1u << level;
-        if (offset < half) {
-            u32 first = (threadIdx.x & ((1u << group_bits) - 1)) << (level + 2) | offset;
-            Fr x[4];
+    // The twiddles below the levels `level` and `level + 1`, for the rows `first + i * 2^level`.
+    INLINE void twiddle_four(Fr* x, const SmallRoots* roots, u32 level, u32 first) const {
+        u32 lower_levels = SHARED_LEVELS - 1 + levels % 2;
+        u32 offset = first & ((1u << level) - 1);
+        if (level == lower_levels) {
             UNROLL
             for (u32 i = 0; i < 4; i++) {
-                x[i] = tile.get(first + i * half);
+                u32 frequency = reverse_bits((first >> level) + i, levels - level);
+                x[i] = Fr::product(x[i], roots->plain[offset * frequency << (MAX_LEVELS - levels)]);
             }
-            auto lower_twiddles = [&] {
-                if (offset != 0) {
-                    Fr root = small_roots[offset << (MAX_LEVELS - 1 - level)];
-                    x[1] = x[1] * root;
-                    x[3] = x[3] * root;
-                }
-            };
-            auto upper_twiddles = [&] {
-                if (offset != 0) {
-                    x[2] = x[2] * Fr(small_roots[offset << (MAX_LEVELS - 2 - level)]);
-                }
-                x[3] = x[3] * Fr(small_roots[(offset + half) << (MAX_LEVELS - 2 - level)]);
-            };
-            if (IN_TIME) {
-                lower_twiddles();
-                butterfly(x[0], x[1]);
-                butterfly(x[2], x[3]);
-                upper_twiddles();
+            return;
+        }
+        u32 below = level > lower_levels ? lower_levels : 0;
+        u32 exponent = offset >> below << (SHARED_LEVELS - 2 - (level - below));
+        if (exponent != 0) {
+            UNROLL
+            for (u32 i = 1; i < 4; i++) {
+                x[i] = roots->shared[exponent * reverse_bits(i, 2)].times<NTT_THREADS>(x[i]);
             }
+        }
+    }
+
+    // Levels `level` and `level + 1` of every column, four elements to a thread. Threads are
+    // numbered so that a warp shares its twiddles. They work on the whole tile, even where a small
+    // transform leaves some of it unused.
+    template <bool IN_TIME>
+    INLINE void two_levels(Tile& tile, const SmallRoots* roots, u32 level) const {
+        u32 group_bits = TILE_BITS - 2 - level;
+        u32 group = threadIdx.x & ((1u << group_bits) - 1);
+        u32 first = group << (level + 2) | threadIdx.x >> group_bits;
+        Fr x[4];
+        UNROLL
+        for (u32 i = 0; i < 4; i++) {
+            x[i] = tile.get(first + (i << level));
+        }
+        auto lower_level = [&] {
+            butterfly(x[0], x[1]);
+            butterfly(x[2], x[3]);
+        };
+        auto upper_level = [&] {
             butterfly(x[0], x[2]);
             butterfly(x[1], x[3]);
-            if (!IN_TIME) {
-                upper_twiddles();
-                butterfly(x[0], x[1]);
-                butterfly(x[2], x[3]);
-                lower_twiddles();
-            }
-            UNROLL
-            for (u32 i = 0; i < 4; i++) {
-                tile.set(first + i * half, x[i]);
-            }
+        };
+        const WarpFactor& quarter_turn = roots->shared[1u << (SHARED_LEVELS - 2)];
+        if (IN_TIME) {
+            twiddle_four(x, roots, level, first);
+            lower_level();
+            x[3] = quarter_turn.times<NTT_THREADS>(x[3]);
+            upper_level();
+        } else {
+            upper_level();
+            x[3] = quarter_turn.times<NTT_THREADS>(x[3]);
+            lower_level();
+            twiddle_four(x, roots, level, first);
+        }
+        UNROLL
+        for (u32 i = 0; i < 4; i++) {
+            tile.set(first + (i << level), x[i]);
         }
         __syncthreads();
     }
 };
 
+// Fills in the shared twiddles from the plain ones.
+KERNEL(ntt_share_roots, 1u << SHARED_LEVELS, 1, SmallRoots* roots) {
+    roots->shared[threadIdx.x].set(roots->plain[threadIdx.x << (MAX_LEVELS - SHARED_LEVELS)]);
+}
+
 // A pass of decimation in frequency. Its input is first multiplied by `factors`, if that is set.
 // The last pass multiplies output k by power k of `scale`; or, if `minuend` is set, it multiplies
 // every output by power 0 and subtracts it from that.
-KERNEL(ntt_in_frequency, NTT_THREADS, 4, Fr* values, u32 log_size, u32 low_bits, u32 levels,
-       const Fr* __restrict__ small_roots, const Fr* __restrict__ roots,
+KERNEL(ntt_in_frequency, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 levels,
+       const SmallRoots* __restrict__ small_roots, const Fr* __restrict__ roots,
        const Fr* __restrict__ factors, const Fr* __restrict__ scale,
        const Fr* __restrict__ minuend) {
     __shared__ Tile tile;
@@ -163,7 +192,7 @@ KERNEL(ntt_in_frequency, NTT_THREADS, 4, Fr* values, u32 log_size, u32 low_bits,
         Element element = pass.element(number);
         Fr value = values[element.position];
         if (factors) {
-            value = value * Fr(factors[element.position]);
+            value = Fr::product(value, factors[element.position]);
         }
         tile.set(element.index, value);
     }
@@ -180,10 +209,10 @@ KERNEL(ntt_in_frequency, NTT_THREADS, 4, Fr* values, u32 log_size, u32 low_bits,
         Element element = pass.element(number);
         Fr value = tile.get(element.index);
         if (low_bits != 0) {
-            value = value * pass.twiddle(roots, element);
+            value = Fr::product(value, pass.twiddle(roots, element));
         } else {
             u32 exponent = minuend ? 0 : reverse_bits(element.position, log_size);
-            value = value * power(scale, exponent, !minuend);
+            value = Fr::product(value, power(scale, exponent, !minuend));
             if (minuend) {
                 value = Fr(minuend[element.position]) - value;
             }
@@ -193,8 +222,8 @@ KERNEL(ntt_in_frequency, NTT_THREADS, 4, Fr* values, u32 log_size, u32 low_bits,
 }
 
 // A pass of decimation in time.
-KERNEL(ntt_in_time, NTT_THREADS, 4, Fr* values, u32 log_size, u32 low_bits, u32 levels,
-       const Fr* __restrict__ small_roots, const Fr* __restrict__ roots) {
+KERNEL(ntt_in_time, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 levels,
+       const SmallRoots* __restrict__ small_roots, const Fr* __restrict__ roots) {
     __shared__ Tile tile;
     Pass pass = {log_size, low_bits, levels};
     ROLLED
@@ -202,7 +231,7 @@ KERNEL(ntt_in_time, NTT_THREADS, 4, Fr* values, u32 log_size, u32 low_bits, u32 
         Element element = pass.element(number);
         Fr value = values[element.position];
         if (low_bits != 0) {
-            value = value * pass.twiddle(roots, element);
+            value = Fr::product(value, pass.twiddle(roots, element));
         }
         tile.set(element.index, value);
     }

@@ -1,6 +1,6 @@
 // Applies each field and curve operation to pairs of operands, so that tests can see the results.
 
-#include "curve.cuh"
+#include "warp_sum.cuh"
 
 template <class F>
 INLINE void probe_field(const F* left, const F* right, u32 count, F* results) {
@@ -21,6 +21,31 @@ INLINE void probe_field(const F* left, const F* right, u32 count, F* results) {
         results[6] = a * a + b * b;
     } else {
         results[6] = F::dot(a, a, b, b);
+    }
+}
+
+// The element, as the lesser or the greater of the two values that stand for it.
+INLINE WarpFp loosened(const Fp& value, bool greater) {
+    WarpFp result;
+    add_words<Fp::LIMBS>(value.limb, FP_MODULUS, result.limb, greater ? 0xffffffff : 0);
+    return result;
+}
+
+INLINE WarpFp2 loosened(const Fp2& value, bool greater) {
+    return {loosened(value.real, greater), loosened(value.imaginary, greater)};
+}
+
+// Four neighbouring threads take the four choices of lesser and greater operands.
+template <class F>
+INLINE void probe_warp_field(const F* left, const F* right, u32 count, F* results) {
+    u32 i = min(thread_index(), count - 1);
+    Loose<F> a = loosened(left[i], i % 2);
+    Loose<F> b = loosened(right[i], i / 2 % 2);
+    Loose<F> all[] = {a + b, a - b, -a, a * b, a.squared(), Loose<F>::dot(a, a, b, b)};
+    if (thread_index() < count) {
+        for (u32 k = 0; k < 6; k++) {
+            results[6 * i + k] = reduced(all[k]);
+        }
     }
 }
 
@@ -63,6 +88,15 @@ KERNEL(probe_fp, 128, 1, const Fp* left, const Fp* right, u32 count, Fp* results
 
 KERNEL(probe_fp2, 128, 1, const Fp2* left, const Fp2* right, u32 count, Fp2* results) {
     probe_field(left, right, count, results);
+}
+
+KERNEL(probe_warp_fp, ADDER_THREADS, 1, const Fp* left, const Fp* right, u32 count, Fp* results) {
+    probe_warp_field(left, right, count, results);
+}
+
+KERNEL(probe_warp_fp2, ADDER_THREADS, 1, const Fp2* left, const Fp2* right, u32 count,
+       Fp2* results) {
+    probe_warp_field(left, right, count, results);
 }
 
 KERNEL(probe_g1, 128, 1, const Affine<Fp>* left, const Affine<Fp>* right, u32 count,

@@ -25,6 +25,7 @@ struct Listing {
 #define UNROLL _Pragma("GCC unroll 12")
 #define ROLLED
 #define __constant__ static
+#define __device__ static
 // Blocks run one after another, so one copy serves them all.
 #define __shared__ static
 #define KERNEL(...) LISTED_KERNEL(__VA_ARGS__)
@@ -35,8 +36,18 @@ struct Listing {
 
 using std::min;
 
-// We use it only for speed, never to share data.
-inline void __syncwarp() {}
+// Each thread is a warp of its own.
+inline bool __any_sync(unsigned, bool condition) {
+    return condition;
+}
+
+inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
+    UNROLL
+    for (int bit = 0; bit < 32; bit += 8) {
+        sum += (a >> bit & 0xff) * (b >> bit & 0xff);
+    }
+    return sum;
+}
 
 inline unsigned atomicAdd(unsigned* target, unsigned value) {
     return std::exchange(*target, *target + value);

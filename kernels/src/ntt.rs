@@ -11,11 +11,15 @@ use crate::compile::Module;
 use crate::driver::{Buffer, Grid, Stream, View};
 use crate::error::Result;
 
-// These four are as in `ntt.cu`.
+// These five are as in `ntt.cu`.
 const THREADS: usize = 256;
 const TILE_BITS: u32 = 10;
 const MAX_LEVELS: u32 = 9;
 const LOW_POWER_BITS: u32 = 9;
+const SHARED_LEVELS: u32 = 5;
+
+/// The size of a `SmallRoots`, in scalars. A shared twiddle has a row for each byte of a scalar.
+const SMALL_ROOTS: usize = (1 << MAX_LEVELS) + (size_of::<Scalar>() << SHARED_LEVELS);
 
 /// The generator of the subgroup of order `2^log_size`, the same that bellperson uses.
 pub fn root_of_unity(log_size: u32) -> Scalar {
@@ -84,7 +88,7 @@ impl Quotient {
     /// The bytes that [`new`](Self::new) takes.
     pub fn bytes(log_size: u32) -> usize {
         let table = (1 << LOW_POWER_BITS) + (1 << log_size.saturating_sub(LOW_POWER_BITS));
-        (4 * table + (1 << MAX_LEVELS)) * size_of::<Scalar>()
+        (4 * table + 2 * SMALL_ROOTS) * size_of::<Scalar>()
     }
 
     /// For the domain of `2^log_size` points, which is at least two.
@@ -99,9 +103,14 @@ impl Quotient {
         };
         let roots = |direction: fn(Scalar) -> Scalar| {
             let small = powers(Scalar::ONE, direction(root_of_unity(MAX_LEVELS)));
+            let mut small: Vec<_> = small.take(1 << MAX_LEVELS).collect();
+            small.resize(SMALL_ROOTS, Scalar::ZERO);
+            let within_pass = stream.upload(&small)?;
+            let grid = Grid::blocks(1, 1 << SHARED_LEVELS);
+            stream.launch(Module::Ntt, "share_roots", grid, &[&within_pass])?;
+            stream.wait()?;
             Ok(Roots {
-                within_pass: stream
-                    .upload(&small.take(1 << (MAX_LEVELS - 1)).collect::<Vec<_>>())?,
+                within_pass,
                 between_passes: table(Scalar::ONE, direction(root_of_unity(log_size)))?,
             })
         };

@@ -29,6 +29,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = sources![
     "fp2.cuh",
     "g1.cu",
     "g2.cu",
+    "integer.cuh",
     "montgomery.cuh",
     "msm.cuh",
     "ntt.cu",
@@ -37,6 +38,11 @@ pub(crate) const SOURCES: &[(&str, &str)] = sources![
     "probe.cu",
     "rows.cu",
     "sort.cu",
+    "tensor.cuh",
+    "warp_factor.cuh",
+    "warp_field.cuh",
+    "warp_sum.cuh",
+    "wide.cuh",
     "windows.cuh",
 ];
 

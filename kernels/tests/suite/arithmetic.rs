@@ -52,11 +52,22 @@ fn check_field<F: Field, Raw: Plain>(
     values.extend(raw[..6].iter().map(|&value| to_raw(-from_raw(value))));
     let pairs = all_pairs(&values);
     let results: Vec<[Raw; 7]> = probe(stream, name, &pairs).unwrap();
-    for ((a, b), results) in pairs.into_iter().zip(results) {
+    for (&(a, b), results) in pairs.iter().zip(results) {
         let (a, b) = (from_raw(a), from_raw(b));
         let inverse = a.invert().unwrap_or(F::ZERO);
         let expected = [a + b, a - b, -a, a * b, a * a, inverse, a * a + b * b];
         assert_eq!(results.map(&from_raw), expected, "{a:?} and {b:?}");
+    }
+    if name == "fr" {
+        return;
+    }
+
+    let pairs: Vec<_> = pairs.into_iter().flat_map(|pair| [pair; 4]).collect();
+    let results: Vec<[Raw; 6]> = probe(stream, &format!("warp_{name}"), &pairs).unwrap();
+    for ((a, b), results) in pairs.into_iter().zip(results) {
+        let (a, b) = (from_raw(a), from_raw(b));
+        let expected = [a + b, a - b, -a, a * b, a * a, a * a + b * b];
+        assert_eq!(results.map(&from_raw), expected, "warp: {a:?} and {b:?}");
     }
 }
 

@@ -1,0 +1,54 @@
+// Integers of N words, lowest first. A result may be written over an operand.
+#pragma once
+
+#include "carry.cuh"
+
+// Adds the bits of `b` that `mask` has in each word. The carry out is dropped.
+template <int N>
+INLINE void add_words(const u32* a, const u32* b, u32* sum, u32 mask = 0xffffffff) {
+    Chain chain;
+    sum[0] = chain.add_first(a[0], b[0] & mask);
+    UNROLL
+    for (int i = 1; i < N; i++) {
+        sum[i] = chain.add(a[i], b[i] & mask);
+    }
+}
+
+// Gives all ones if the subtraction borrowed, and otherwise zero.
+template <int N>
+INLINE u32 subtract_words(const u32* a, const u32* b, u32* difference) {
+    Chain chain;
+    difference[0] = chain.sub_first(a[0], b[0]);
+    UNROLL
+    for (int i = 1; i < N; i++) {
+        difference[i] = chain.sub(a[i], b[i]);
+    }
+    return chain.sub(0, 0);
+}
+
+// Brings a value that is less than twice the bound below it.
+template <int N>
+INLINE void bring_below(u32* value, const u32* bound) {
+    u32 lowered[N];
+    bool was_below = subtract_words<N>(value, bound, lowered) != 0;
+    UNROLL
+    for (int i = 0; i < N; i++) {
+        value[i] = was_below ? value[i] : lowered[i];
+    }
+}
+
+// The difference of two values below a modulus.
+template <int N>
+INLINE void subtract_modulo(const u32* a, const u32* b, const u32* modulus, u32* difference) {
+    u32 borrowed = subtract_words<N>(a, b, difference);
+    add_words<N>(difference, modulus, difference, borrowed);
+}
+
+// In a square that makes each cross product once, limb `row` is multiplied by itself and by twice
+// the higher limbs. This is limb `i` of that factor. The top bit of `a` must be clear.
+INLINE u32 square_factor(const u32* a, int row, int i) {
+    if (row < 0 || i < row) {
+        return 0;
+    }
+    return i == row ? a[i] : __funnelshift_l(i == row + 1 ? 0 : a[i - 1], a[i], 1);
+}

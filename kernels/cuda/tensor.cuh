@@ -1,0 +1,182 @@
+// Multiplying on the tensor cores: each thread's bytes weight the same rows of long integers.
+//
+// For a warp that is a product of two matrices of bytes, with a thread to each row of the left one.
+// The tensor cores take their operands, and leave their results, spread over the whole warp, so
+// both pass through shared memory. All 32 threads must call together.
+#pragma once
+
+#include "carry.cuh"
+
+// 16 * RUNS integers of 16 * RUNS bytes each, in the order in which the tensor cores take them.
+template <int RUNS>
+struct Rows {
+    // A thread receives this many neighbouring columns of a result, two from each instruction.
+    static constexpr int SHARE = 4 * RUNS;
+    static constexpr int WORDS = 2 * RUNS * RUNS;
+
+    Quad quads[(WORDS + 3) / 4][WARP];
+
+    // A word has one column's bytes of a group of four rows. This is the lane that holds it.
+    INLINE static constexpr int lane_of(int group, int column) {
+        return (column / SHARE * 2 + column % 2) * 4 + group % 4;
+    }
+
+    // And this is its place in the lane, by the run of 16 rows and the pair of columns in a share.
+    INLINE static constexpr int word_of(int run, int pair) {
+        return run < 2 ? 2 * pair + run : 4 * RUNS + pair;
+    }
+
+    // The rows start as zeros, and each is set once.
+    INLINE constexpr void set(int row, const u32* limbs) {
+        for (int column = 0; column < 16 * RUNS; column++) {
+            int word = word_of(row / 16, column % SHARE / 2);
+            u32 byte = limbs[column / 4] >> column % 4 * 8 & 0xff;
+            quads[word / 4][lane_of(row / 4, column)].word[word % 4] |= byte << row % 4 * 8;
+        }
+    }
+};
+
+// A weighted sum of rows, in four overlapping parts. Part i has RUNS + 1 words, of which the first
+// has the weight of word i * RUNS, and the last is less than 2^15.
+struct Parts {
+    Quad part[4];
+};
+
+// Joins sums of columns, which are a byte apart and less than 2^22.
+template <int RUNS>
+INLINE Quad join_columns(const u32 (*pairs)[2]) {
+    // A rotation does what a shift would, but the compiler cannot give it to the busy multiplier.
+    auto join = [&](int i) { return pairs[i][0] + __funnelshift_l(pairs[i][1], pairs[i][1], 8); };
+    u32 even[RUNS], odd[RUNS];
+    UNROLL
+    for (int i = 0; i < RUNS; i++) {
+        even[i] = join(2 * i);
+        odd[i] = join(2 * i + 1);
+    }
+    Quad part = {};
+    Chain chain;
+    part.word[0] = chain.add_first(even[0], odd[0] << 16);
+    UNROLL
+    for (int i = 1; i < RUNS; i++) {
+        part.word[i] = chain.add(even[i], __funnelshift_r(odd[i - 1], odd[i], 16));
+    }
+    part.word[RUNS] = chain.add(odd[RUNS - 1] >> 16, 0);
+    return part;
+}
+
+#ifdef __CUDACC__
+
+// Adds a run of 16 bytes, for two groups of eight threads, times two columns to each thread.
+INLINE void multiply_run(u32* sums, u32* other_sums, u32 bytes, u32 other_bytes, u32 rows) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k16.row.col.s32.u8.u8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
+        "{%0,%1,%2,%3};"
+        : "+r"(sums[0]), "+r"(sums[1]), "+r"(other_sums[0]), "+r"(other_sums[1])
+        : "r"(bytes), "r"(other_bytes), "r"(rows));
+#else
+    asm("mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {%0,%1}, {%4}, {%6}, {%0,%1};"
+        "mma.sync.aligned.m8n8k16.row.col.s32.u8.u8.s32 {%2,%3}, {%5}, {%6}, {%2,%3};"
+        : "+r"(sums[0]), "+r"(sums[1]), "+r"(other_sums[0]), "+r"(other_sums[1])
+        : "r"(bytes), "r"(other_bytes), "r"(rows));
+#endif
+}
+
+// The same for two runs, with the groups' words in turn.
+INLINE void multiply_two_runs(u32* sums, u32* other_sums, const u32* bytes, const u32* rows) {
+#if __CUDA_ARCH__ >= 800
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.u8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+        "{%0,%1,%2,%3};"
+        : "+r"(sums[0]), "+r"(sums[1]), "+r"(other_sums[0]), "+r"(other_sums[1])
+        : "r"(bytes[0]), "r"(bytes[1]), "r"(bytes[2]), "r"(bytes[3]), "r"(rows[0]), "r"(rows[1]));
+#else
+    multiply_run(sums, other_sums, bytes[0], bytes[1], rows[0]);
+    multiply_run(sums, other_sums, bytes[2], bytes[3], rows[1]);
+#endif
+}
+
+// Every thread names a quad. Word i of the result is this thread's share of the quads that threads
+// 8i to 8i + 7 named.
+INLINE Quad spread(const Quad* named) {
+    Quad shares;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(shares.word[0]), "=r"(shares.word[1]), "=r"(shares.word[2]),
+                   "=r"(shares.word[3])
+                 : "r"(u32(__cvta_generic_to_shared(named)))
+                 : "memory");
+    return shares;
+}
+
+// The sum of the rows, each times its byte of `words`, in a block of WARPS warps.
+template <int WARPS, int RUNS>
+INLINE Parts weighted_sum(const Rows<RUNS>& rows, const u32* words) {
+    __shared__ Quad all_planes[WARPS][4][WARP];
+    auto& planes = all_planes[threadIdx.x / WARP];
+    u32 lane = threadIdx.x % WARP;
+
+    __syncwarp();
+    UNROLL
+    for (int run = 0; run < RUNS; run++) {
+        const u32* own = words + 4 * run;
+        planes[run][lane] = Quad{{own[0], own[1], own[2], own[3]}};
+    }
+    __syncwarp();
+
+    u32 shares[(Rows<RUNS>::WORDS + 3) / 4 * 4];
+    UNROLL
+    for (int i = 0; i < Rows<RUNS>::WORDS; i += 4) {
+        Quad quad = rows.quads[i / 4][lane];
+        UNROLL
+        for (int k = 0; k < 4; k++) {
+            shares[i + k] = quad.word[k];
+        }
+    }
+    Quad last_run = RUNS == 3 ? spread(&planes[2][lane]) : Quad{};
+    UNROLL
+    for (int half = 0; half < 2; half++) {
+        Quad first_runs = spread(&planes[lane / 16][16 * half + lane % 16]);
+        __syncwarp();
+        u32 sums[2][2 * RUNS][2] = {};
+        UNROLL
+        for (int pair = 0; pair < 2 * RUNS; pair++) {
+            multiply_two_runs(sums[0][pair], sums[1][pair], first_runs.word,
+                              shares + rows.word_of(0, pair));
+            if constexpr (RUNS == 3) {
+                multiply_run(sums[0][pair], sums[1][pair], last_run.word[2 * half],
+                             last_run.word[2 * half + 1], shares[rows.word_of(2, pair)]);
+            }
+        }
+        UNROLL
+        for (int group = 0; group < 2; group++) {
+            // The places are shuffled, to keep the four parts of a sum on different banks.
+            planes[lane % 4][16 * half + 8 * group + (lane / 4 ^ lane % 4 * 2)] =
+                join_columns<RUNS>(sums[group]);
+        }
+    }
+    __syncwarp();
+    return {{planes[0][lane], planes[1][lane ^ 2], planes[2][lane ^ 4], planes[3][lane ^ 6]}};
+}
+
+#else
+
+// On the host a thread works alone.
+template <int WARPS, int RUNS>
+Parts weighted_sum(const Rows<RUNS>& rows, const u32* words) {
+    Parts parts;
+    for (int part = 0; part < 4; part++) {
+        u32 sums[2 * RUNS][2] = {};
+        UNROLL
+        for (int i = 0; i < rows.SHARE; i++) {
+            UNROLL
+            for (int group = 0; group < 4 * RUNS; group++) {
+                int word = rows.word_of(group / 4, i / 2);
+                int lane = rows.lane_of(group, part * rows.SHARE + i);
+                u32 bytes = rows.quads[word / 4][lane].word[word % 4];
+                sums[i / 2][i % 2] = __dp4a(words[group], bytes, sums[i / 2][i % 2]);
+            }
+        }
+        parts.part[part] = join_columns<RUNS>(sums);
+    }
+    return parts;
+}
+
+#endif

@@ -1,0 +1,138 @@
+// The fields of the coordinates, for loops in which a whole warp multiplies together.
+//
+// The multiplier bounds a point addition, and half of a Montgomery product goes on reducing. But
+// dividing by a power of two is linear: each low byte of the product stands for a fixed multiple of
+// a fixed residue. So the tensor cores divide by 2^352, and the multiplier only by the last 2^32.
+#pragma once
+
+#include "fp2.cuh"
+#include "tensor.cuh"
+#include "wide.cuh"
+
+// The threads of a block that uses these fields.
+constexpr u32 ADDER_THREADS = 128;
+
+// The words of a product that the tensor cores divide away.
+constexpr int FOLDED_WORDS = Fp::LIMBS - 1;
+
+// Row i is 2^(8i - 352), modulo the modulus. The four rows past the folded bytes are zero.
+INLINE constexpr Rows<3> folding_rows() {
+    Rows<3> rows = {};
+    u32 residue[Fp::LIMBS] = {1};
+    for (int row = 4 * FOLDED_WORDS - 1; row >= 0; row--) {
+        u32 factor = residue[0] * FpParams::MINUS_INVERSE & 0xff;
+        u64 carry = 0;
+        for (int i = 0; i < Fp::LIMBS; i++) {
+            carry += residue[i] + u64(factor) * FP_MODULUS[i];
+            if (i > 0) {
+                residue[i - 1] |= u32(carry) << 24;
+            }
+            residue[i] = u32(carry) >> 8;
+            carry >>= 32;
+        }
+        residue[Fp::LIMBS - 1] |= u32(carry) << 24;
+        rows.set(row, residue);
+    }
+    return rows;
+}
+
+__device__ constexpr Rows<3> FOLDING_ROWS = folding_rows();
+
+// An element in the Montgomery form of `Fp`, but only less than twice the modulus, which spares
+// every product its last subtraction. All threads of a warp must reach a product together.
+//
+// Products are calls, so that a point addition stays in the multiprocessor's instruction cache.
+struct alignas(16) WarpFp {
+    static constexpr int LIMBS = Fp::LIMBS;
+
+    u32 limb[LIMBS];
+
+    INLINE WarpFp operator+(const WarpFp& other) const {
+        WarpFp sum;
+        add_words<LIMBS>(limb, other.limb, sum.limb);
+        bring_below<LIMBS>(sum.limb, FP_TWICE_MODULUS);
+        return sum;
+    }
+
+    INLINE WarpFp operator-(const WarpFp& other) const {
+        WarpFp difference;
+        subtract_modulo<LIMBS>(limb, other.limb, FP_TWICE_MODULUS, difference.limb);
+        return difference;
+    }
+
+    INLINE WarpFp operator-() const { return WarpFp{} - *this; }
+
+    INLINE WarpFp operator*(const WarpFp& other) const { return product(*this, other); }
+
+    INLINE WarpFp squared() const { return square(*this); }
+
+    // a * b + c * d, with one reduction.
+    INLINE static WarpFp dot(const WarpFp& a, const WarpFp& b, const WarpFp& c, const WarpFp& d) {
+        return reduce(Wide<LIMBS>::dot(a.limb, b.limb, c.limb, d.limb));
+    }
+
+    OUTLINE static WarpFp product(WarpFp a, WarpFp b) {
+        return reduce(Wide<LIMBS>::product(a.limb, b.limb));
+    }
+
+private:
+    OUTLINE static WarpFp square(WarpFp a) { return reduce(Wide<LIMBS>::square(a.limb)); }
+
+    // With p the modulus, the product is less than 8p^2, and p less than 2^384 / 9. The weighted
+    // sum is less than 2^14 p. So the result is less than (8/9 + 2^-18 + 1) p.
+    INLINE static WarpFp reduce(const Wide<LIMBS>& product) {
+        u32 words[2 * LIMBS];
+        product.finish(words);
+        u32 low[LIMBS];
+        UNROLL
+        for (int i = 0; i < LIMBS; i++) {
+            // The last word has no weight. Were it not the top one, the assembler would put the
+            // high half off, and need more registers.
+            low[i] = words[i < FOLDED_WORDS ? i : 2 * LIMBS - 1];
+        }
+        Montgomery<FpParams> sum(weighted_sum<ADDER_THREADS / WARP>(FOLDING_ROWS, low));
+        sum.add(words + FOLDED_WORDS);
+        sum.reduce();
+        WarpFp result;
+        sum.finish(result.limb);
+        return result;
+    }
+};
+
+using WarpFp2 = Complex<WarpFp>;
+
+INLINE WarpFp loose(const Fp& value) {
+    WarpFp result;
+    UNROLL
+    for (int i = 0; i < Fp::LIMBS; i++) {
+        result.limb[i] = value.limb[i];
+    }
+    return result;
+}
+
+INLINE WarpFp2 loose(const Fp2& value) {
+    return {loose(value.real), loose(value.imaginary)};
+}
+
+INLINE Fp reduced(const WarpFp& value) {
+    Fp result = Fp::from_limbs(value.limb);
+    bring_below<Fp::LIMBS>(result.limb, FP_MODULUS);
+    return result;
+}
+
+INLINE Fp2 reduced(const WarpFp2& value) {
+    return {reduced(value.real), reduced(value.imaginary)};
+}
+
+// True for zero, and for two other elements in 2^32.
+INLINE bool may_be_zero(const WarpFp& value) {
+    return value.limb[0] == 0 || value.limb[0] == FP_MODULUS[0];
+}
+
+INLINE bool may_be_zero(const WarpFp2& value) {
+    return may_be_zero(value.real) && may_be_zero(value.imaginary);
+}
+
+// The warp's field for the field F.
+template <class F>
+using Loose = decltype(loose(F{}));
