@@ -103,6 +103,7 @@ struct Xyzz {
         return {F::product(x, F::product(z_inverse, z_inverse)), F::product(y, zzz_inverse)};
     }
 
+private:
     // Adds the point that lies `run` to the right and `rise` above, over this one's denominators.
     INLINE void chord(const F& run, const F& rise) {
         F run2 = run.squared();

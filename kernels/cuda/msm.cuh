@@ -26,8 +26,15 @@ INLINE u32 find_bucket(const u32* starts, u32 low, u32 buckets, u32 place) {
     return low;
 }
 
+// The point that an entry stands for.
+template <class F>
+INLINE Affine<Loose<F>> point_of(const Affine<F>* bases, u32 entry) {
+    Affine<F> base = bases[entry & ~NEGATIVE];
+    return {loose(base.x), entry & NEGATIVE ? -loose(base.y) : loose(base.y)};
+}
+
 // One row of blocks for each window. Empty buckets are not written.
-KERNEL(NAME(accumulate), ADDER_THREADS, ADDER_BLOCKS, const Affine<F>* __restrict__ bases,
+KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __restrict__ bases,
        const u32* __restrict__ entries, const u32* __restrict__ starts, u32 points, u32 chunk_size,
        u32 chunks, Xyzz<F>* buckets, Xyzz<F>* spills, u32* spill_buckets) {
     u32 window = blockIdx.y;
@@ -59,19 +66,12 @@ KERNEL(NAME(accumulate), ADDER_THREADS, ADDER_BLOCKS, const Affine<F>* __restric
     WarpSum<F> sum;
     ROLLED
     while (__any_sync(WHOLE_WARP, place < end)) {
-        u32 current = entry;
+        Affine<Loose<F>> point = point_of(bases, entry);
         place++;
         if (place < end) {
             entry = entries[place];
         }
-        sum.add([&] {
-            Affine<F> point = bases[current & ~NEGATIVE];
-            prefetch(bases + (entry & ~NEGATIVE));
-            if (current & NEGATIVE) {
-                point.y = -point.y;
-            }
-            return point;
-        });
+        sum.add(point);
         if (place == bucket_end) {
             *(spilling ? spills + spill : buckets + bucket) = sum.total();
             sum.clear();
@@ -148,17 +148,14 @@ KERNEL(NAME(weigh), ADDER_THREADS, ADDER_BLOCKS, const Xyzz<F>* buckets, const u
 }
 
 // Each thread sums its share of the listed points: an MSM whose scalars are all one.
-KERNEL(NAME(sum_listed), ADDER_THREADS, ADDER_BLOCKS, const Affine<F>* __restrict__ bases,
+KERNEL(NAME(sum_listed), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __restrict__ bases,
        const u32* __restrict__ list, const u32* count, Xyzz<F>* sums) {
     WarpSum<F> sum;
     u32 end = *count;
     u32 stride = gridDim.x * blockDim.x;
     ROLLED
     for (u32 place = thread_index(); __any_sync(WHOLE_WARP, place < end); place += stride) {
-        if (place + stride < end) {
-            prefetch(bases + list[place + stride]);
-        }
-        sum.add([&] { return place < end ? bases[list[place]] : Affine<F>{}; });
+        sum.add(place < end ? point_of(bases, list[place]) : Affine<Loose<F>>{});
     }
     sums[thread_index()] = sum.total();
 }

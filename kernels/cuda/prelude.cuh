@@ -31,18 +31,6 @@ INLINE u32 thread_index() {
     return blockIdx.x * blockDim.x + threadIdx.x;
 }
 
-// Starts to bring a value into the second-level cache.
-template <class T>
-INLINE void prefetch([[maybe_unused]] const T* value) {
-#ifdef __CUDACC__
-    UNROLL
-    for (u32 offset = 0; offset < sizeof(T) + 127; offset += 128) {
-        const char* byte = reinterpret_cast<const char*>(value) + min(offset, u32(sizeof(T)) - 1);
-        asm volatile("prefetch.global.L2 [%0];" : : "l"(byte));
-    }
-#endif
-}
-
 // The low `bits` bits of `x`, in the opposite order.
 INLINE u32 reverse_bits(u32 x, u32 bits) {
     return bits == 0 ? 0 : __brev(x) >> (32 - bits);

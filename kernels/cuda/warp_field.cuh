@@ -47,6 +47,9 @@ struct alignas(16) WarpFp {
 
     u32 limb[LIMBS];
 
+    // True only for the lesser of the two values that stand for zero, which negation keeps.
+    INLINE bool is_zero() const { return Fp::from_limbs(limb).is_zero(); }
+
     INLINE WarpFp operator+(const WarpFp& other) const {
         WarpFp sum;
         add_words<LIMBS>(limb, other.limb, sum.limb);

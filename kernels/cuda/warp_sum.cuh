@@ -4,43 +4,76 @@
 #include "curve.cuh"
 #include "warp_field.cuh"
 
+// It is kept in shared memory as far as that has room, which leaves registers for more warps. So a
+// thread can have only one.
 template <class F>
 class WarpSum {
-    // While the sum is empty, this holds anything below twice the modulus.
-    Xyzz<Loose<F>> sum = {};
+    using W = Loose<F>;
+
+    static constexpr int SHARED = 4 * sizeof(WarpFp) / sizeof(W);
+
+    // The coordinates of an `Xyzz` after the shared ones. An empty sum may have any in both.
+    W own[SHARED < 4 ? 4 - SHARED : 1] = {};
     bool is_empty = true;
 
-    OUTLINE static Xyzz<F> add_alone(Xyzz<F> sum, Affine<F> point) {
-        sum.add(point);
+    INLINE W& coordinate(int i) {
+        __shared__ W shared[SHARED][ADDER_THREADS];
+        return i < SHARED ? shared[i][threadIdx.x] : own[i - SHARED];
+    }
+
+    INLINE void set(const Xyzz<W>& point) {
+        coordinate(0) = point.x;
+        coordinate(1) = point.y;
+        coordinate(2) = point.zz;
+        coordinate(3) = point.zzz;
+    }
+
+    OUTLINE static WarpSum add_alone(WarpSum sum, Affine<W> point) {
+        Xyzz<F> exact = sum.total();
+        exact.add({reduced(point.x), reduced(point.y)});
+        sum.set({loose(exact.x), loose(exact.y), loose(exact.zz), loose(exact.zzz)});
+        sum.is_empty = exact.is_identity();
         return sum;
     }
 
 public:
     INLINE void clear() { is_empty = true; }
 
-    INLINE Xyzz<F> total() const {
-        F zz = is_empty ? F::zero() : reduced(sum.zz);
-        return {reduced(sum.x), reduced(sum.y), zz, reduced(sum.zzz)};
+    INLINE Xyzz<F> total() {
+        if (is_empty) {
+            return Xyzz<F>::identity();
+        }
+        return {reduced(coordinate(0)), reduced(coordinate(1)), reduced(coordinate(2)),
+                reduced(coordinate(3))};
     }
 
-    // All threads of the warp must call together. `load` gives the point, and is called again
-    // where keeping it would take registers.
-    template <class Load>
-    INLINE void add(Load load) {
-        Affine<F> point = load();
-        Loose<F> run = loose(point.x) * sum.zz - sum.x;
+    // As `Xyzz::add`, but all threads of the warp must call together.
+    INLINE void add(const Affine<W>& point) {
+        W &x = coordinate(0), &y = coordinate(1), &zz = coordinate(2), &zzz = coordinate(3);
+        W run = point.x * zz - x;
         // If any thread may have the identity, or equal or opposite points, each adds by itself.
         if (__any_sync(WHOLE_WARP, point.is_identity() || (!is_empty && may_be_zero(run)))) {
-            Xyzz<F> exact = add_alone(total(), load());
-            sum = {loose(exact.x), loose(exact.y), loose(exact.zz), loose(exact.zzz)};
-            is_empty = exact.is_identity();
+            *this = add_alone(*this, point);
             return;
         }
-        sum.chord(run, loose(point.y) * sum.zzz - sum.y);
+        // An empty sum becomes the point, and its thread only keeps the others company.
         if (is_empty) {
-            point = load();
-            sum = {loose(point.x), loose(point.y), loose(F::one()), loose(F::one())};
+            set({point.x, point.y, loose(F::one()), loose(F::one())});
         }
+        auto update = [&](W& target, const W& value) {
+            if (!is_empty) {
+                target = value;
+            }
+        };
+        W rise = point.y * zzz - y;
+        W run2 = run.squared();
+        W run3 = run * run2;
+        update(zz, zz * run2);
+        W scaled_x = x * run2;
+        update(zzz, zzz * run3);
+        W new_x = rise.squared() - run3 - scaled_x - scaled_x;
+        update(x, new_x);
+        update(y, W::dot(rise, scaled_x - new_x, -y, run3));
         is_empty = false;
     }
 };

@@ -105,6 +105,7 @@ namespace g1 {
 #undef F
 #undef NAME
 #undef ADDER_BLOCKS
+#undef WARP_SUM_BLOCKS
 namespace g2 {
 #include "g2.cu"
 }

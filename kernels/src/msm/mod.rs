@@ -15,7 +15,7 @@ use crate::curve::Curve;
 use crate::driver::{Grid, Stream, View};
 use crate::error::Result;
 
-/// The block size of the kernels that add points, as in `msm.cuh`.
+/// The block size of the kernels that add points, as in `warp_field.cuh`.
 const ADDER_THREADS: usize = 128;
 /// The block size of the kernels that sort, as in `sort.cu`.
 const SORT_THREADS: usize = 512;

@@ -62,8 +62,8 @@ impl Subset {
     }
 
     fn threads(gpu: &Gpu, words: usize) -> usize {
-        // A multiprocessor holds three blocks of G1 adders or two of G2, so six make whole waves.
-        let blocks = (6 * gpu.multiprocessors()).min(words.div_ceil(ADDER_THREADS).max(1));
+        // A multiprocessor holds four blocks of G1 adders or two of G2, so four make whole waves.
+        let blocks = (4 * gpu.multiprocessors()).min(words.div_ceil(ADDER_THREADS).max(1));
         blocks * ADDER_THREADS
     }
 

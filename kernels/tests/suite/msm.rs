@@ -3,7 +3,7 @@
 
 use blstrs::{G1Affine, G2Affine, Scalar};
 use ff::Field;
-use group::Curve as _;
+use group::{Curve as _, Group};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tenfold_kernels::msm::{Buckets, Plan, Selection, Subset};
@@ -12,13 +12,24 @@ use tenfold_kernels::{Buffer, Curve, Stream};
 
 use super::random_scalars;
 
-/// Bases that repeat, cancel and vanish, with their logarithms.
-fn awkward_bases<G: Curve>(stream: &Stream, count: usize) -> (Vec<Scalar>, Buffer<G>) {
-    let [x, y, z] = random_scalars(3, 3).try_into().unwrap();
-    let few = [x, x, -x, y, Scalar::ZERO, -y, x.double(), z];
-    let few = few.map(|log| (log, (G::generator() * log).to_affine()));
+/// Bases with their logarithms. One in `rarity` comes from a few that repeat, cancel and vanish.
+///
+/// Such a base sends its whole warp down the slow path, so the fast one needs them to be rare.
+fn bases<G: Curve>(stream: &Stream, count: usize, rarity: u32) -> (Vec<Scalar>, Buffer<G>) {
+    let [x, y, z, step] = random_scalars(4, 3).try_into().unwrap();
+    let point = |log| (log, G::generator() * log);
+    let few = [x, x, -x, y, Scalar::ZERO, -y, x.double(), z].map(point);
+    let mut ordinary = point(step);
     let mut rng = ChaCha8Rng::seed_from_u64(4);
-    let (logs, bases): (_, Vec<_>) = (0..count).map(|_| few[rng.gen_range(0..8)]).unzip();
+    let next = |_| {
+        ordinary = (ordinary.0.double(), ordinary.1.double());
+        let (log, base) = match rng.gen_ratio(1, rarity) {
+            true => few[rng.gen_range(0..8)],
+            false => ordinary,
+        };
+        (log, base.to_affine())
+    };
+    let (logs, bases): (_, Vec<_>) = (0..count).map(next).unzip();
     (logs, stream.upload(&bases).unwrap())
 }
 
@@ -52,8 +63,8 @@ fn edges(count: usize) -> Vec<Scalar> {
     (0..count).map(edge).collect()
 }
 
-fn check_buckets<G: Curve>(stream: &Stream, count: usize) {
-    let bases = awkward_bases::<G>(stream, count);
+fn check_buckets<G: Curve>(stream: &Stream, count: usize, rarity: u32) {
+    let bases = bases::<G>(stream, count, rarity);
     // One workspace, so that what an earlier sum left behind is there to be misread.
     let buckets = Buckets::new::<G2Affine>(stream.gpu(), Plan::new(count)).unwrap();
     check(stream, &buckets, &bases, &random_scalars(count, 5));
@@ -64,13 +75,14 @@ fn check_buckets<G: Curve>(stream: &Stream, count: usize) {
 }
 
 pub fn g1_buckets(stream: &Stream) {
-    for count in [0, 1, 137, 2500] {
-        check_buckets::<G1Affine>(stream, count);
+    for (count, rarity) in [(0, 1), (1, 1), (137, 1), (2500, 1), (500, 50)] {
+        check_buckets::<G1Affine>(stream, count, rarity);
     }
 }
 
 pub fn g2_buckets(stream: &Stream) {
-    check_buckets::<G2Affine>(stream, 300);
+    check_buckets::<G2Affine>(stream, 200, 1);
+    check_buckets::<G2Affine>(stream, 100, 50);
 }
 
 #[allow(dead_code, reason = "too slow for the emulator")]
@@ -92,7 +104,7 @@ pub fn check_large(stream: &Stream) {
     check_group::<G2Affine>(stream, 1_100_003, 15);
 }
 
-fn check_subsets<G: Curve>(stream: &Stream, words: usize) {
+fn check_subsets<G: Curve>(stream: &Stream, words: usize, rarity: u32) {
     let mut rng = ChaCha8Rng::seed_from_u64(8);
     let mut word = |_| [0, u64::MAX, rng.r#gen(), rng.r#gen()][rng.gen_range(0..4)];
     let masks: Vec<u64> = (0..words).map(&mut word).collect();
@@ -103,7 +115,7 @@ fn check_subsets<G: Curve>(stream: &Stream, words: usize) {
         (*mask, first)
     });
     let selection = Selection::new(stream, firsts).unwrap();
-    let (logs, bases) = awkward_bases::<G>(stream, points);
+    let (logs, bases) = bases::<G>(stream, points, rarity);
     let subset = Subset::new(stream.gpu(), words).unwrap();
     let total = Buffer::new(stream.gpu(), 1).unwrap();
 
@@ -127,6 +139,8 @@ fn check_subsets<G: Curve>(stream: &Stream, words: usize) {
 }
 
 pub fn subsets(stream: &Stream) {
-    check_subsets::<G1Affine>(stream, 1100);
-    check_subsets::<G2Affine>(stream, 30);
+    check_subsets::<G1Affine>(stream, 1100, 1);
+    check_subsets::<G1Affine>(stream, 100, 50);
+    check_subsets::<G2Affine>(stream, 30, 1);
+    check_subsets::<G2Affine>(stream, 30, 50);
 }
