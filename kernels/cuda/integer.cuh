@@ -3,14 +3,14 @@
 
 #include "carry.cuh"
 
-// Adds the bits of `b` that `mask` has in each word. The carry out is dropped.
+// The carry out is dropped.
 template <int N>
-INLINE void add_words(const u32* a, const u32* b, u32* sum, u32 mask = 0xffffffff) {
+INLINE void add_words(const u32* a, const u32* b, u32* sum) {
     Chain chain;
-    sum[0] = chain.add_first(a[0], b[0] & mask);
+    sum[0] = chain.add_first(a[0], b[0]);
     UNROLL
     for (int i = 1; i < N; i++) {
-        sum[i] = chain.add(a[i], b[i] & mask);
+        sum[i] = chain.add(a[i], b[i]);
     }
 }
 
@@ -40,8 +40,9 @@ INLINE void bring_below(u32* value, const u32* bound) {
 // The difference of two values below a modulus.
 template <int N>
 INLINE void subtract_modulo(const u32* a, const u32* b, const u32* modulus, u32* difference) {
-    u32 borrowed = subtract_words<N>(a, b, difference);
-    add_words<N>(difference, modulus, difference, borrowed);
+    if (subtract_words<N>(a, b, difference) != 0) {
+        add_words<N>(difference, modulus, difference);
+    }
 }
 
 // In a square that makes each cross product once, limb `row` is multiplied by itself and by twice

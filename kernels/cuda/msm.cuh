@@ -62,29 +62,36 @@ KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __rest
         spill_buckets[spill] = spilling ? bucket : NONE;
     }
 
-    // A thread that has finished keeps the others company, with a point that it then forgets.
-    WarpSum<F> sum;
-    ROLLED
-    while (__any_sync(WHOLE_WARP, place < end)) {
+    auto take = [&] {
         Affine<Loose<F>> point = point_of(bases, entry);
         place++;
         if (place < end) {
             entry = entries[place];
         }
-        sum.add(point);
-        if (place == bucket_end) {
+        return point;
+    };
+    if (!__any_sync(WHOLE_WARP, place < end)) {
+        return;
+    }
+    // A bucket's first point needs no addition. A thread that has finished keeps the others
+    // company, with sums that nobody reads.
+    WarpSum<F> sum(take());
+    ROLLED
+    while (true) {
+        while (place == bucket_end) {
             *(spilling ? spills + spill : buckets + bucket) = sum.total();
-            sum.clear();
             spilling = false;
             bucket_end = NONE;
             if (place < end) {
                 bucket = find_bucket(starts, bucket + 1, bucket_count, place);
                 bucket_end = min(starts[bucket + 1], end);
+                sum.restart(take());
             }
         }
-        if (place >= end) {
-            sum.clear();
+        if (!__any_sync(WHOLE_WARP, place < end)) {
+            return;
         }
+        sum.add(take());
     }
 }
 
@@ -150,12 +157,16 @@ KERNEL(NAME(weigh), ADDER_THREADS, ADDER_BLOCKS, const Xyzz<F>* buckets, const u
 // Each thread sums its share of the listed points: an MSM whose scalars are all one.
 KERNEL(NAME(sum_listed), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __restrict__ bases,
        const u32* __restrict__ list, const u32* count, Xyzz<F>* sums) {
-    WarpSum<F> sum;
     u32 end = *count;
     u32 stride = gridDim.x * blockDim.x;
+    auto listed = [&](u32 place) {
+        return place < end ? point_of(bases, list[place]) : Affine<Loose<F>>{};
+    };
+    WarpSum<F> sum(listed(thread_index()));
     ROLLED
-    for (u32 place = thread_index(); __any_sync(WHOLE_WARP, place < end); place += stride) {
-        sum.add(place < end ? point_of(bases, list[place]) : Affine<Loose<F>>{});
+    for (u32 place = thread_index() + stride; __any_sync(WHOLE_WARP, place < end);
+         place += stride) {
+        sum.add(listed(place));
     }
     sums[thread_index()] = sum.total();
 }

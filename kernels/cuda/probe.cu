@@ -26,8 +26,10 @@ INLINE void probe_field(const F* left, const F* right, u32 count, F* results) {
 
 // The element, as the lesser or the greater of the two values that stand for it.
 INLINE WarpFp loosened(const Fp& value, bool greater) {
-    WarpFp result;
-    add_words<Fp::LIMBS>(value.limb, FP_MODULUS, result.limb, greater ? 0xffffffff : 0);
+    WarpFp result = loose(value);
+    if (greater) {
+        add_words<Fp::LIMBS>(value.limb, FP_MODULUS, result.limb);
+    }
     return result;
 }
 

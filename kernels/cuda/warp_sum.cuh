@@ -12,9 +12,8 @@ class WarpSum {
 
     static constexpr int SHARED = 4 * sizeof(WarpFp) / sizeof(W);
 
-    // The coordinates of an `Xyzz` after the shared ones. An empty sum may have any in both.
+    // The coordinates of an `Xyzz` after the shared ones.
     W own[SHARED < 4 ? 4 - SHARED : 1] = {};
-    bool is_empty = true;
 
     INLINE W& coordinate(int i) {
         __shared__ W shared[SHARED][ADDER_THREADS];
@@ -32,17 +31,18 @@ class WarpSum {
         Xyzz<F> exact = sum.total();
         exact.add({reduced(point.x), reduced(point.y)});
         sum.set({loose(exact.x), loose(exact.y), loose(exact.zz), loose(exact.zzz)});
-        sum.is_empty = exact.is_identity();
         return sum;
     }
 
 public:
-    INLINE void clear() { is_empty = true; }
+    INLINE explicit WarpSum(const Affine<W>& first) { restart(first); }
+
+    INLINE void restart(const Affine<W>& first) {
+        W z = loose(first.is_identity() ? F::zero() : F::one());
+        set({first.x, first.y, z, z});
+    }
 
     INLINE Xyzz<F> total() {
-        if (is_empty) {
-            return Xyzz<F>::identity();
-        }
         return {reduced(coordinate(0)), reduced(coordinate(1)), reduced(coordinate(2)),
                 reduced(coordinate(3))};
     }
@@ -52,28 +52,19 @@ public:
         W &x = coordinate(0), &y = coordinate(1), &zz = coordinate(2), &zzz = coordinate(3);
         W run = point.x * zz - x;
         // If any thread may have the identity, or equal or opposite points, each adds by itself.
-        if (__any_sync(WHOLE_WARP, point.is_identity() || (!is_empty && may_be_zero(run)))) {
+        // The identity is all zeros here, so adding to it gives no run either.
+        if (__any_sync(WHOLE_WARP, point.is_identity() || may_be_zero(run))) {
             *this = add_alone(*this, point);
             return;
         }
-        // An empty sum becomes the point, and its thread only keeps the others company.
-        if (is_empty) {
-            set({point.x, point.y, loose(F::one()), loose(F::one())});
-        }
-        auto update = [&](W& target, const W& value) {
-            if (!is_empty) {
-                target = value;
-            }
-        };
         W rise = point.y * zzz - y;
         W run2 = run.squared();
         W run3 = run * run2;
-        update(zz, zz * run2);
+        zz = zz * run2;
         W scaled_x = x * run2;
-        update(zzz, zzz * run3);
+        zzz = zzz * run3;
         W new_x = rise.squared() - run3 - scaled_x - scaled_x;
-        update(x, new_x);
-        update(y, W::dot(rise, scaled_x - new_x, -y, run3));
-        is_empty = false;
+        x = new_x;
+        y = W::dot(rise, scaled_x - new_x, -y, run3);
     }
 };

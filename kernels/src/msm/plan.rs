@@ -59,7 +59,7 @@ impl Plan {
     /// The entries that one thread adds: few enough to fill the card several times over, and
     /// otherwise many, since each chunk costs a spill.
     pub(super) fn chunk_size(&self) -> usize {
-        (self.entries() >> 19).clamp(8, 256)
+        (self.entries() >> 19).clamp(8, 512)
     }
 
     /// The chunks of one window.
