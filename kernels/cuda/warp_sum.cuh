@@ -50,21 +50,27 @@ public:
     // As `Xyzz::add`, but all threads of the warp must call together.
     INLINE void add(const Affine<W>& point) {
         W &x = coordinate(0), &y = coordinate(1), &zz = coordinate(2), &zzz = coordinate(3);
+        bool adds = !point.is_identity();
         W run = point.x * zz - x;
-        // If any thread may have the identity, or equal or opposite points, each adds by itself.
-        // The identity is all zeros here, so adding to it gives no run either.
-        if (__any_sync(WHOLE_WARP, point.is_identity() || may_be_zero(run))) {
+        // If any thread may have equal or opposite points, each adds by itself. That includes an
+        // identity for a sum, which is all zeros.
+        if (__any_sync(WHOLE_WARP, adds && may_be_zero(run))) {
             *this = add_alone(*this, point);
             return;
         }
+        auto update = [&](W& target, const W& value) {
+            if (adds) {
+                target = value;
+            }
+        };
         W rise = point.y * zzz - y;
         W run2 = run.squared();
         W run3 = run * run2;
-        zz = zz * run2;
+        update(zz, zz * run2);
         W scaled_x = x * run2;
-        zzz = zzz * run3;
+        update(zzz, zzz * run3);
         W new_x = rise.squared() - run3 - scaled_x - scaled_x;
-        x = new_x;
-        y = W::dot(rise, scaled_x - new_x, -y, run3);
+        update(x, new_x);
+        update(y, W::dot(rise, scaled_x - new_x, -y, run3));
     }
 };

@@ -4,7 +4,7 @@
 use blstrs::{G1Affine, G2Affine, Scalar};
 use tenfold_kernels::msm::Buckets;
 use tenfold_kernels::ntt::Quotient;
-use tenfold_kernels::{Buffer, Curve, Result, Spare, Stream, View, rows};
+use tenfold_kernels::{Buffer, Curve, Event, Result, Spare, Stream, View, rows};
 use tenfold_pce::{Pce, Side};
 
 use super::circuit::Circuit;
@@ -25,6 +25,10 @@ pub(super) struct Workspace {
     b_scalars: Buffer<Scalar>,
     wide_buckets: Buckets,
     b_buckets: Buckets,
+    /// B's sums over full-width values run here, beside the others. Small MSMs leave much of the
+    /// card idle while they sort and weigh.
+    beside: Stream,
+    handover: Event,
 }
 
 impl Workspace {
@@ -50,6 +54,8 @@ impl Workspace {
             b_scalars: Buffer::new(gpu, shape.b_values.len())?,
             wide_buckets: Buckets::new::<G1Affine>(gpu, shape.plan(Query::L))?,
             b_buckets: Buckets::new::<G2Affine>(gpu, shape.plan(Query::B2))?,
+            beside: Stream::new(gpu)?,
+            handover: Event::new(gpu)?,
             stream,
         })
     }
@@ -112,15 +118,23 @@ impl Workspace {
     }
 
     pub fn enqueue_wide(&self, slot: &mut Slot) -> Result<()> {
-        let (stream, wide, b) = (&self.stream, &self.wide_buckets, &self.b_buckets);
+        let (stream, beside) = (&self.stream, &self.beside);
         let (values, b_values) = (slot.witness.wide.view(), self.b_scalars.view());
-        wide.sort(stream, values)?;
+        stream.record(&self.handover)?;
+        beside.follow(&self.handover)?;
+
+        let b = (beside, &self.b_buckets);
+        rows::gather(beside, values, self.b_values.view(), b_values)?;
+        self.b_buckets.sort(beside, b_values)?;
+        self.sum_wide::<G2Affine>(Query::B2, b, slot.b_g2.windows(0))?;
+        self.sum_wide::<G1Affine>(Query::B1, b, slot.b_g1.windows(0))?;
+        beside.record(&self.handover)?;
+
+        let wide = (stream, &self.wide_buckets);
+        self.wide_buckets.sort(stream, values)?;
         self.sum_wide::<G1Affine>(Query::L, wide, slot.l.windows(0))?;
         self.sum_wide::<G1Affine>(Query::A, wide, slot.a.windows(0))?;
-        rows::gather(stream, values, self.b_values.view(), b_values)?;
-        b.sort(stream, b_values)?;
-        self.sum_wide::<G1Affine>(Query::B1, b, slot.b_g1.windows(0))?;
-        self.sum_wide::<G2Affine>(Query::B2, b, slot.b_g2.windows(0))?;
+        stream.follow(&self.handover)?;
         slot.end_stage(stream, Stage::WideSums)
     }
 
@@ -128,11 +142,11 @@ impl Workspace {
     fn sum_wide<G: Curve>(
         &self,
         query: Query,
-        buckets: &Buckets,
+        (stream, buckets): (&Stream, &Buckets),
         totals: View<'_, G::Curve>,
     ) -> Result<()> {
         let points = self.wide_points[query as usize - Query::L as usize].view();
-        buckets.accumulate(&self.stream, points.cast::<G>())?;
-        buckets.weigh::<G>(&self.stream, totals)
+        buckets.accumulate(stream, points.cast::<G>())?;
+        buckets.weigh::<G>(stream, totals)
     }
 }

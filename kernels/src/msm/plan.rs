@@ -15,8 +15,8 @@ impl Plan {
 
     /// The plan with the fewest additions.
     pub fn new(points: usize) -> Plan {
-        // Weighing a bucket takes two full additions, which cost about as much as three entries.
-        let cost = |plan: &Plan| plan.entries() + 3 * plan.buckets();
+        // Weighing a bucket takes two full additions, which cost about as much as four entries.
+        let cost = |plan: &Plan| plan.entries() + 4 * plan.buckets();
         let plans = Plan::WINDOWS.map(|windows| Plan::with_windows(points, windows));
         plans.min_by_key(cost).expect("the range is not empty")
     }

@@ -14,7 +14,7 @@ use super::random_scalars;
 
 /// Bases with their logarithms. One in `rarity` comes from a few that repeat, cancel and vanish.
 ///
-/// Such a base sends its whole warp down the slow path, so the fast one needs them to be rare.
+/// Such a base can send its whole warp down the slow path, so the fast one needs them to be rare.
 fn bases<G: Curve>(stream: &Stream, count: usize, rarity: u32) -> (Vec<Scalar>, Buffer<G>) {
     let [x, y, z, step] = random_scalars(4, 3).try_into().unwrap();
     let point = |log| (log, G::generator() * log);
