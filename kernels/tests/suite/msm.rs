@@ -85,6 +85,13 @@ pub fn g2_buckets(stream: &Stream) {
     check_buckets::<G2Affine>(stream, 100, 50);
 }
 
+#[allow(dead_code, reason = "only a card has races")]
+pub fn check_tiny<G: Curve>(stream: &Stream, count: usize) {
+    let buckets = Buckets::new::<G>(stream.gpu(), Plan::new(count)).unwrap();
+    let bases = bases::<G>(stream, count, 10);
+    check(stream, &buckets, &bases, &random_scalars(count, 5));
+}
+
 #[allow(dead_code, reason = "too slow for the emulator")]
 pub fn check_large(stream: &Stream) {
     fn check_group<G: Curve>(stream: &Stream, count: usize, windows: usize) {
@@ -104,7 +111,7 @@ pub fn check_large(stream: &Stream) {
     check_group::<G2Affine>(stream, 1_100_003, 15);
 }
 
-fn check_subsets<G: Curve>(stream: &Stream, words: usize, rarity: u32) {
+pub fn check_subsets<G: Curve>(stream: &Stream, words: usize, rarity: u32) {
     let mut rng = ChaCha8Rng::seed_from_u64(8);
     let mut word = |_| [0, u64::MAX, rng.r#gen(), rng.r#gen()][rng.gen_range(0..4)];
     let masks: Vec<u64> = (0..words).map(&mut word).collect();
