@@ -26,8 +26,9 @@ use crate::timings::{Stage, Timings};
 /// The batch on a slow link, unless one is asked for. Beyond it, H is most of what crosses.
 const SLOW_LINK_BATCH: usize = 4;
 
-/// A link is slow if the card waits for it for more than this share of a proof.
-const SLOW_LINK_SHARE: f64 = 0.1;
+/// A link is slow if the card waits for it for more than this share of the first proof. That one
+/// also loads the kernels, so later proofs wait for a larger share: 14% after 9%, on an H100.
+const SLOW_LINK_SHARE: f64 = 0.05;
 
 type Inbox = mpsc::Sender<Order<Slot, Error>>;
 
