@@ -8,8 +8,8 @@ use crate::error::Result;
 ///
 /// The fields `fr`, `fp` and `fp2` give seven results: `a + b`, `a − b`, `−a`, `a·b`, `a²`, `1/a`
 /// and `a² + b²`. `warp_fp` and `warp_fp2` give the same but for `1/a`, and should have each pair
-/// four times running. The groups `g1` and `g2` give four, in projective form: `a + b` by the mixed and
-/// by the full addition, `2a`, and `a` times its index.
+/// four times running. The groups `g1` and `g2` give four, in projective form: `a + b` by the
+/// mixed and by the full addition, `2a`, and `a` times its index.
 pub fn probe<T: Plain, Results: Plain>(
     stream: &Stream,
     name: &str,
