@@ -1,6 +1,7 @@
 // The calls of the CUDA driver that tenfold makes, carried out on the host.
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -13,7 +14,13 @@
 
 namespace {
 
-enum Status { SUCCESS = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500 };
+enum Status {
+    SUCCESS = 0,
+    INVALID_VALUE = 1,
+    OUT_OF_MEMORY = 2,
+    NOT_FOUND = 500,
+    NOT_SUPPORTED = 801
+};
 
 enum Attribute { MAJOR = 75, MINOR = 76 };
 
@@ -107,6 +114,16 @@ Status cuMemAlloc_v2(void** address, std::size_t bytes) {
 }
 Status cuMemHostAlloc(void** address, std::size_t bytes) {
     return allocate(address, bytes);
+}
+
+// Every other one is refused, so that one key meets both kinds of system.
+Status cuMemHostRegister_v2(void* address, std::size_t bytes) {
+    static std::atomic<unsigned> calls;
+    std::memset(address, 0xa5, bytes);
+    return calls++ % 2 == 0 ? SUCCESS : NOT_SUPPORTED;
+}
+Status cuMemHostUnregister() {
+    return SUCCESS;
 }
 
 Status cuMemFree_v2(void* address) {

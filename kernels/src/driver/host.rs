@@ -3,16 +3,23 @@
 use std::ptr::NonNull;
 
 use cudarc::driver::result;
-use cudarc::driver::sys::CU_MEMHOSTALLOC_PORTABLE;
+use cudarc::driver::sys::{self, CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE};
+use memmap2::{Advice, MmapMut};
+use rayon::prelude::*;
 
 use super::{Event, Gpu, Plain};
 use crate::error::{During, Result};
+
+const PAGE: usize = 4 << 10;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// An array that is filled once, and then read by any card and any thread.
 pub struct Locked<T> {
     gpu: Gpu,
     start: NonNull<T>,
     len: usize,
+    /// The pages, unless they are the driver's own.
+    mapping: Option<MmapMut>,
 }
 
 // SAFETY: The array is owned, and is written only through `&mut self`.
@@ -23,6 +30,38 @@ unsafe impl<T: Plain> Sync for Locked<T> {}
 impl<T: Plain> Locked<T> {
     /// An array whose content is unspecified. Locking pages is slow, so make it once.
     pub fn new(gpu: &Gpu, len: usize) -> Result<Locked<T>> {
+        Locked::mapped(gpu, len).or_else(|error| {
+            tracing::info!(%error, "leaving it to the driver to lock memory, which is slower");
+            Locked::allocated(gpu, len)
+        })
+    }
+
+    /// The driver clears new pages one by one, on one thread. Here every core does, and the driver
+    /// only locks them. Not every system lets it lock pages that it did not allocate.
+    fn mapped(gpu: &Gpu, len: usize) -> std::result::Result<Locked<T>, Box<dyn std::error::Error>> {
+        let mut mapping = MmapMut::map_anon((len * size_of::<T>()).max(1))?;
+        // This is refused where there are no huge pages. Small ones take twice as long.
+        let _ = mapping.advise(Advice::HugePage);
+        mapping
+            .par_chunks_mut(8 * HUGE_PAGE)
+            .for_each(|share| share.iter_mut().step_by(PAGE).for_each(|byte| *byte = 0));
+
+        let (bytes, start) = (mapping.len(), NonNull::from(&mut *mapping));
+        let address = start.as_ptr().cast();
+        gpu.bind()?;
+        // SAFETY: The pages are ours, and stay mapped until they are unregistered.
+        let locked =
+            unsafe { sys::cuMemHostRegister_v2(address, bytes, CU_MEMHOSTREGISTER_PORTABLE) };
+        locked.result().during("cuMemHostRegister")?;
+        Ok(Locked {
+            gpu: gpu.clone(),
+            start: start.cast(),
+            len,
+            mapping: Some(mapping),
+        })
+    }
+
+    fn allocated(gpu: &Gpu, len: usize) -> Result<Locked<T>> {
         gpu.bind()?;
         // SAFETY: Allocating has no preconditions.
         let start =
@@ -32,12 +71,13 @@ impl<T: Plain> Locked<T> {
             gpu: gpu.clone(),
             start: start.expect("the call succeeded"),
             len,
+            mapping: None,
         })
     }
 
     /// The items.
     pub fn items(&self) -> &[T] {
-        // SAFETY: The driver's pages are aligned and hold some bytes, and any bytes are a `T`.
+        // SAFETY: The pages are aligned and hold some bytes, and any bytes are a `T`.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 
@@ -50,9 +90,14 @@ impl<T: Plain> Locked<T> {
 
 impl<T> Drop for Locked<T> {
     fn drop(&mut self) {
-        // SAFETY: The allocation is ours, and no card is writing to it.
-        self.gpu
-            .release(|| unsafe { result::free_host(self.start.as_ptr().cast()) });
+        let address = self.start.as_ptr().cast();
+        // SAFETY: The pages are ours, and no card is writing to them.
+        self.gpu.release(|| unsafe {
+            match self.mapping {
+                Some(_) => sys::cuMemHostUnregister(address).result(),
+                None => result::free_host(address),
+            }
+        });
     }
 }
 
@@ -66,7 +111,7 @@ pub struct Pinned<T> {
 impl<T: Plain> Pinned<T> {
     /// An array of zeros. Locking pages is slow, so make it once.
     pub fn new(gpu: &Gpu, len: usize) -> Result<Pinned<T>> {
-        let memory = Locked::new(gpu, len)?;
+        let memory = Locked::allocated(gpu, len)?;
         // SAFETY: The allocation has that many items, and zeros are a value of any `Plain` type.
         unsafe { memory.start.write_bytes(0, len) };
         Ok(Pinned {
