@@ -3,6 +3,7 @@
 
 mod batches;
 mod host;
+mod link;
 mod pass;
 mod pieces;
 
@@ -15,20 +16,14 @@ use tenfold_pce::Witness;
 
 use self::batches::Order;
 pub(crate) use self::host::HostKey;
+use self::link::{SLOW_LINK_BATCH, choose_batch};
 use self::pass::{Pass, runs};
 use self::pieces::Piece;
 use super::lock;
 use super::slot::Slot;
 use crate::key::ProvingKey;
 use crate::proof::Sums;
-use crate::timings::{Stage, Timings};
-
-/// The batch on a slow link, unless one is asked for. Beyond it, H is most of what crosses.
-const SLOW_LINK_BATCH: usize = 4;
-
-/// A link is slow if the card waits for it for more than this share of the first proof. That one
-/// also loads the kernels, so later proofs wait for a larger share: 14% after 9%, on an H100.
-const SLOW_LINK_SHARE: f64 = 0.05;
+use crate::timings::Timings;
 
 type Inbox = mpsc::Sender<Order<Slot, Error>>;
 
@@ -154,15 +149,4 @@ impl Drop for Streamed {
             let _ = server.join();
         }
     }
-}
-
-/// Times one proof of nonsense, to see whether the card has to wait for the link.
-fn choose_batch(pass: &mut Pass, mut slot: Slot) -> Result<usize> {
-    slot.upload_noise()?;
-    pass.enqueue_turn(std::slice::from_mut(&mut slot), 0)?;
-    let (_, timings) = slot.finish()?;
-    let (waiting, total) = (timings.of(Stage::Link), timings.total());
-    tracing::info!(?waiting, ?total, "timed the link against one proof");
-    let is_slow = waiting > total.mul_f64(SLOW_LINK_SHARE);
-    Ok(if is_slow { SLOW_LINK_BATCH } else { 1 })
 }
