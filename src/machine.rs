@@ -1,5 +1,6 @@
 //! The devices and circuits of a process that proves, and the plan for its memory.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -29,6 +30,17 @@ pub struct Card {
     pub shelf: Shelf,
 }
 
+/// Loads or records a size's circuit. Its key file need not exist yet.
+pub fn proving_key(
+    size: SectorSize,
+    keys: &KeyOptions,
+    cache_dir: &Path,
+) -> anyhow::Result<Arc<ProvingKey>> {
+    let params = keys.folder().join(size.params_file_name());
+    let pce = Arc::new(load_pce(size, cache_dir)?);
+    Ok(Arc::new(ProvingKey::new(KeySource::File(&params), pce)))
+}
+
 impl Machine {
     /// Opens the devices and loads the circuits, side by side: on a first run both have something
     /// to compile. Then it refuses a machine that is too small.
@@ -42,16 +54,7 @@ impl Machine {
         let open = |&device: &Device| {
             Backend::open(device, &cache_dir).with_context(|| format!("cannot use {device}"))
         };
-        let key = |&size: &SectorSize| {
-            let (params, pce) = (
-                keys.folder().join(size.params_file_name()),
-                load_pce(size, &cache_dir)?,
-            );
-            Ok(Arc::new(ProvingKey::new(
-                KeySource::File(&params),
-                Arc::new(pce),
-            )))
-        };
+        let key = |&size: &SectorSize| proving_key(size, keys, &cache_dir);
         let (backends, proving_keys) = output::with_spinner("preparing the circuits", || {
             rayon::join(
                 // One after another, so that cards of one kind compile their kernels once.

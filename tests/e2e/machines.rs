@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Map, Value, json};
-use tempfile::{NamedTempFile, tempdir};
+use tempfile::{NamedTempFile, TempDir, tempdir};
 use tenfold_circuit::{Published, SRS_FILE_NAME};
 use tenfold_testkit::services::{Rabbit, RabbitVersion};
 use tenfold_testkit::{Cluster, Process, free_port, until};
@@ -142,6 +142,23 @@ fn fetch_asks_the_gateway_for_the_ceremonys_file_and_takes_no_other() {
     assert_eq!(fs::read(&path).unwrap(), b"someone's file");
 }
 
+/// A folder whose proving key is cut short.
+fn truncated_key() -> TempDir {
+    let (folder, params) = (tempdir().unwrap(), SIZE.params_file_name());
+    fs::copy(
+        keys().join(SIZE.vk_file_name()),
+        folder.path().join(SIZE.vk_file_name()),
+    )
+    .unwrap();
+    let mut start = File::open(keys().join(&params)).unwrap().take(1 << 20);
+    std::io::copy(
+        &mut start,
+        &mut File::create(folder.path().join(&params)).unwrap(),
+    )
+    .unwrap();
+    folder
+}
+
 #[test]
 fn a_worker_that_cannot_work_is_refused_at_start() {
     let worker = || {
@@ -159,18 +176,7 @@ fn a_worker_that_cannot_work_is_refused_at_start() {
     assert!(error.contains("no GPU 1: this machine has 0"), "{error}");
     assert!(fails(worker().arg("--fetch-keys"), 1).contains("needs --sector-size"));
 
-    let (folder, params) = (tempdir().unwrap(), SIZE.params_file_name());
-    fs::copy(
-        keys().join(SIZE.vk_file_name()),
-        folder.path().join(SIZE.vk_file_name()),
-    )
-    .unwrap();
-    let mut start = File::open(keys().join(&params)).unwrap().take(1 << 20);
-    std::io::copy(
-        &mut start,
-        &mut File::create(folder.path().join(&params)).unwrap(),
-    )
-    .unwrap();
+    let (folder, params) = (truncated_key(), SIZE.params_file_name());
     let error = fails(worker().env("TENFOLD_KEYS", folder.path()), 1);
     assert!(
         error.contains(&params) && error.contains("cut short"),
@@ -276,6 +282,27 @@ async fn doctor_passes_a_sound_machine_and_names_each_fault() {
             .any(|fault| fault.to_string().contains("--cpu")),
         "{faults:?}"
     );
+}
+
+#[test]
+fn doctor_judges_the_keys_and_the_disk_of_a_machine_without_a_card() {
+    let doctor = |keys: &TempDir| {
+        let mut command = tenfold_with_keys();
+        command.args(["doctor", "--offline", "--json", "--sector-size=2KiB"]);
+        command
+            .env_remove("TENFOLD_CPU")
+            .env("CUDA_VISIBLE_DEVICES", "");
+        command.env("TENFOLD_KEYS", keys.path());
+        command
+    };
+    let cut = faults(&mut doctor(&truncated_key()));
+    assert!(cut["2KiB key"].to_string().contains("cut short"), "{cut:?}");
+
+    let empty = tempdir().unwrap();
+    let report = String::from_utf8(doctor(&empty).output().unwrap().stdout).unwrap();
+    assert!(report.contains("enough for the missing keys"), "{report}");
+    let blind = faults(doctor(&empty).env("TENFOLD_CACHE_DIR", "/dev/null/cache"));
+    assert!(blind["disk"].to_string().contains("unknown"), "{blind:?}");
 }
 
 #[test]

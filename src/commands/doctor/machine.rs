@@ -4,12 +4,14 @@ use std::path::Path;
 
 use tenfold_circuit::SectorSize;
 use tenfold_common::download::free_space;
-use tenfold_groth16::{Backend, Bytes, Device, driver_version, host_memory};
+use tenfold_groth16::{Backend, Bytes, Device, ProvingKey, driver_version, host_memory};
 
 use super::Findings;
-use crate::machine::Machine;
+use crate::machine::{Machine, proving_key};
 use crate::options::{KeyOptions, ProverOptions};
 use crate::output;
+
+const CACHE_REMEDY: &str = "name a folder that can be written with --cache-dir";
 
 pub(super) fn check(
     findings: &mut Findings,
@@ -20,14 +22,10 @@ pub(super) fn check(
     let cache = prover
         .cache_dir()
         .and_then(|folder| Ok(is_writable(&folder).map(|()| folder)?));
-    let cache = findings.require(
-        "cache",
-        cache,
-        "name a folder that can be written with --cache-dir",
-    );
-    let devices = cache.and_then(|cache| {
+    let cache = findings.require("cache", cache, CACHE_REMEDY);
+    let devices = cache.as_ref().and_then(|cache| {
         findings.pass("cache", cache.display());
-        devices(findings, prover, &cache)
+        devices(findings, prover, cache)
     });
     let machine = devices.and_then(|devices| {
         let remedy =
@@ -41,39 +39,56 @@ pub(super) fn check(
     if let Some(machine) = &machine {
         memory(findings, machine);
     }
-    let mut missing = 0;
+    let mut missing = Vec::new();
     for (index, &size) in sizes.iter().enumerate() {
-        let key = machine.as_ref().map(|machine| &machine.keys[index]);
-        let check = format!("{size} key");
-        let fetch = format!("run `tenfold keys fetch --sector-size {size}`");
-        let found = output::with_spinner(format!("checking the {check}"), || {
-            keys.key_dir().params(size)
-        });
-        if found.as_ref().is_err_and(|error| error.is_missing()) {
-            missing += key.map_or(0, |key| key.bytes());
-            findings.fail(
-                check,
-                format!("it is not in {}", keys.folder().display()),
-                fetch + ", or pass --keys",
-            );
-            continue;
-        }
-        let usable = found.map_err(anyhow::Error::from).and_then(|_| {
-            key.map(|key| key.check_file()).transpose()?;
-            Ok(keys.key_dir().verifier(size)?)
-        });
-        if let Some(verifier) =
-            findings.require(&check, usable, format!("move the file away, and {fetch}"))
-        {
-            let origin = if verifier.is_test_key() {
-                "a test key, whose proofs the chain rejects"
-            } else {
-                "the ceremony's"
-            };
-            findings.pass(check, origin);
+        // A fault of the cards must not hide one of the keys or the disk.
+        let key = match &machine {
+            Some(machine) => Some(machine.keys[index].clone()),
+            None => cache.as_ref().and_then(|cache| {
+                let key = output::with_spinner(format!("preparing the {size} circuit"), || {
+                    proving_key(size, keys, cache)
+                });
+                findings.require(format!("{size} circuit"), key, CACHE_REMEDY)
+            }),
+        };
+        if !key_file(findings, size, keys, key.as_deref()) {
+            missing.push(key.map(|key| key.bytes()));
         }
     }
-    disk(findings, &keys.folder(), missing);
+    disk(findings, &keys.folder(), missing.into_iter().sum());
+}
+
+/// Whether the file is there, sound or not.
+fn key_file(
+    findings: &mut Findings,
+    size: SectorSize,
+    keys: &KeyOptions,
+    key: Option<&ProvingKey>,
+) -> bool {
+    let check = format!("{size} key");
+    let fetch = format!("run `tenfold keys fetch --sector-size {size}`");
+    let found = output::with_spinner(format!("checking the {check}"), || {
+        keys.key_dir().params(size)
+    });
+    if found.as_ref().is_err_and(|error| error.is_missing()) {
+        let detail = format!("it is not in {}", keys.folder().display());
+        findings.fail(check, detail, fetch + ", or pass --keys");
+        return false;
+    }
+    let usable = found.map_err(anyhow::Error::from).and_then(|_| {
+        key.map(ProvingKey::check_file).transpose()?;
+        Ok(keys.key_dir().verifier(size)?)
+    });
+    let remedy = format!("move the file away, and {fetch}");
+    if let Some(verifier) = findings.require(&check, usable, remedy) {
+        let origin = if verifier.is_test_key() {
+            "a test key, whose proofs the chain rejects"
+        } else {
+            "the ceremony's"
+        };
+        findings.pass(check, origin);
+    }
+    true
 }
 
 fn is_writable(folder: &Path) -> std::io::Result<()> {
@@ -123,18 +138,24 @@ fn memory(findings: &mut Findings, machine: &Machine) {
     );
 }
 
-fn disk(findings: &mut Findings, folder: &Path, needed: usize) {
+/// `needed` is for the missing keys, and unknown if the circuit of one could not be loaded.
+fn disk(findings: &mut Findings, folder: &Path, needed: Option<usize>) {
     let remedy = "free some space, or name a folder on a larger disk with --keys";
     let Some(free) = findings.require("disk", free_space(folder), remedy) else {
         return;
     };
     let detail = format!("{} has {} free", folder.display(), Bytes(free as usize));
     match needed {
-        0 => findings.pass("disk", detail),
-        _ if needed as u64 <= free => {
+        None => findings.fail(
+            "disk",
+            format!("{detail}, and the size of the missing keys is unknown without their circuits"),
+            CACHE_REMEDY,
+        ),
+        Some(0) => findings.pass("disk", detail),
+        Some(needed) if needed as u64 <= free => {
             findings.pass("disk", format!("{detail}, enough for the missing keys"))
         }
-        _ => findings.fail(
+        Some(needed) => findings.fail(
             "disk",
             format!("{detail}, and the missing keys take {}", Bytes(needed)),
             remedy,
