@@ -1,0 +1,1 @@
+//! Joins Filecoin's circuits to the prover, the coordinator and the worker.
