@@ -3,9 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use bytesize::ByteSize;
 use tenfold_pce::ShapeError;
-
-use crate::memory::Bytes;
 
 /// The result of loading or proving.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -25,8 +24,8 @@ pub enum Error {
     /// There is too little memory for a key.
     #[error(
         "the {device} has {} of memory to spare, and this key needs {}",
-        Bytes(*available),
-        Bytes(*needed)
+        ByteSize(*available as u64),
+        ByteSize(*needed as u64)
     )]
     TooSmall {
         /// The card, the CPU or the host.

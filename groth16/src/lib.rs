@@ -6,23 +6,26 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+mod compat;
 mod cpu;
 mod error;
 mod gpu;
 mod key;
+mod key_cache;
 mod memory;
 mod proof;
 mod prover;
-mod shelf;
 mod timings;
 
 pub use backend::{Backend, Device};
+#[allow(deprecated)]
+pub use compat::{Bytes, Shelf};
 pub use error::{Error, KeyFault, Result};
 pub use key::{KeySource, ProvingKey, write_test_key};
-pub use memory::{Budget, Bytes, Needs, host_memory, require_host_memory};
+pub use key_cache::KeyCache;
+pub use memory::{Budget, Needs, host_memory, require_host_memory};
 pub use proof::{Blinding, PROOF_BYTES};
 pub use prover::{Proved, Prover};
-pub use shelf::Shelf;
 pub use tenfold_kernels::{compile, driver_version, gpu_count};
 pub use timings::{Span, Stage, Timings};
 

@@ -1,10 +1,9 @@
 //! What a key needs of a device's memory and of the host's, and what there is.
 
-use std::fmt;
-use std::fs;
 use std::num::NonZeroUsize;
 
 use blstrs::Scalar;
+use sysinfo::{CGroupLimits, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::backend::Backend;
 use crate::error::{Error, Result};
@@ -75,34 +74,23 @@ impl Needs {
     }
 }
 
-/// The bytes that this process could still take without swapping or passing its container's limit.
+/// The bytes that this process could still take without swapping, or passing the limit of its
+/// cgroup: a container's limit, or systemd's `MemoryMax`.
 pub fn host_memory() -> Option<usize> {
-    let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
-    let number = |path: &str| read(path).trim().parse::<usize>().ok();
-    let machine = 1024 * field(&read("/proc/meminfo"), "MemAvailable:")?;
-    let container = [
-        ("memory.max", "memory.stat", "anon"),
-        (
-            "memory/memory.limit_in_bytes",
-            "memory/memory.stat",
-            "total_rss",
-        ),
-    ]
-    .into_iter()
-    .find_map(|(limit, statistics, used)| {
-        let limit = number(&format!("/sys/fs/cgroup/{limit}"))?;
-        let used = field(&read(&format!("/sys/fs/cgroup/{statistics}")), used)?;
-        Some(limit.saturating_sub(used))
-    });
-    Some(container.map_or(machine, |container| container.min(machine)))
+    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+    let basics = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, basics);
+    // `System::cgroup_limits` reads only the root cgroup. This reads ours, and all above it.
+    let cgroup = system.process(pid)?.cgroup_limits();
+    usize::try_from(available(system.available_memory(), cgroup)).ok()
 }
 
-/// The number after `name` on the line that starts with it.
-fn field(text: &str, name: &str) -> Option<usize> {
-    text.lines().find_map(|line| {
-        let mut words = line.split_whitespace();
-        (words.next()? == name).then(|| words.next()?.parse().ok())?
-    })
+/// A cgroup's own `free_memory` is of no use here. It counts the page cache as taken, and reading a
+/// key fills the page cache.
+fn available(on_machine: u64, cgroup: Option<CGroupLimits>) -> u64 {
+    let in_cgroup = cgroup.map(|cgroup| cgroup.total_memory.saturating_sub(cgroup.rss));
+    in_cgroup.map_or(on_machine, |bytes| bytes.min(on_machine))
 }
 
 /// Refuses what would otherwise end with the process being killed.
@@ -117,29 +105,21 @@ pub fn require_host_memory(needed: usize) -> Result<()> {
     }
 }
 
-/// Displays a number of bytes in MiB or GiB.
-#[derive(Clone, Copy, Debug)]
-pub struct Bytes(pub usize);
-
-impl fmt::Display for Bytes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 as f64 / f64::from(1 << 20) {
-            mib @ ..1024.0 => write!(f, "{mib:.1} MiB"),
-            mib => write!(f, "{:.1} GiB", mib / 1024.0),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn a_field_is_found_by_its_whole_name() {
-        let text = "anon_thp 7\nanon 4096\nMemAvailable:   23 kB\n";
-        assert_eq!(field(text, "anon"), Some(4096));
-        assert_eq!(field(text, "MemAvailable:"), Some(23));
-        assert_eq!(field(text, "file"), None);
+    fn a_cgroup_limits_the_memory_but_its_page_cache_does_not() {
+        let cgroup = CGroupLimits {
+            total_memory: 60,
+            rss: 5,
+            free_memory: 0,
+            ..Default::default()
+        };
+        assert_eq!(available(100, Some(cgroup.clone())), 55);
+        assert_eq!(available(20, Some(cgroup)), 20);
+        assert_eq!(available(100, None), 100);
     }
 
     #[test]
@@ -147,7 +127,7 @@ mod tests {
         require_host_memory(1).unwrap();
         let error = require_host_memory(1 << 50).unwrap_err().to_string();
         assert!(
-            error.contains("host") && error.contains("1048576.0 GiB"),
+            error.contains("host") && error.contains("1.0 PiB"),
             "{error}"
         );
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
+use bytesize::ByteSize;
 use tenfold_pce::{Pce, Witness};
 
 use crate::Progress;
@@ -12,7 +13,7 @@ use crate::cpu::CpuProver;
 use crate::error::Result;
 use crate::gpu::{Resident, Streamed};
 use crate::key::{KeySource, ProvingKey, VerifyingKey};
-use crate::memory::{Budget, Bytes, Needs};
+use crate::memory::{Budget, Needs};
 use crate::proof::{Blinding, PROOF_BYTES};
 use crate::timings::Timings;
 
@@ -87,7 +88,8 @@ impl Prover {
             Backend::Gpu(gpu) => {
                 let host = key.on_host(gpu, progress)?;
                 let prover = Streamed::new(gpu, key, host.clone(), budget.bytes, budget.batch)?;
-                let (streamed, all) = (Bytes(prover.streamed_bytes()), Bytes(key.bytes()));
+                let streamed = ByteSize(prover.streamed_bytes() as u64);
+                let all = ByteSize(key.bytes() as u64);
                 tracing::info!(
                     batch = prover.batch(),
                     "{streamed} of the key's {all} stream from the host"

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::thread;
 
-use tenfold_groth16::{Backend, Budget, Error, KeySource, Needs, Prover, ProvingKey, Shelf};
+use tenfold_groth16::{Backend, Budget, Error, KeyCache, KeySource, Needs, Prover, ProvingKey};
 use tenfold_pce::toy::Toy;
 
 use super::{TOY, blinding, load, test_key, verifies};
@@ -147,7 +147,7 @@ pub fn the_least_recently_used_key_is_dropped(open: &dyn Fn() -> Backend) {
     let (_folder, params) = test_key(toy, &Backend::Cpu);
     let keys = [(); 3].map(|()| Arc::new(key(KeySource::File(&params), toy)));
     let for_two = budget(&keys[0], &card, 1, |needs| 3 * needs.whole - 1);
-    let shelf = Shelf::new(card.clone(), for_two, &keys).unwrap();
+    let cache = KeyCache::new(card.clone(), for_two, &keys).unwrap();
     let uses: [(_, &[_]); 5] = [
         (0, &[0]),
         (1, &[0, 1]),
@@ -156,18 +156,18 @@ pub fn the_least_recently_used_key_is_dropped(open: &dyn Fn() -> Backend) {
         (1, &[2, 1]),
     ];
     for (index, loaded) in uses {
-        shelf.with(index, &|_, _| {}, |_| Ok(())).unwrap();
-        assert_eq!(shelf.loaded(), loaded);
+        cache.with(index, &|_, _| {}, |_| Ok(())).unwrap();
+        assert_eq!(cache.loaded(), loaded);
         assert!(allocated(&card) <= for_two.bytes);
     }
     let prove = |prover: &Prover| prover.prove_with(&toy.witness(), blinding());
     assert_eq!(
-        shelf.with(0, &|_, _| {}, prove).unwrap().proof,
+        cache.with(0, &|_, _| {}, prove).unwrap().proof,
         on_the_cpu(toy)
     );
 
     let too_small = budget(&keys[0], &card, 1, |needs| needs.least - 1);
-    let error = Shelf::new(card, too_small, &keys)
+    let error = KeyCache::new(card, too_small, &keys)
         .err()
         .unwrap()
         .to_string();
