@@ -1,9 +1,45 @@
-//! What the coordinator, the workers and the clients share: ids, messages, API types, the queue
-//! and the object store.
+//! The types and services that tenfold's coordinator, workers and clients share.
+//!
+//! A *job* is one sector's proof. It is split into *partitions*, which workers prove independently.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`ids`] | Validated names of jobs, circuits, tokens and workers |
+//! | [`api`] | The bodies and queries of the public HTTP API |
+//! | [`protocol`] | The messages between a worker and the coordinator |
+//! | [`queue`] | The queue that tells workers of pending partitions: RabbitMQ, or in memory |
+//! | [`objects`] | The object store for inputs and proofs: a cloud bucket, or a folder |
+//! | [`download`] | Resumable downloads of large files, such as proving keys |
+//!
+//! # Example
+//!
+//! Name a job, and keep the input of its first partition in an object store.
+//!
+//! ```
+//! use tenfold_common::ids::JobId;
+//! use tenfold_common::objects::{Bucket, ObjectKey, Objects};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! // The id is a hash, so the same input from the same submitter is the same job.
+//! let (submitter, circuit) = ("curio".parse()?, "porep-2KiB-0a1b2c3d".parse()?);
+//! let input_digest = [7; 32];
+//! let job = JobId::first(&submitter, &circuit, &input_digest);
+//! assert_eq!(job, JobId::first(&submitter, &circuit, &input_digest));
+//!
+//! // `Bucket::open` takes `s3://BUCKET/PREFIX` too.
+//! let folder = tempfile::tempdir()?;
+//! let store = Bucket::folder(folder.path())?;
+//! let key = ObjectKey { folder: job.to_string(), name: "input-0".to_owned() };
+//! store.put(&key, "partition 0".into()).await?;
+//! assert_eq!(store.get(&key, 1024).await?, "partition 0");
+//! # Ok(())
+//! # }
+//! ```
 
 pub mod api;
-pub mod backoff;
 pub mod codec;
+mod compat;
 pub mod download;
 pub mod ids;
 pub mod metrics;
@@ -11,6 +47,10 @@ pub mod net;
 pub mod objects;
 pub mod protocol;
 pub mod queue;
+#[doc(hidden)]
+pub mod retry;
 pub mod secret;
 pub mod text;
 pub mod time;
+
+pub use compat::backoff;
