@@ -1,6 +1,6 @@
-//! The one encoding of stored records and queue messages: JSON, `{"v": VERSION, "body": …}`.
+//! The encoding of all stored records and queue messages: JSON, `{"v": VERSION, "body": …}`.
 //!
-//! A field with a default can be added within a version. Anything else needs a new one.
+//! Adding a field that has a default keeps the version. Any other change needs a new version.
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -18,14 +18,14 @@ struct Version {
     v: u32,
 }
 
-/// Bytes that this program cannot read.
+/// A record or a message could not be decoded.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum DecodeError {
-    /// Another release wrote them.
+    /// A release with another format version wrote it.
     #[error("it has format version {0}, and this program reads version {VERSION}")]
     Version(u32),
-    /// They are damaged.
+    /// It is not valid JSON of the expected shape.
     #[error("it is damaged: {0}")]
     Damaged(#[from] serde_json::Error),
 }
@@ -52,7 +52,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn another_version_is_told_from_damage() {
+    fn another_version_and_damage_are_different_errors() {
         assert_eq!(encode(&7), br#"{"v":1,"body":7}"#);
         assert_eq!(decode::<u8>(&encode(&7)).unwrap(), 7);
         for newer in [r#"{"v":2,"body":7}"#, r#"{"v":2,"other":[]}"#] {

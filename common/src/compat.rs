@@ -2,6 +2,10 @@
 
 #![allow(deprecated)]
 
+/// A file to download.
+#[deprecated(note = "renamed to `RemoteFile`")]
+pub type Wanted = crate::download::RemoteFile;
+
 /// Retry pauses, and a connection that reconnects.
 pub mod backoff {
     use std::time::Duration;

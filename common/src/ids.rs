@@ -1,4 +1,4 @@
-//! The names of things. Each is checked when parsed, so it is safe in keys, paths and log lines.
+//! Identifiers. Each is validated when parsed, so it is safe in Redis keys, paths and log lines.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,9 +6,9 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::text::is_plain;
+use crate::text::is_printable;
 
-/// Text that is not the id it should be.
+/// Text that could not be parsed as an id.
 #[derive(Debug, thiserror::Error)]
 #[error("expected {expected}")]
 pub struct InvalidId {
@@ -60,7 +60,8 @@ macro_rules! text_id {
 }
 
 text_id!(
-    /// A job: a hash of its submitter and content, and a generation.
+    /// A job's id, `HASH-GENERATION`. The hash covers its submitter, circuit and input. The generation
+    /// counts from 1, and grows when a failed or cancelled job is submitted again.
     JobId,
     "a job id, such as 5f0c1d9e3b7a42c8a1e6d074-1",
     "^[0-9a-f]{24}-[1-9][0-9]*$",
@@ -68,7 +69,7 @@ text_id!(
 );
 
 text_id!(
-    /// A circuit together with its verifying key, so that equal ids mean interchangeable proofs.
+    /// A circuit's name and its verifying key's digest. Equal ids mean interchangeable proofs.
     CircuitId,
     "a circuit id of up to 96 letters, digits, '-' or '_'",
     "^[A-Za-z0-9_-]{1,96}$",
@@ -76,7 +77,7 @@ text_id!(
 );
 
 text_id!(
-    /// Whoever holds a token: the token's name. Jobs and workers belong to an account.
+    /// The name of a token. It identifies the submitter of a job, and the owner of a worker.
     Account,
     "a name of up to 64 letters, digits, '-' or '_'",
     "^[A-Za-z0-9_-]{1,64}$",
@@ -84,7 +85,7 @@ text_id!(
 );
 
 text_id!(
-    /// A worker, as the coordinator names it.
+    /// A worker's id: a hash of its token's name and its own.
     WorkerId,
     "a worker id of 16 hexadecimal digits",
     "^[0-9a-f]{16}$",
@@ -92,11 +93,11 @@ text_id!(
 );
 
 text_id!(
-    /// What a worker calls itself. It is free text from an untrusted machine.
+    /// The name that a worker gives itself. It is free text from an untrusted machine.
     WorkerName,
     "a worker name of 1 to 64 printable characters",
     "^.{1,64}$",
-    |text: &str| (1..=64).contains(&text.chars().count()) && text.chars().all(is_plain)
+    |text: &str| (1..=64).contains(&text.chars().count()) && text.chars().all(is_printable)
 );
 
 const FAMILY_DIGITS: usize = 24;
@@ -117,7 +118,8 @@ fn split_job_id(text: &str) -> Option<(&str, u32)> {
     (canonical && is_hex(family, FAMILY_DIGITS)).then_some((family, generation))
 }
 
-/// Hashes `parts` unambiguously, to `digits` hexadecimal digits.
+/// Hashes `parts` to `digits` hexadecimal digits. Each part's length is hashed too, so that
+/// ("a", "bc") differs from ("ab", "c").
 fn digest(context: &str, parts: &[&[u8]], digits: usize) -> String {
     let mut hasher = blake3::Hasher::new_derive_key(context);
     for part in parts {
@@ -135,18 +137,18 @@ impl JobId {
         Self(format!("{family}-1"))
     }
 
-    /// The generation after this one.
+    /// The id of the job's next generation.
     pub fn next(&self) -> Self {
         let generation = self.generation().saturating_add(1);
         Self(format!("{}-{generation}", self.family()))
     }
 
-    /// The part that all generations share.
+    /// The hash, which all generations of the job share.
     pub fn family(&self) -> &str {
         &self.0[..FAMILY_DIGITS]
     }
 
-    /// Counts from 1.
+    /// The generation, which counts from 1.
     pub fn generation(&self) -> u32 {
         split_job_id(&self.0).expect("checked when made").1
     }
@@ -172,7 +174,7 @@ impl WorkerId {
 pub struct PartitionId {
     /// The job.
     pub job: JobId,
-    /// The partition's place in the job's proof, from 0.
+    /// The partition's index in the job's proof, from 0.
     pub index: usize,
 }
 
@@ -199,7 +201,7 @@ impl fmt::Display for PartitionId {
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Priority {
-    /// Yields to everything else.
+    /// Runs after all other work.
     Low,
     /// The default.
     #[default]

@@ -13,7 +13,7 @@ use rustls::{ClientConfig, RootCertStore};
 
 use crate::text::describe;
 
-/// The cryptography behind all TLS.
+/// The cryptography provider for all TLS connections, incoming and outgoing.
 #[allow(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but needs only a C compiler"
@@ -39,12 +39,12 @@ fn tls_config() -> ClientConfig {
 
 /// An HTTP client whose requests end within `timeout`, unless they set their own.
 ///
-/// It follows no redirect, since one could carry a token or a signed URL elsewhere.
+/// It follows no redirect, since that could send a token or a presigned URL to another host.
 pub fn http_client(timeout: Duration) -> reqwest::Client {
     build(|client| client.timeout(timeout).redirect(Policy::none()))
 }
 
-/// An HTTP client for public files, whose answers may take any time but may not stall.
+/// An HTTP client for large public files. A response may take any time, but may not stall for 60 s.
 pub(crate) fn download_client() -> reqwest::Client {
     build(|client| {
         client
@@ -58,13 +58,13 @@ fn build(adjust: impl FnOnce(ClientBuilder) -> ClientBuilder) -> reqwest::Client
         .tls_backend_preconfigured(tls_config())
         .user_agent(concat!("tenfold/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(5))
-        // Shorter than the time after which the coordinator closes a silent connection.
+        // Close an idle connection before the coordinator does, so that no request races its close.
         .pool_idle_timeout(Duration::from_secs(10))
         .build()
         .expect("the settings are constant and valid")
 }
 
-/// Describes a failed request without its URL, which may be signed.
+/// Describes a failed request without its URL, which may be presigned and so is a secret.
 pub fn describe_request_error(error: reqwest::Error) -> String {
     describe(&error.without_url())
 }

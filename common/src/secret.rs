@@ -13,7 +13,7 @@ use subtle::ConstantTimeEq;
 pub struct Secret(String);
 
 impl Secret {
-    /// The text, for the one place that must send it.
+    /// The secret text. Call this only to send or store it.
     pub fn expose(&self) -> &str {
         &self.0
     }

@@ -2,14 +2,14 @@
 
 use std::error::Error;
 
-/// Whether `c` prints as itself: it is no control code, line break or change of direction.
-pub(crate) fn is_plain(c: char) -> bool {
+/// Whether `c` prints as itself: it is not a control code, a line break or a bidirectional override.
+pub(crate) fn is_printable(c: char) -> bool {
     !c.is_control() && !matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `text` as one printable line of at most `max` characters, and an ellipsis if it was longer.
 pub fn plain(text: &str, max: usize) -> String {
-    let mut chars = text.chars().map(|c| if is_plain(c) { c } else { ' ' });
+    let mut chars = text.chars().map(|c| if is_printable(c) { c } else { ' ' });
     let mut line: String = chars.by_ref().take(max).collect();
     if chars.next().is_some() {
         line.push('…');

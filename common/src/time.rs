@@ -13,13 +13,13 @@ use utoipa::ToSchema;
 pub struct Timestamp(pub u64);
 
 impl Timestamp {
-    /// The system's time.
+    /// The current time, by the system's clock.
     pub fn now() -> Self {
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
         Self(millis(since_epoch.unwrap_or_default()))
     }
 
-    /// The time from `earlier` to `self`, or zero.
+    /// The time from `earlier` to `self`, or zero if `earlier` is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }

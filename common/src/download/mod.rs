@@ -1,8 +1,8 @@
 //! Downloading large files whose digests are known.
 //!
-//! Ranges are fetched side by side, and appended in order to `NAME.part`. So that file is always a
-//! prefix of the whole, its length is all that resuming needs, and it is hashed as it grows. It
-//! gets its final name only if the digest is right.
+//! Byte ranges are fetched in parallel, and appended in order to `NAME.part`. That file is therefore
+//! always a prefix of the whole: it can be hashed as it grows, and a later run resumes from its
+//! length. It is renamed to `NAME` only if its digest is right.
 
 mod partial;
 mod source;
@@ -11,28 +11,32 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{io, pin};
 
+use backon::Retryable;
 use bytes::{Bytes, BytesMut};
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::partial::Partial;
 pub use self::partial::free_space;
 pub use self::source::Source;
-use self::source::{Answer, Fault};
-use crate::backoff::Backoff;
+use self::source::{Body, Reply, SourceError};
+#[allow(deprecated)]
+pub use crate::compat::Wanted;
+use crate::retry::backoff;
 
 /// A file to download.
 #[derive(Clone, Debug)]
-pub struct Wanted {
-    /// Its name in the folder, and in an object store.
+pub struct RemoteFile {
+    /// Its name in the local folder, which is also its name in an object store.
     pub name: String,
-    /// Its name at a gateway.
+    /// Its IPFS content id, by which a gateway serves it.
     pub cid: String,
     /// The first 16 bytes of its BLAKE2b-512, in hexadecimal.
     pub digest: String,
 }
 
-/// A file could not be downloaded. What arrived is kept for the next try, unless it is wrong.
+/// A file could not be downloaded. The bytes that arrived are kept for the next run, except after
+/// [`Digest`](Self::Digest).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum DownloadError {
@@ -57,50 +61,50 @@ pub enum DownloadError {
     Disk {
         /// The file or folder.
         path: PathBuf,
-        /// The system's reason.
+        /// The operating system's error.
         cause: io::Error,
     },
-    /// The source sent something else.
+    /// The downloaded file has the wrong digest.
     #[error("what arrived has the digest {actual}, and should have {expected}; it was deleted")]
     Digest {
-        /// The digest of the wanted file.
+        /// The digest that the file should have.
         expected: String,
-        /// That of the download.
+        /// The digest that it has.
         actual: String,
     },
 }
 
-/// Told how many bytes are done, and how many there are if the source has said.
+/// A callback that gets the bytes done so far, and the file's length if the source has given it.
 pub type Progress<'a> = &'a (dyn Fn(u64, Option<u64>) + Sync);
 
-/// A source, and how hard to try.
+/// Downloads files from one [`Source`].
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Downloader {
     source: Source,
-    /// The length of one request.
+    /// The bytes that one range request asks for.
     pub range_bytes: u64,
-    /// The requests under way at once. Each may hold its range in memory.
+    /// How many range requests run at once. Each may hold its whole range in memory.
     pub parallel: usize,
-    /// How many tries in a row may bring nothing.
+    /// The download fails after this many requests in a row that bring no new byte.
     pub tries: u32,
 }
 
-/// Why a pass over the file ended early.
-enum Stop {
-    /// The source answered a range with the whole file.
-    RangeIgnored,
+/// Why downloading in ranges ended early.
+enum RangesError {
+    /// The source answered a request for a range with the whole file.
+    Unsupported,
     Failed(DownloadError),
 }
 
-impl From<DownloadError> for Stop {
+impl From<DownloadError> for RangesError {
     fn from(error: DownloadError) -> Self {
         Self::Failed(error)
     }
 }
 
 impl Downloader {
-    /// With settings that wait out an outage of about a minute.
+    /// A downloader whose retries outlast an outage of about a minute.
     pub fn new(source: Source) -> Self {
         Self {
             source,
@@ -110,55 +114,75 @@ impl Downloader {
         }
     }
 
-    /// Puts a file in `folder`, and says whether it had to. One that is there is left as it is,
-    /// unchecked. Processes that want the same file take turns.
+    /// Downloads `file` into `folder`, and returns true. If the file is already there, returns false
+    /// without checking it. Processes that fetch the same file take turns, so only one downloads it.
     ///
-    /// `named` is called once a new file has its name, before any other process may use it.
+    /// `on_complete` is called once a new file has its final name, while the lock is still held.
     pub async fn fetch(
         &self,
-        wanted: &Wanted,
+        file: &RemoteFile,
         folder: &Path,
         progress: Progress<'_>,
-        named: impl FnOnce(&Path),
+        on_complete: impl FnOnce(&Path),
     ) -> Result<bool, DownloadError> {
-        let path = folder.join(&wanted.name);
-        let Some(_lock) = partial::lock_unless_there(&path).await? else {
+        let path = folder.join(&file.name);
+        let Some(_lock) = partial::lock_if_missing(&path).await? else {
             return Ok(false);
         };
         loop {
             let mut partial = Partial::open(&path).await?;
             let is_resumed = partial.len() > 0;
-            match self.in_ranges(wanted, &mut partial, progress).await {
+            match self.fetch_ranges(file, &mut partial, progress).await {
                 Ok(()) => {}
-                Err(Stop::RangeIgnored) => self.in_one(wanted, &mut partial, progress).await?,
-                Err(Stop::Failed(error)) => return Err(error),
+                Err(RangesError::Unsupported) => {
+                    self.fetch_stream(file, &mut partial, progress).await?;
+                }
+                Err(RangesError::Failed(error)) => return Err(error),
             }
-            match partial.finish(&wanted.digest).await {
-                // The fault may lie in the earlier part, which a power cut can damage.
+            match partial.finish(&file.digest).await {
+                // A power cut may have damaged the bytes from the earlier run, so start from zero.
                 Err(error @ DownloadError::Digest { .. }) if is_resumed => {
-                    tracing::warn!(file = wanted.name, "starting again: {error}");
+                    tracing::warn!(file = file.name, "starting again: {error}");
                 }
                 outcome => break outcome?,
             }
         }
-        named(&path);
+        on_complete(&path);
         Ok(true)
     }
 
-    async fn in_ranges(
+    /// Runs `request` up to [`tries`](Self::tries) times.
+    ///
+    /// Each caller's request succeeds as soon as it brings any new byte, and the caller then makes
+    /// another for the rest. So progress resets both the count of tries and the pauses.
+    async fn retry<T, F>(&self, request: impl FnMut() -> F) -> Result<T, DownloadError>
+    where
+        F: Future<Output = Result<T, SourceError>>,
+    {
+        let retries = self.tries.saturating_sub(1) as usize;
+        request
+            .retry(backoff().with_max_times(retries))
+            .when(|error| matches!(error, SourceError::Transient(_)))
+            .notify(|error, _| tracing::debug!("retrying: {error}"))
+            .await
+            .map_err(|error| DownloadError::Source(error.to_string()))
+    }
+
+    /// Completes `partial` with several range requests at a time.
+    async fn fetch_ranges(
         &self,
-        wanted: &Wanted,
+        file: &RemoteFile,
         partial: &mut Partial,
         progress: Progress<'_>,
-    ) -> Result<(), Stop> {
-        let (total, _) = self.range(wanted, 0..1).await?;
+    ) -> Result<(), RangesError> {
+        let (total, _) = self.fetch_range(file, 0..1).await?;
         partial.require_room(total)?;
         let fetch = |start: u64| {
-            let (this, wanted) = (self.clone(), wanted.clone());
+            let (this, file) = (self.clone(), file.clone());
             let range = start..total.min(start + self.range_bytes);
-            // As a task, it goes on while an earlier range is written.
+            // A task of its own keeps receiving while an earlier range is written to the disk.
             AbortOnDropHandle::new(tokio::spawn(
-                async move { this.range(&wanted, range).await },
+                async move { this.fetch_range(&file, range).await },
             ))
         };
         let starts = (partial.len()..total).step_by(self.range_bytes as usize);
@@ -172,101 +196,98 @@ impl Downloader {
         Ok(())
     }
 
-    /// The file's length, and one range of it.
-    async fn range(&self, wanted: &Wanted, range: Range<u64>) -> Result<(u64, Bytes), Stop> {
-        let length = (range.end - range.start) as usize;
-        let (mut bytes, mut patience) =
-            (BytesMut::with_capacity(length), Patience::new(self.tries));
+    /// Returns the length of the whole file, and the bytes in `range`.
+    async fn fetch_range(
+        &self,
+        file: &RemoteFile,
+        mut range: Range<u64>,
+    ) -> Result<(u64, Bytes), RangesError> {
+        let mut bytes = BytesMut::new();
         loop {
-            let rest = range.start + bytes.len() as u64..range.end;
-            let attempt = async {
-                let Answer::Range { total, mut body } = self.source.get(wanted, Some(rest)).await?
-                else {
-                    return Ok(None);
-                };
-                while bytes.len() < length {
-                    let chunk = body.next().await.ok_or_else(Fault::cut_short)??;
-                    bytes.extend_from_slice(&chunk[..chunk.len().min(length - bytes.len())]);
-                }
-                Ok(Some(total))
-            };
-            match attempt.await {
-                Ok(Some(total)) => return Ok((total, bytes.freeze())),
-                Ok(None) => return Err(Stop::RangeIgnored),
-                Err(fault) => patience.spend(fault, bytes.len() as u64).await?,
+            let received = self.retry(|| self.read_some(file, range.clone())).await?;
+            let (total, piece) = received.ok_or(RangesError::Unsupported)?;
+            range.start += piece.len() as u64;
+            // The first piece is usually the whole range, and `unsplit` then copies nothing.
+            bytes.unsplit(piece);
+            if range.is_empty() {
+                return Ok((total, bytes.freeze()));
             }
         }
     }
 
-    /// Reads the file from its start each time, and keeps what is new.
-    async fn in_one(
+    /// Makes one request for `range`. Returns the length of the whole file and the bytes that
+    /// arrived, which are at least one, or `None` if the source ignores ranges.
+    async fn read_some(
         &self,
-        wanted: &Wanted,
+        file: &RemoteFile,
+        range: Range<u64>,
+    ) -> Result<Option<(u64, BytesMut)>, SourceError> {
+        let length = (range.end - range.start) as usize;
+        let Reply::Range { total, mut body } = self.source.get(file, Some(range)).await? else {
+            return Ok(None);
+        };
+        let mut bytes = BytesMut::with_capacity(length);
+        while bytes.len() < length {
+            let missing = length - bytes.len();
+            match (body.next().await).unwrap_or_else(|| Err(SourceError::cut_short())) {
+                Ok(chunk) => bytes.extend_from_slice(&chunk[..chunk.len().min(missing)]),
+                Err(error) if bytes.is_empty() => return Err(error),
+                Err(error) => {
+                    tracing::debug!("resuming: {error}");
+                    break;
+                }
+            }
+        }
+        Ok(Some((total, bytes)))
+    }
+
+    /// Completes `partial` from a source that ignores ranges, and so always sends the whole file.
+    async fn fetch_stream(
+        &self,
+        file: &RemoteFile,
         partial: &mut Partial,
         progress: Progress<'_>,
     ) -> Result<(), DownloadError> {
         tracing::warn!(
-            file = wanted.name,
+            file = file.name,
             "the source ignores ranges, so this is one stream"
         );
-        let mut patience = Patience::new(self.tries);
         loop {
-            let fault = match self.source.get(wanted, None).await {
-                Err(fault) => fault,
-                Ok(Answer::Range { .. }) => Fault::cut_short(),
-                Ok(Answer::Whole { total, mut body }) => {
-                    partial.require_room(total.unwrap_or(0))?;
-                    let mut place = 0;
-                    loop {
-                        let chunk = match body.next().await {
-                            None => return Ok(()),
-                            Some(Err(fault)) => break fault,
-                            Some(Ok(chunk)) => chunk,
-                        };
-                        let known = (partial.len() - place).min(chunk.len() as u64);
-                        place += chunk.len() as u64;
-                        partial.append(chunk.slice(known as usize..)).await?;
-                        progress(place, total);
-                    }
+            let stored = partial.len();
+            let open = || self.open_stream_at(file, stored, progress);
+            let (total, mut body) = self.retry(open).await?;
+            partial.require_room(total.unwrap_or(0))?;
+            loop {
+                match body.next().await {
+                    None => return Ok(()),
+                    Some(Ok(chunk)) => partial.append(chunk).await?,
+                    Some(Err(error)) => break tracing::debug!("resuming: {error}"),
                 }
-            };
-            patience.spend(fault, partial.len()).await?;
-        }
-    }
-}
-
-/// Allows a number of tries in a row that get no further.
-struct Patience {
-    tries: u32,
-    spent: u32,
-    furthest: u64,
-    backoff: Backoff,
-}
-
-impl Patience {
-    fn new(tries: u32) -> Self {
-        Self {
-            tries,
-            spent: 0,
-            furthest: 0,
-            backoff: Backoff::default(),
-        }
-    }
-
-    /// Pauses after a try that came as far as `reached`, or gives up.
-    async fn spend(&mut self, fault: Fault, reached: u64) -> Result<(), DownloadError> {
-        if reached > self.furthest {
-            *self = Self::new(self.tries);
-            self.furthest = reached;
-        }
-        self.spent += 1;
-        match fault {
-            Fault::Passing(detail) if self.spent < self.tries => {
-                tracing::debug!("trying again: {detail}");
-                self.backoff.wait().await;
-                Ok(())
+                progress(partial.len(), total);
             }
-            Fault::Passing(detail) | Fault::Lasting(detail) => Err(DownloadError::Source(detail)),
         }
+    }
+
+    /// Requests the whole file, and discards its first `offset` bytes. Returns the file's length
+    /// and the rest of the body, once a byte of that rest has arrived or the file has ended.
+    async fn open_stream_at(
+        &self,
+        file: &RemoteFile,
+        offset: u64,
+        progress: Progress<'_>,
+    ) -> Result<(Option<u64>, Body), SourceError> {
+        let Reply::Whole { total, mut body } = self.source.get(file, None).await? else {
+            return Err(SourceError::cut_short());
+        };
+        let mut skipped = 0;
+        while let Some(chunk) = body.try_next().await? {
+            if skipped + chunk.len() as u64 > offset {
+                let first = chunk.slice((offset - skipped) as usize..);
+                return Ok((total, stream::iter([Ok(first)]).chain(body).boxed()));
+            }
+            skipped += chunk.len() as u64;
+            progress(skipped, total);
+        }
+        Ok((total, stream::empty().boxed()))
     }
 }

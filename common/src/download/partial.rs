@@ -1,11 +1,13 @@
-//! A download's side on the disk.
+//! The files that a download keeps on the disk: `NAME.part` and `NAME.lock`.
 
 use std::fs::{self, File, TryLockError};
+use std::future::ready;
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
@@ -13,7 +15,7 @@ use super::DownloadError;
 
 const LOCK_POLL: Duration = Duration::from_millis(200);
 
-fn disk(path: &Path) -> impl Fn(io::Error) -> DownloadError {
+fn disk_error(path: &Path) -> impl Fn(io::Error) -> DownloadError {
     move |cause| DownloadError::Disk {
         path: path.to_owned(),
         cause,
@@ -32,33 +34,38 @@ pub fn free_space(folder: &Path) -> io::Result<u64> {
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
-/// The right to download `path`, or none if it exists. The system ends a dead process's lock.
-pub(super) async fn lock_unless_there(path: &Path) -> Result<Option<File>, DownloadError> {
-    // A folder that has the file may well be read-only.
+/// Waits for the exclusive lock on downloading `path`. Returns `None` if `path` exists, or comes to
+/// exist meanwhile. The operating system releases the lock of a process that dies.
+pub(super) async fn lock_if_missing(path: &Path) -> Result<Option<File>, DownloadError> {
+    // Look before creating the lock file, since a folder that has the file may be read-only.
     if path.exists() {
         return Ok(None);
     }
-    fs::create_dir_all(folder_of(path)).map_err(disk(folder_of(path)))?;
+    fs::create_dir_all(folder_of(path)).map_err(disk_error(folder_of(path)))?;
     let lock_path = path.with_added_extension("lock");
     let lock = File::options().create(true).append(true).open(&lock_path);
-    let lock = lock.map_err(disk(&lock_path))?;
-    let mut is_news = true;
-    loop {
-        match lock.try_lock() {
-            Ok(()) => return Ok((!path.exists()).then_some(lock)),
-            Err(TryLockError::Error(cause)) => return Err(disk(&lock_path)(cause)),
-            Err(TryLockError::WouldBlock) if std::mem::take(&mut is_news) => {
+    let lock = lock.map_err(disk_error(&lock_path))?;
+    let every_poll = ConstantBuilder::new()
+        .with_delay(LOCK_POLL)
+        .without_max_times();
+    let logged = Once::new();
+    (|| ready(lock.try_lock()))
+        .retry(every_poll)
+        .when(|error| matches!(error, TryLockError::WouldBlock))
+        .notify(|_, _| {
+            logged.call_once(|| {
                 tracing::info!(
                     ?path,
                     "waiting for another process that is downloading this"
                 );
-            }
-            Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
-        }
-    }
+            });
+        })
+        .await
+        .map_err(|error| disk_error(&lock_path)(error.into()))?;
+    Ok((!path.exists()).then_some(lock))
 }
 
-/// The start of a file, with its hash so far.
+/// The `.part` file: the bytes downloaded so far, and their running hash.
 pub(super) struct Partial {
     file: Arc<File>,
     path: PathBuf,
@@ -72,13 +79,13 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
 }
 
 impl Partial {
-    /// Opens what an earlier try left, or an empty file.
+    /// Opens and hashes the `.part` file that an earlier run left, or creates an empty one.
     pub async fn open(final_path: &Path) -> Result<Self, DownloadError> {
         let (path, final_path) = (
             final_path.with_added_extension("part"),
             final_path.to_owned(),
         );
-        let failed = disk(&path);
+        let failed = disk_error(&path);
         let file = File::options()
             .create(true)
             .read(true)
@@ -105,10 +112,10 @@ impl Partial {
         self.len
     }
 
-    /// Refuses to begin on a file of `total` bytes that the disk cannot hold.
+    /// Fails unless the disk has room for this file to grow to `total` bytes.
     pub fn require_room(&self, total: u64) -> Result<(), DownloadError> {
         let (folder, needed) = (folder_of(&self.path), total.saturating_sub(self.len));
-        match free_space(folder).map_err(disk(folder))? {
+        match free_space(folder).map_err(disk_error(folder))? {
             free if free < needed => Err(DownloadError::NoRoom {
                 folder: folder.to_owned(),
                 needed,
@@ -118,7 +125,7 @@ impl Partial {
         }
     }
 
-    /// Writes and hashes side by side, since either can be the slowest part of a download.
+    /// Appends `bytes`. Writing and hashing run in parallel, since either can limit the speed.
     pub async fn append(&mut self, bytes: Bytes) -> Result<(), DownloadError> {
         self.len += bytes.len() as u64;
         let (mut file, mut hasher, same) = (self.file.clone(), self.hasher.clone(), bytes.clone());
@@ -127,23 +134,24 @@ impl Partial {
             blocking(move || file.write_all(&bytes)),
             blocking(move || hasher.update(&same).clone()),
         );
-        written.map_err(disk(&self.path))
+        written.map_err(disk_error(&self.path))
     }
 
     /// Gives the file its final name if it has this digest, and deletes it if not.
     pub async fn finish(self, expected: &str) -> Result<(), DownloadError> {
         let actual = hex::encode(&self.hasher.finalize().as_bytes()[..16]);
         if actual != expected {
-            fs::remove_file(&self.path).map_err(disk(&self.path))?;
+            fs::remove_file(&self.path).map_err(disk_error(&self.path))?;
             let expected = expected.to_owned();
             return Err(DownloadError::Digest { expected, actual });
         }
         let file = self.file.clone();
         blocking(move || file.sync_all())
             .await
-            .map_err(disk(&self.path))?;
-        fs::rename(&self.path, &self.final_path).map_err(disk(&self.final_path))?;
-        // Whoever waits on the lock, or makes it anew, looks for the file next and finds it.
+            .map_err(disk_error(&self.path))?;
+        fs::rename(&self.path, &self.final_path).map_err(disk_error(&self.final_path))?;
+        // Deleting the lock file is safe now. A process that holds the old one, or creates a new one,
+        // next checks whether the finished file exists.
         let _ = fs::remove_file(self.final_path.with_added_extension("lock"));
         Ok(())
     }

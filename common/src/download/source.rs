@@ -11,47 +11,51 @@ use reqwest::header::{CONTENT_RANGE, CONTENT_TYPE, RANGE};
 use reqwest::{Response, StatusCode};
 use url::Url;
 
-use super::{DownloadError, Wanted};
+use super::{DownloadError, RemoteFile};
 use crate::net::{describe_request_error, download_client};
 use crate::objects::{Bucket, BucketOptions};
 use crate::secret::Secret;
 use crate::text::describe;
 
-/// A place that has the files.
+/// An IPFS gateway, an object store or a folder that has the files.
 #[derive(Clone)]
 pub struct Source(Kind);
 
 #[derive(Clone)]
 enum Kind {
-    /// A file's URL is this one, then its CID.
+    /// A file's URL is this URL with the file's CID appended.
     Gateway(reqwest::Client, Url),
-    /// Files lie under the prefix by name.
+    /// Each file is stored under its name, directly below the store's prefix.
     Store(Arc<Bucket>),
 }
 
-/// A request failed.
-pub(super) enum Fault {
-    /// It may work if repeated.
-    Passing(String),
-    Lasting(String),
+/// A request to a source failed.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SourceError {
+    /// A retry may succeed.
+    #[error("{0}")]
+    Transient(String),
+    /// A retry would fail in the same way.
+    #[error("{0}")]
+    Permanent(String),
 }
 
-impl Fault {
+impl SourceError {
     pub fn cut_short() -> Self {
-        Self::Passing("the source sent less than was asked for".to_owned())
+        Self::Transient("the source sent less than was asked for".to_owned())
     }
 }
 
-type Body = BoxStream<'static, Result<Bytes, Fault>>;
+pub(super) type Body = BoxStream<'static, Result<Bytes, SourceError>>;
 
-/// The start of an answer, with the length of the whole file.
-pub(super) enum Answer {
+/// A response whose body has not been read yet. `total` is the length of the whole file.
+pub(super) enum Reply {
     Range { total: u64, body: Body },
     Whole { total: Option<u64>, body: Body },
 }
 
 impl Source {
-    /// An `http[s]://` gateway, or a store as [`Bucket::open`] takes it.
+    /// Opens an `http[s]://` gateway, or any location that [`Bucket::open`] takes.
     pub fn open(location: &Secret, options: &BucketOptions) -> Result<Self, DownloadError> {
         let unusable = |error: &(dyn std::error::Error + 'static)| {
             DownloadError::Address(format!("is unusable: {}", describe(error)))
@@ -72,57 +76,57 @@ impl Source {
 
     pub(super) async fn get(
         &self,
-        wanted: &Wanted,
+        file: &RemoteFile,
         range: Option<Range<u64>>,
-    ) -> Result<Answer, Fault> {
+    ) -> Result<Reply, SourceError> {
         match &self.0 {
-            Kind::Gateway(client, gateway) => from_gateway(client, gateway, wanted, range).await,
-            Kind::Store(bucket) => from_store(bucket, wanted, range).await,
+            Kind::Gateway(client, gateway) => from_gateway(client, gateway, file, range).await,
+            Kind::Store(bucket) => from_store(bucket, file, range).await,
         }
     }
 }
 
 async fn from_store(
     bucket: &Bucket,
-    wanted: &Wanted,
+    file: &RemoteFile,
     range: Option<Range<u64>>,
-) -> Result<Answer, Fault> {
+) -> Result<Reply, SourceError> {
     use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
 
-    let fault = |error| match error {
-        NotFound { .. } => Fault::Lasting("the store does not have it".to_owned()),
+    let classify = |error| match error {
+        NotFound { .. } => SourceError::Permanent("the store does not have it".to_owned()),
         PermissionDenied { .. } | Unauthenticated { .. } => {
-            Fault::Lasting("the store refuses these credentials".to_owned())
+            SourceError::Permanent("the store refuses these credentials".to_owned())
         }
-        other => Fault::Passing(describe(&other)),
+        other => SourceError::Transient(describe(&other)),
     };
     let is_whole = range.is_none();
     let options = GetOptions::new().with_range(range);
     let object = bucket
-        .get_beside(&wanted.name, options)
+        .get_under_prefix(&file.name, options)
         .await
-        .map_err(fault)?;
+        .map_err(classify)?;
     let (total, body) = (
         object.meta.size,
-        object.into_stream().map_err(fault).boxed(),
+        object.into_stream().map_err(classify).boxed(),
     );
     Ok(match is_whole {
-        true => Answer::Whole {
+        true => Reply::Whole {
             total: Some(total),
             body,
         },
-        false => Answer::Range { total, body },
+        false => Reply::Range { total, body },
     })
 }
 
 async fn from_gateway(
     client: &reqwest::Client,
     gateway: &Url,
-    wanted: &Wanted,
+    file: &RemoteFile,
     range: Option<Range<u64>>,
-) -> Result<Answer, Fault> {
+) -> Result<Reply, SourceError> {
     let failed = |error| {
-        Fault::Passing(format!(
+        SourceError::Transient(format!(
             "the gateway failed: {}",
             describe_request_error(error)
         ))
@@ -130,7 +134,7 @@ async fn from_gateway(
     let mut url = gateway.clone();
     (url.path_segments_mut().expect("an HTTP URL has a path"))
         .pop_if_empty()
-        .push(&wanted.cid);
+        .push(&file.cid);
     let mut request = client.get(url);
     if let Some(Range { start, end }) = range {
         request = request.header(RANGE, format!("bytes={start}-{}", end - 1));
@@ -138,16 +142,16 @@ async fn from_gateway(
     let response = request.send().await.map_err(failed)?;
     let status = response.status();
     if !matches!(status, StatusCode::OK | StatusCode::PARTIAL_CONTENT) {
-        let detail = format!("the gateway answers {status} for {}", wanted.cid);
-        let is_passing = matches!(status.as_u16(), 408 | 429 | 500..);
-        return Err(if is_passing {
-            Fault::Passing(detail)
+        let detail = format!("the gateway answers {status} for {}", file.cid);
+        let is_transient = matches!(status.as_u16(), 408 | 429 | 500..);
+        return Err(if is_transient {
+            SourceError::Transient(detail)
         } else {
-            Fault::Lasting(detail)
+            SourceError::Permanent(detail)
         });
     }
     if header(&response, CONTENT_TYPE).starts_with("text/html") {
-        return Err(Fault::Passing(
+        return Err(SourceError::Transient(
             "the gateway sends a web page instead of the file".to_owned(),
         ));
     }
@@ -157,14 +161,14 @@ async fn from_gateway(
     );
     let body = response.bytes_stream().map_err(failed).boxed();
     match (status, range, stated) {
-        (StatusCode::OK, ..) => Ok(Answer::Whole {
+        (StatusCode::OK, ..) => Ok(Reply::Whole {
             total: length,
             body,
         }),
         (_, Some(range), Some((start, total))) if start == range.start => {
-            Ok(Answer::Range { total, body })
+            Ok(Reply::Range { total, body })
         }
-        _ => Err(Fault::Passing(
+        _ => Err(SourceError::Transient(
             "the gateway sends another range than was asked for".to_owned(),
         )),
     }
@@ -177,7 +181,7 @@ fn header(response: &Response, name: reqwest::header::HeaderName) -> &str {
         .unwrap_or_default()
 }
 
-/// The first byte and the file's length, from `bytes FIRST-LAST/LENGTH`.
+/// Reads `FIRST` and `LENGTH` from a `Content-Range` header, `bytes FIRST-LAST/LENGTH`.
 fn content_range(text: &str) -> Option<(u64, u64)> {
     let (range, total) = text.strip_prefix("bytes ")?.split_once('/')?;
     Some((range.split_once('-')?.0.parse().ok()?, total.parse().ok()?))

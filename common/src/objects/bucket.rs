@@ -14,13 +14,13 @@ use super::{Access, ObjectError, ObjectKey, Objects};
 use crate::protocol::Link;
 use crate::text::describe;
 
-/// S3, GCS, Azure or a folder.
+/// An object store in S3, GCS, Azure or a local folder.
 pub struct Bucket {
     pub(super) store: Arc<dyn ObjectStore>,
     pub(super) signer: Option<Arc<dyn Signer>>,
     /// Headers that a presigned PUT needs.
     pub(super) put_headers: &'static [(&'static str, &'static str)],
-    /// Ends in the version of the objects' layout.
+    /// The prefix of all jobs' objects: the URL's prefix, and then the version of the layout.
     pub(super) root: Path,
 }
 
@@ -31,8 +31,8 @@ impl From<object_store::Error> for ObjectError {
 }
 
 impl Bucket {
-    /// Reads a file that lies right under the URL's prefix, outside our own layout.
-    pub(crate) async fn get_beside(
+    /// Reads `PREFIX/name`, where the URL gave `PREFIX`. Jobs' objects are deeper, under `root`.
+    pub(crate) async fn get_under_prefix(
         &self,
         name: &str,
         options: GetOptions,
@@ -62,7 +62,7 @@ impl Objects for Bucket {
             Err(object_store::Error::NotFound { .. }) => return Err(ObjectError::Missing),
             other => other?,
         };
-        // A presigned PUT has no bound on its size, so look before reading.
+        // A worker can upload any size with a presigned URL, so check the size before reading.
         let size = object.meta.size;
         if size > limit as u64 {
             return Err(ObjectError::TooLarge { size, limit });

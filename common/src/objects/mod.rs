@@ -1,6 +1,7 @@
 //! The object store, which holds the inputs and proofs of partitions.
 //!
-//! Each job has one folder. Nothing here decides a race: the state store does.
+//! Each job has one folder. The store needs no conditional writes, because races between attempts
+//! are settled in the job's record.
 
 mod bucket;
 mod open;
@@ -14,16 +15,16 @@ pub use self::bucket::Bucket;
 pub use self::open::BucketOptions;
 use crate::protocol::Link;
 
-/// Where an object lies.
+/// An object's address in the store.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ObjectKey {
     /// Its job's folder.
     pub folder: String,
-    /// Its name there.
+    /// Its name in that folder.
     pub name: String,
 }
 
-/// What a link allows.
+/// What a presigned URL allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     /// GET.
@@ -55,13 +56,13 @@ pub enum ObjectError {
 /// An object store.
 #[async_trait]
 pub trait Objects: Send + Sync {
-    /// Stores an object whole and durably.
+    /// Stores an object atomically and durably.
     async fn put(&self, key: &ObjectKey, bytes: Bytes) -> Result<(), ObjectError>;
 
     /// Reads an object, unless it has more than `limit` bytes.
     async fn get(&self, key: &ObjectKey, limit: usize) -> Result<Bytes, ObjectError>;
 
-    /// A link to this one object, or none if the store cannot sign.
+    /// A presigned URL for this one object, or `None` if the store cannot sign, as a folder cannot.
     async fn presign(
         &self,
         key: &ObjectKey,

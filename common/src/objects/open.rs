@@ -1,4 +1,4 @@
-//! From a store's URL to a [`Bucket`].
+//! Opening a [`Bucket`] from its URL.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,27 +25,29 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct BucketOptions {
-    /// The S3 endpoint that workers reach, if it is not the coordinator's.
+    /// The S3 endpoint for workers' presigned URLs, if it differs from the coordinator's.
     pub public_endpoint: Option<Url>,
     /// Whether credentials may come from the cloud's metadata service or workload identity.
     pub ambient_credentials: bool,
-    /// Settings by the names of their variables, such as `AWS_ENDPOINT`. They override those.
+    /// Settings that override the environment variables of the same names, such as `AWS_ENDPOINT`.
     pub settings: Vec<(String, Secret)>,
 }
 
 impl BucketOptions {
-    /// The settings that the provider knows by a key of type `K`.
+    /// Parses each setting's name as one of the provider's configuration keys, `K`.
     fn settings<K: std::str::FromStr>(&self) -> Result<Vec<(K, &str)>, ObjectError> {
         let mut settings = Vec::new();
         for (name, value) in &self.settings {
             let key = name.to_ascii_lowercase().parse();
-            let key = key.map_err(|_| invalid(format!("{name} is no setting of this store")))?;
+            let key =
+                key.map_err(|_| invalid(format!("this store has no setting called {name}")))?;
             settings.push((key, value.expose()));
         }
         Ok(settings)
     }
 
-    /// Without keys, `object_store` would silently ask the metadata address.
+    /// Fails if there are no keys, unless ambient credentials are allowed. `object_store` would
+    /// otherwise ask the cloud's metadata service without being told to.
     fn require_keys(&self, present: bool, variables: &str) -> Result<(), ObjectError> {
         if present || self.ambient_credentials {
             return Ok(());
@@ -60,7 +62,7 @@ fn invalid(detail: impl Into<String>) -> ObjectError {
     ObjectError::Store(detail.into())
 }
 
-/// Callers repeat their own requests, and should hear of an outage soon.
+/// `object_store` retries only briefly, because its callers retry too and must notice an outage soon.
 fn retry() -> RetryConfig {
     RetryConfig {
         max_retries: 2,
@@ -69,6 +71,7 @@ fn retry() -> RetryConfig {
     }
 }
 
+/// Gives `object_store` our own HTTP client, with our TLS settings.
 #[derive(Debug)]
 struct Connector;
 
@@ -106,7 +109,7 @@ impl Bucket {
                 Err(()) => Err(invalid("a file URL needs an absolute path: file:///FOLDER")),
             },
             other => Err(invalid(format!(
-                "the scheme {other} is none of s3, gs, az and file"
+                "the scheme must be s3, gs, az or file, and not {other}"
             ))),
         }
     }
@@ -137,7 +140,7 @@ impl Bucket {
         let key = builder.get_config_value(&AmazonS3ConfigKey::AccessKeyId);
         options.require_keys(key.is_some(), "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")?;
         let store = Arc::new(builder.clone().build()?);
-        // The host is part of the signature, so a link cannot be pointed elsewhere afterwards.
+        // The signature covers the host, so URLs for workers must be signed for the public endpoint.
         let signer = match &options.public_endpoint {
             Some(url) => {
                 let public = builder.with_config(AmazonS3ConfigKey::S3Endpoint, url.as_str());

@@ -9,18 +9,18 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub const CID: &str = "QmTheFile";
 
-/// The answer to one request.
+/// How the gateway answers one request.
 #[derive(Clone, Copy)]
-pub enum Conduct {
-    Honest,
+pub enum Behaviour {
+    Correct,
     Status(u16),
-    /// An error page that calls itself a success.
+    /// Sends an HTML error page with status 200.
     WebPage,
     /// Hangs up after this many bytes of the body.
     Cut(usize),
     /// Sends the whole file, or this many bytes of it.
     IgnoresRange(usize),
-    /// Changes the byte at this place in the file.
+    /// Changes the byte at this offset in the file.
     Flips(usize),
     /// Says that the file is this long.
     Claims(u64),
@@ -37,8 +37,8 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// `conduct` is given the number of each request, from 0.
-    pub async fn start(file: &[u8], conduct: fn(usize) -> Conduct) -> Self {
+    /// `behaviour` is given the number of each request, from 0.
+    pub async fn start(file: &[u8], behaviour: fn(usize) -> Behaviour) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/ipfs/", listener.local_addr().unwrap());
         let (file, requests) = (Arc::<[u8]>::from(file), Arc::<Mutex<Vec<_>>>::default());
@@ -55,7 +55,7 @@ impl Gateway {
                         log.len() - 1
                     };
                     socket
-                        .write_all(&answer(&file, range, conduct(number)))
+                        .write_all(&answer(&file, range, behaviour(number)))
                         .await
                         .ok()
                 });
@@ -96,7 +96,7 @@ async fn read_request(socket: &mut TcpStream, length: usize) -> Option<Range<usi
     Some(range)
 }
 
-fn answer(file: &[u8], range: Range<usize>, conduct: Conduct) -> Vec<u8> {
+fn answer(file: &[u8], range: Range<usize>, behaviour: Behaviour) -> Vec<u8> {
     let message = |status: u16, header: &str, body: &[u8], sent: usize| {
         let length = body.len();
         let head = format!(
@@ -121,19 +121,19 @@ fn answer(file: &[u8], range: Range<usize>, conduct: Conduct) -> Vec<u8> {
             all,
         )
     };
-    match conduct {
-        Conduct::Honest => part(file, range, total, all),
-        Conduct::Status(status) => page(status),
-        Conduct::WebPage => page(200),
-        Conduct::Cut(sent) => part(file, range, total, sent),
-        Conduct::IgnoresRange(sent) => message(200, "accept-ranges: none", file, sent),
-        Conduct::Flips(place) => {
+    match behaviour {
+        Behaviour::Correct => part(file, range, total, all),
+        Behaviour::Status(status) => page(status),
+        Behaviour::WebPage => page(200),
+        Behaviour::Cut(sent) => part(file, range, total, sent),
+        Behaviour::IgnoresRange(sent) => message(200, "accept-ranges: none", file, sent),
+        Behaviour::Flips(offset) => {
             let mut file = file.to_vec();
-            file[place] ^= 1;
+            file[offset] ^= 1;
             part(&file, range, total, all)
         }
-        Conduct::Claims(total) => part(file, range, total, all),
-        Conduct::WrongRange => part(file, 0..range.len(), total, all),
-        Conduct::Redirects => message(302, &format!("location: /ipfs/{CID}"), b"", all),
+        Behaviour::Claims(total) => part(file, range, total, all),
+        Behaviour::WrongRange => part(file, 0..range.len(), total, all),
+        Behaviour::Redirects => message(302, &format!("location: /ipfs/{CID}"), b"", all),
     }
 }

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use tempfile::TempDir;
-use tenfold_common::download::{DownloadError, Downloader, Source, Wanted};
+use tenfold_common::download::{DownloadError, Downloader, RemoteFile, Source};
 
-use self::gateway::{CID, Conduct, Gateway};
+use self::gateway::{Behaviour, CID, Gateway};
 
 const NAME: &str = "key.params";
 const RANGE: usize = 10_000;
+const TRIES: usize = 3;
 
 static FILE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let mut bytes = vec![0; 9 * RANGE + 123];
@@ -39,14 +40,14 @@ impl Folder {
             downloader.range_bytes,
             downloader.parallel,
             downloader.tries,
-        ) = (RANGE as u64, 3, 3);
-        let wanted = Wanted {
+        ) = (RANGE as u64, 3, TRIES as u32);
+        let file = RemoteFile {
             name: NAME.to_owned(),
             cid: CID.to_owned(),
             digest: hex::encode(&blake2b_simd::blake2b(&FILE).as_bytes()[..16]),
         };
         let outcome = downloader
-            .fetch(&wanted, self.0.path(), &|_, _| {}, |_| {})
+            .fetch(&file, self.0.path(), &|_, _| {}, |_| {})
             .await;
         let stored = fs::read(self.0.path().join(NAME)).ok();
         assert!(
@@ -56,8 +57,8 @@ impl Folder {
         outcome.map_err(|error: DownloadError| error.to_string())
     }
 
-    async fn fetch(&self, conduct: fn(usize) -> Conduct) -> (Result<bool, String>, Gateway) {
-        let gateway = Gateway::start(&FILE, conduct).await;
+    async fn fetch(&self, behaviour: fn(usize) -> Behaviour) -> (Result<bool, String>, Gateway) {
+        let gateway = Gateway::start(&FILE, behaviour).await;
         (self.fetch_from(&gateway.url).await, gateway)
     }
 }
@@ -65,43 +66,43 @@ impl Folder {
 #[tokio::test]
 async fn a_file_comes_in_ranges_and_only_once() {
     let folder = Folder::new();
-    let (outcome, gateway) = folder.fetch(|_| Conduct::Honest).await;
+    let (outcome, gateway) = folder.fetch(|_| Behaviour::Correct).await;
     assert_eq!((outcome, gateway.bytes_asked()), (Ok(true), 1 + FILE.len()));
     assert_eq!(gateway.requests.lock().unwrap().len(), 1 + 10);
     assert_eq!(fs::read_dir(&folder.0).unwrap().count(), 1);
-    let (outcome, gateway) = folder.fetch(|_| Conduct::Honest).await;
+    let (outcome, gateway) = folder.fetch(|_| Behaviour::Correct).await;
     assert_eq!((outcome, gateway.bytes_asked()), (Ok(false), 0));
 }
 
 #[tokio::test]
-async fn a_fault_that_passes_ends_in_the_right_file() {
-    fn once(number: usize, conduct: Conduct) -> Conduct {
+async fn a_transient_fault_ends_in_the_right_file() {
+    fn once(number: usize, behaviour: Behaviour) -> Behaviour {
         if number == 5 {
-            conduct
+            behaviour
         } else {
-            Conduct::Honest
+            Behaviour::Correct
         }
     }
-    let conducts: [fn(usize) -> Conduct; 9] = [
-        |_| Conduct::Cut(4000),
-        |_| Conduct::IgnoresRange(usize::MAX),
-        |number| Conduct::IgnoresRange(20_000 * number),
+    let behaviours: [fn(usize) -> Behaviour; 9] = [
+        |_| Behaviour::Cut(4000),
+        |_| Behaviour::IgnoresRange(usize::MAX),
+        |number| Behaviour::IgnoresRange(20_000 * number),
         |number| {
             if number < 5 {
-                Conduct::Honest
+                Behaviour::Correct
             } else {
-                Conduct::IgnoresRange(usize::MAX)
+                Behaviour::IgnoresRange(usize::MAX)
             }
         },
-        |number| once(number, Conduct::WebPage),
-        |number| once(number, Conduct::Status(503)),
-        |number| once(number, Conduct::Cut(0)),
-        |number| once(number, Conduct::WrongRange),
-        |number| once(number, Conduct::Redirects),
+        |number| once(number, Behaviour::WebPage),
+        |number| once(number, Behaviour::Status(503)),
+        |number| once(number, Behaviour::Cut(0)),
+        |number| once(number, Behaviour::WrongRange),
+        |number| once(number, Behaviour::Redirects),
     ];
-    for (case, conduct) in conducts.into_iter().enumerate() {
+    for (case, behaviour) in behaviours.into_iter().enumerate() {
         assert_eq!(
-            Folder::new().fetch(conduct).await.0,
+            Folder::new().fetch(behaviour).await.0,
             Ok(true),
             "case {case}"
         );
@@ -109,43 +110,71 @@ async fn a_fault_that_passes_ends_in_the_right_file() {
 }
 
 #[tokio::test]
-async fn a_fault_that_lasts_is_named() {
-    type Case = (fn(usize) -> Conduct, &'static str);
+async fn a_permanent_fault_is_named_in_the_error() {
+    type Case = (fn(usize) -> Behaviour, &'static str);
     let cases: [Case; 7] = [
-        (|_| Conduct::Status(404), "404 Not Found for QmTheFile"),
-        (|_| Conduct::Status(502), "502 Bad Gateway"),
-        (|_| Conduct::WebPage, "a web page instead of the file"),
-        (|_| Conduct::Cut(0), "the gateway failed"),
-        (|_| Conduct::WrongRange, "another range"),
-        (|_| Conduct::Flips(55_555), "has the digest"),
+        (|_| Behaviour::Status(404), "404 Not Found for QmTheFile"),
+        (|_| Behaviour::Status(502), "502 Bad Gateway"),
+        (|_| Behaviour::WebPage, "a web page instead of the file"),
+        (|_| Behaviour::Cut(0), "the gateway failed"),
+        (|_| Behaviour::WrongRange, "another range"),
+        (|_| Behaviour::Flips(55_555), "has the digest"),
         (
-            |_| Conduct::Claims(1 << 60),
+            |_| Behaviour::Claims(1 << 60),
             "1152921504606846976 more are needed",
         ),
     ];
-    for (conduct, expected) in cases {
+    for (behaviour, expected) in cases {
         let folder = Folder::new();
-        let error = folder.fetch(conduct).await.0.unwrap_err();
+        let error = folder.fetch(behaviour).await.0.unwrap_err();
         assert!(error.contains(expected), "{error}");
         assert!(FILE.starts_with(&fs::read(folder.part()).unwrap_or_default()));
-        assert_eq!(folder.fetch(|_| Conduct::Honest).await.0, Ok(true));
+        assert_eq!(folder.fetch(|_| Behaviour::Correct).await.0, Ok(true));
     }
 }
 
 #[tokio::test]
-async fn a_later_try_resumes() {
+async fn only_transient_faults_are_retried_and_only_as_often_as_allowed() {
+    let requests = async |behaviour| {
+        let (outcome, gateway) = Folder::new().fetch(behaviour).await;
+        outcome.unwrap_err();
+        gateway.requests.lock().unwrap().len()
+    };
+    assert_eq!(requests(|_| Behaviour::Status(404)).await, 1);
+    assert_eq!(requests(|_| Behaviour::Status(503)).await, TRIES);
+    // One request finds that ranges are ignored and one brings 500 bytes. The rest bring no more.
+    assert_eq!(requests(|_| Behaviour::IgnoresRange(500)).await, 2 + TRIES);
+}
+
+#[tokio::test]
+async fn progress_resets_the_count_of_tries() {
+    // Each range, and then the whole file, needs ten requests that bring something.
+    let behaviours: [fn(usize) -> Behaviour; 2] = [
+        |_| Behaviour::Cut(RANGE / 10),
+        |number| match number % 2 {
+            0 => Behaviour::IgnoresRange(RANGE * number / 2),
+            _ => Behaviour::Status(503),
+        },
+    ];
+    for behaviour in behaviours {
+        assert_eq!(Folder::new().fetch(behaviour).await.0, Ok(true));
+    }
+}
+
+#[tokio::test]
+async fn a_later_run_resumes() {
     let folder = Folder::new();
     let dies = |number| {
         if number < 7 {
-            Conduct::Honest
+            Behaviour::Correct
         } else {
-            Conduct::Status(404)
+            Behaviour::Status(404)
         }
     };
     folder.fetch(dies).await.0.unwrap_err();
     let kept = fs::read(folder.part()).unwrap().len();
     assert!(kept >= 4 * RANGE);
-    let (outcome, gateway) = folder.fetch(|_| Conduct::Honest).await;
+    let (outcome, gateway) = folder.fetch(|_| Behaviour::Correct).await;
     assert_eq!(
         (outcome, gateway.bytes_asked()),
         (Ok(true), 1 + FILE.len() - kept)
@@ -153,12 +182,15 @@ async fn a_later_try_resumes() {
 }
 
 #[tokio::test]
-async fn whatever_an_earlier_try_left_ends_in_the_right_file() {
+async fn whatever_an_earlier_run_left_ends_in_the_right_file() {
     for left in [vec![0; 500], FILE.clone(), [&FILE[..], b"more"].concat()] {
-        for conduct in [|_| Conduct::Honest, |_| Conduct::IgnoresRange(usize::MAX)] {
+        for behaviour in [
+            |_| Behaviour::Correct,
+            |_| Behaviour::IgnoresRange(usize::MAX),
+        ] {
             let folder = Folder::new();
             fs::write(folder.part(), &left).unwrap();
-            assert_eq!(folder.fetch(conduct).await.0, Ok(true));
+            assert_eq!(folder.fetch(behaviour).await.0, Ok(true));
         }
     }
 }
@@ -167,7 +199,7 @@ async fn whatever_an_earlier_try_left_ends_in_the_right_file() {
 async fn a_disk_that_fills_up_is_named() {
     let folder = Folder::new();
     std::os::unix::fs::symlink("/dev/full", folder.part()).unwrap();
-    let error = folder.fetch(|_| Conduct::Honest).await.0.unwrap_err();
+    let error = folder.fetch(|_| Behaviour::Correct).await.0.unwrap_err();
     assert!(error.contains("key.params.part: No space left"), "{error}");
 }
 
@@ -175,7 +207,7 @@ async fn a_disk_that_fills_up_is_named() {
 async fn two_fetches_at_once_download_the_file_once() {
     let (folder, gateway) = (
         Folder::new(),
-        Gateway::start(&FILE, |_| Conduct::Honest).await,
+        Gateway::start(&FILE, |_| Behaviour::Correct).await,
     );
     let outcomes = tokio::join!(
         folder.fetch_from(&gateway.url),
