@@ -7,10 +7,7 @@ use tenfold_common::api::{JobState, JobView};
 use tenfold_common::ids::JobId;
 use tenfold_common::protocol::CallError;
 
-/// How the detail ends when an answer has none of its own.
-pub(crate) const UNEXPLAINED: &str = " refused the request";
-
-/// A request failed. No variant holds a token or a signed URL.
+/// A request failed. No variant holds a token or a presigned URL.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ClientError {
@@ -20,26 +17,26 @@ pub enum ClientError {
     /// The file to submit cannot be read.
     #[error("cannot read {}: {}", .0.display(), .1)]
     File(PathBuf, std::io::Error),
-    /// There was no answer, or none that a coordinator would give.
+    /// There was no response, or a successful one whose body could not be read.
     #[error("cannot reach {peer}: {detail}")]
     Unreachable {
-        /// Who was called.
+        /// The coordinator's URL, or the name of the service that was called.
         peer: String,
         /// What happened.
         detail: String,
     },
-    /// The answer was an error.
+    /// The response had an error status.
     #[error("{detail} (HTTP {status})")]
     Answer {
         /// The HTTP status.
         status: u16,
-        /// The cause that it gave.
+        /// The reason that the coordinator gave.
         detail: String,
     },
 }
 
 impl ClientError {
-    /// The HTTP status, if there was an answer.
+    /// The HTTP status, if there was a response.
     pub fn status(&self) -> Option<u16> {
         match self {
             Self::Answer { status, .. } => Some(*status),
@@ -47,14 +44,9 @@ impl ClientError {
         }
     }
 
-    /// Whether the input was refused, as it always will be.
+    /// Whether the request itself was rejected, so that sending it again cannot help.
     pub fn is_refusal(&self) -> bool {
         matches!(self.status(), Some(400 | 413 | 422))
-    }
-
-    /// Whether the answer was not a coordinator's, but perhaps that of a proxy before it.
-    pub fn is_foreign(&self) -> bool {
-        matches!(self, Self::Answer { detail, .. } if detail.ends_with(UNEXPLAINED))
     }
 
     /// Whether the same request may succeed later.
@@ -73,6 +65,38 @@ impl From<ClientError> for CallError {
     }
 }
 
+/// A [`ClientError`], and whether it came from a proxy in front of the coordinator.
+#[doc(hidden)]
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
+pub struct RequestError {
+    /// What went wrong.
+    pub error: ClientError,
+    /// Whether an error status came without the problem document that a coordinator always sends.
+    pub is_from_proxy: bool,
+}
+
+impl From<ClientError> for RequestError {
+    fn from(error: ClientError) -> Self {
+        Self {
+            error,
+            is_from_proxy: false,
+        }
+    }
+}
+
+impl From<RequestError> for ClientError {
+    fn from(failed: RequestError) -> Self {
+        failed.error
+    }
+}
+
+impl From<RequestError> for CallError {
+    fn from(failed: RequestError) -> Self {
+        failed.error.into()
+    }
+}
+
 /// A job ended without a proof.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -85,7 +109,7 @@ pub struct NoProof {
 }
 
 impl NoProof {
-    /// The end of `job`, which is not done.
+    /// The error for `job`, which has failed or was cancelled.
     pub fn of(job: &JobView) -> Self {
         Self {
             job: job.id.clone(),

@@ -1,4 +1,4 @@
-//! The public routes.
+//! The routes that submitters and operators call.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,22 +10,18 @@ use serde::de::DeserializeOwned;
 use tenfold_common::api::{
     JobPage, JobQuery, JobView, ProofFormat, QueueView, SubmitOptions, WorkerList, WorkerView,
 };
-use tenfold_common::backoff::Backoff;
 use tenfold_common::ids::{JobId, WorkerId};
-use tokio::time::Instant;
 use tokio_util::io::ReaderStream;
 
 use crate::transport::TIMEOUT;
-use crate::{Client, ClientError};
+use crate::wait::poll_until_final;
+use crate::{Client, ClientError, RequestError};
 
-/// A large input over a slow link, behind others at intake.
+/// Allows for a large input on a slow connection, which then waits for its turn to be checked.
 const SUBMIT_TIMEOUT: Duration = Duration::from_secs(3600);
 
-/// An aggregate is made when it is asked for, and may be behind others.
+/// The coordinator aggregates a non-interactive proof on request, and may have others to do first.
 const PROOF_TIMEOUT: Duration = Duration::from_secs(300);
-
-/// How long an outage may last before waiting for a job is given up.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
 
 /// What to submit.
 #[derive(Clone, Debug)]
@@ -64,13 +60,13 @@ impl Input {
     }
 }
 
-/// The answer to a submission.
+/// The result of a submission.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Submitted {
     /// The job.
     pub job: JobView,
-    /// Whether this submission made it.
+    /// Whether this submission created the job, and did not find an existing one.
     pub is_new: bool,
 }
 
@@ -83,9 +79,10 @@ impl Client {
         self.call(method, path, Ok).await?.json()
     }
 
-    /// Succeeds if the coordinator is ready. Otherwise the error says what it lacks.
+    /// Succeeds if the coordinator is ready. Otherwise the error names the service that it cannot reach.
     pub async fn ready(&self) -> Result<(), ClientError> {
-        self.call(Method::GET, "/readyz", Ok).await.map(drop)
+        self.call(Method::GET, "/readyz", Ok).await?;
+        Ok(())
     }
 
     /// Submits an input. Submitting it again gives the same job.
@@ -94,16 +91,26 @@ impl Client {
         input: &Input,
         options: &SubmitOptions,
     ) -> Result<Submitted, ClientError> {
+        Ok(self.submit_detailed(input, options).await?)
+    }
+
+    /// Like [`submit`](Self::submit), with an error that tells a proxy's from the coordinator's.
+    #[doc(hidden)]
+    pub async fn submit_detailed(
+        &self,
+        input: &Input,
+        options: &SubmitOptions,
+    ) -> Result<Submitted, RequestError> {
         let build =
             |request: RequestBuilder| input.attach(request.query(options).timeout(SUBMIT_TIMEOUT));
-        let answer = self.call(Method::POST, "/v1/jobs", build).await?;
+        let reply = self.call(Method::POST, "/v1/jobs", build).await?;
         Ok(Submitted {
-            job: answer.json()?,
-            is_new: answer.status == StatusCode::ACCEPTED,
+            job: reply.json()?,
+            is_new: reply.status == StatusCode::ACCEPTED,
         })
     }
 
-    /// The job, once it is final or `wait` has passed, in whole seconds.
+    /// Returns the job as soon as it is final, or else after `wait`, rounded down to whole seconds.
     pub async fn job(&self, id: &JobId, wait: Duration) -> Result<JobView, ClientError> {
         let path = format!("/v1/jobs/{id}?wait={}", wait.as_secs());
         let build = |request: RequestBuilder| Ok(request.timeout(wait + TIMEOUT));
@@ -112,29 +119,13 @@ impl Client {
 
     /// Waits for the job's final state, through outages of up to five minutes.
     ///
-    /// `progress` sees the job about once a second.
+    /// `progress` is called with the job about once a second.
     pub async fn wait(
         &self,
         id: &JobId,
-        mut progress: impl FnMut(&JobView),
+        progress: impl FnMut(&JobView),
     ) -> Result<JobView, ClientError> {
-        let mut backoff = Backoff::default();
-        let mut last_answer = Instant::now();
-        loop {
-            match self.job(id, Duration::from_secs(1)).await {
-                Ok(job) => {
-                    progress(&job);
-                    if job.state.is_final() {
-                        return Ok(job);
-                    }
-                    (backoff, last_answer) = (Backoff::default(), Instant::now());
-                }
-                Err(error) if error.is_transient() && last_answer.elapsed() < OUTAGE_PATIENCE => {
-                    backoff.wait().await;
-                }
-                Err(error) => return Err(error),
-            }
-        }
+        poll_until_final(|| self.job(id, Duration::from_secs(1)), progress).await
     }
 
     /// The proof of a job that is done, as the chain takes it.
@@ -142,7 +133,7 @@ impl Client {
         self.proof_as(id, ProofFormat::Chain).await
     }
 
-    /// The proof of a job that is done.
+    /// The proof of a job that is done, in the given format.
     pub async fn proof_as(&self, id: &JobId, format: ProofFormat) -> Result<Vec<u8>, ClientError> {
         let path = format!("/v1/jobs/{id}/proof?format={format}");
         let build = |request: RequestBuilder| Ok(request.timeout(PROOF_TIMEOUT));
@@ -154,7 +145,8 @@ impl Client {
         self.fetch(Method::DELETE, &format!("/v1/jobs/{id}")).await
     }
 
-    /// Cancels a job only because nobody here waits for it any more.
+    /// Cancels a job that the caller no longer waits for. The job is marked `abandoned`, which tells
+    /// any other client that still waits for it to submit it again.
     pub async fn abandon(&self, id: &JobId) -> Result<JobView, ClientError> {
         let path = format!("/v1/jobs/{id}?abandoned=true");
         self.fetch(Method::DELETE, &path).await
@@ -173,18 +165,18 @@ impl Client {
         self.call(Method::GET, "/v1/jobs", build).await?.json()
     }
 
-    /// The work that is owed.
+    /// The queued and running partitions of each circuit.
     pub async fn queue(&self) -> Result<QueueView, ClientError> {
         self.fetch(Method::GET, "/v1/queue").await
     }
 
-    /// The fleet.
+    /// All workers that were seen lately, and all that are in quarantine.
     pub async fn workers(&self) -> Result<Vec<WorkerView>, ClientError> {
         let list: WorkerList = self.fetch(Method::GET, "/v1/workers").await?;
         Ok(list.workers)
     }
 
-    /// Lets a worker finish what it holds, and gives it no more.
+    /// Lets a worker finish the partitions that it holds, and gives it no more.
     pub async fn drain(&self, id: &WorkerId) -> Result<WorkerView, ClientError> {
         self.fetch(Method::POST, &format!("/v1/workers/{id}/drain"))
             .await

@@ -14,35 +14,37 @@ use tenfold_common::secret::Secret;
 use tenfold_common::text::plain;
 use url::{Host, Url};
 
-use crate::ClientError;
-use crate::error::UNEXPLAINED;
+use crate::{ClientError, RequestError};
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Follows the server's name in the error for a response that gives no reason.
+pub(crate) const NO_REASON_GIVEN: &str = " refused the request";
 
 /// A client of one cluster. Its clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) http: reqwest::Client,
-    /// Without a final slash.
+    /// The coordinators' URLs, each without a final slash.
     coordinators: Arc<[String]>,
-    /// The one that answered last.
+    /// The index of the coordinator that the next request tries first.
     current: Arc<AtomicUsize>,
     token: Option<Secret>,
 }
 
-/// A successful answer.
-pub(crate) struct Answer {
+/// A successful response.
+pub(crate) struct Reply {
     pub status: StatusCode,
     pub body: Bytes,
 }
 
-impl Answer {
+impl Reply {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, ClientError> {
-        // The parser's own message may quote the body, which may hold a signed URL.
+        // The parser's own message may quote the body, which may hold a presigned URL.
         serde_json::from_slice(&self.body).map_err(|error| ClientError::Unreachable {
             peer: "the coordinator".to_owned(),
             detail: format!(
-                "the answer is not one of this release's, from line {}, column {}",
+                "this release cannot read the response, at line {}, column {}",
                 error.line(),
                 error.column()
             ),
@@ -87,13 +89,14 @@ impl Client {
         self.token.is_some() && urls.any(is_exposed)
     }
 
-    /// Sends the request that `build` completes, to one coordinator after another if need be.
+    /// Sends a request, which `build` completes. After a transient error it fails over to the next
+    /// coordinator, until each has been tried once.
     pub(crate) async fn call(
         &self,
         method: Method,
         path: &str,
         build: impl Fn(RequestBuilder) -> Result<RequestBuilder, ClientError>,
-    ) -> Result<Answer, ClientError> {
+    ) -> Result<Reply, RequestError> {
         let count = self.coordinators.len();
         let mut index = self.current.load(Ordering::Relaxed);
         let mut untried = count;
@@ -106,7 +109,7 @@ impl Client {
                 request = request.bearer_auth(token.expose());
             }
             let outcome = send(build(request)?, coordinator).await;
-            if !outcome.as_ref().is_err_and(ClientError::is_transient) {
+            if !matches!(&outcome, Err(failed) if failed.error.is_transient()) {
                 return outcome;
             }
             index = (index + 1) % count;
@@ -119,8 +122,8 @@ impl Client {
     }
 }
 
-/// Sends a request to `peer`, which is how errors name it.
-pub(crate) async fn send(request: RequestBuilder, peer: &str) -> Result<Answer, ClientError> {
+/// Sends one request and reads its response. `peer` names the server in errors.
+pub(crate) async fn send(request: RequestBuilder, peer: &str) -> Result<Reply, RequestError> {
     let unreachable = |detail| ClientError::Unreachable {
         peer: peer.to_owned(),
         detail,
@@ -130,24 +133,34 @@ pub(crate) async fn send(request: RequestBuilder, peer: &str) -> Result<Answer, 
     let status = response.status();
     let body = read(response).await.map_err(unreachable)?;
     if status.is_success() {
-        return Ok(Answer { status, body });
+        return Ok(Reply { status, body });
     }
-    // Only our own errors are quoted. S3's can repeat the request's signature.
-    let detail = match serde_json::from_slice::<Problem>(&body) {
-        Ok(problem) => plain(&problem.detail, 4000),
-        Err(_) => format!("{peer}{UNEXPLAINED}"),
+    Err(error_response(status, &body, peer))
+}
+
+fn error_response(status: StatusCode, body: &[u8], peer: &str) -> RequestError {
+    let problem = serde_json::from_slice::<Problem>(body).ok();
+    // Only a coordinator's error body is quoted. S3's can repeat the request's signature.
+    let detail = match &problem {
+        Some(problem) => plain(&problem.detail, 4000),
+        None => format!("{peer}{NO_REASON_GIVEN}"),
     };
-    Err(ClientError::Answer {
-        status: status.as_u16(),
-        detail,
-    })
+    RequestError {
+        error: ClientError::Answer {
+            status: status.as_u16(),
+            detail,
+        },
+        is_from_proxy: problem.is_none(),
+    }
 }
 
 async fn read(mut response: Response) -> Result<Bytes, String> {
     let mut body = BytesMut::new();
     while let Some(chunk) = response.chunk().await.map_err(describe_request_error)? {
         if body.len() + chunk.len() > MAX_INPUT_BYTES {
-            return Err(format!("the answer is larger than {MAX_INPUT_BYTES} bytes"));
+            return Err(format!(
+                "the response is larger than {MAX_INPUT_BYTES} bytes"
+            ));
         }
         body.extend_from_slice(&chunk);
     }
@@ -157,6 +170,22 @@ async fn read(mut response: Response) -> Result<Bytes, String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_proxy_is_recognised_by_the_form_of_the_body_and_not_by_its_words() {
+        let error = |body: &str| error_response(StatusCode::BAD_REQUEST, body.as_bytes(), "peer");
+        let own = error(r#"{"status": 400, "title": "", "detail": "it refused the request"}"#);
+        assert!(!own.is_from_proxy);
+        assert_eq!(own.to_string(), "it refused the request (HTTP 400)");
+        for body in ["", "<html>signature</html>", r#"{"message": "signature"}"#] {
+            let proxy = error(body);
+            assert!(proxy.is_from_proxy);
+            assert_eq!(proxy.to_string(), "peer refused the request (HTTP 400)");
+            #[allow(deprecated)]
+            let is_foreign = proxy.error.is_foreign();
+            assert!(is_foreign);
+        }
+    }
 
     #[test]
     fn a_token_is_exposed_only_in_the_clear_beyond_loopback() {

@@ -1,4 +1,4 @@
-//! The routes that a worker calls, and the object store behind its links.
+//! The routes that a worker calls, and its transfers to and from the object store.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use tenfold_common::protocol::{
 use crate::Client;
 use crate::transport::{TIMEOUT, send};
 
-/// Short enough to try again, or to try another coordinator, within one lease.
+/// The timeout of heartbeats and claims. It leaves time for a retry before a lease expires.
 const LEASE_CALL_TIMEOUT: Duration = Duration::from_secs(4);
 
 impl Client {
@@ -29,8 +29,8 @@ impl Client {
         Ok(self.call(Method::POST, &path, build).await?.json()?)
     }
 
-    /// PUTs `body` to a link, or GETs the link if there is none.
-    async fn follow(&self, link: &Link, body: Option<Bytes>) -> Result<Bytes, CallError> {
+    /// PUTs `body` to the object that `link` names, or GETs that object if `body` is `None`.
+    async fn transfer(&self, link: &Link, body: Option<Bytes>) -> Result<Bytes, CallError> {
         let (method, object) = match body {
             Some(_) => (Method::PUT, "proof"),
             None => (Method::GET, "input"),
@@ -40,16 +40,17 @@ impl Client {
             None => request,
         };
         match link {
-            // The worker's own token is not for the store to see.
+            // This bypasses `call`, which would send the worker's token to the store.
             Link::Presigned { url, headers } => {
                 let mut request = with_body(self.http.request(method, url.expose()));
                 for (name, value) in headers {
                     request = request.header(name, value);
                 }
                 match send(request, "the object store").await {
-                    Ok(answer) => Ok(answer.body),
-                    Err(error) if error.is_transient() => Err(error.into()),
-                    Err(error) => Err(CallError::Refused(error.to_string())),
+                    Ok(reply) => Ok(reply.body),
+                    Err(failed) if failed.error.is_transient() => Err(failed.into()),
+                    // The store's 401 or 403 is about the URL, and not about the worker's token.
+                    Err(failed) => Err(CallError::Refused(failed.to_string())),
                 }
             }
             Link::Coordinator(lease) => {
@@ -73,11 +74,11 @@ impl Dispatcher for Client {
     }
 
     async fn download(&self, input: &Link) -> Result<Bytes, CallError> {
-        self.follow(input, None).await
+        self.transfer(input, None).await
     }
 
     async fn upload(&self, output: &Link, proof: Bytes) -> Result<(), CallError> {
-        self.follow(output, Some(proof)).await.map(drop)
+        self.transfer(output, Some(proof)).await.map(drop)
     }
 
     async fn report(&self, report: &Report) -> Result<Receipt, CallError> {
