@@ -1,39 +1,38 @@
-//! From a node's C1 to its proof, however long the cluster is busy or away.
+//! The part that all three bridges share: submit a C1, and wait for its proof.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable;
 use bytes::Bytes;
 use tenfold_circuit::{Claims, Compact};
-use tenfold_client::{Client, ClientError, Input, NoProof};
+use tenfold_client::{Client, Input, NoProof, RequestError};
 use tenfold_common::api::{JobState, JobView, SubmitOptions};
-use tenfold_common::backoff::Backoff;
 use tenfold_common::ids::{JobId, Priority};
+use tenfold_common::retry::backoff;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::Failure;
-use crate::callers::{Callers, Wait};
+use crate::callers::{Caller, Callers};
+use crate::hold::{retry_upload, retry_while_job_exists};
 
-/// Short enough for the idle timeouts of most proxies.
+/// How long one request waits for a job to end. Most proxies allow a connection to idle for longer.
 const LONG_POLL: Duration = Duration::from_secs(25);
 
-/// The pause after a submission that only time or an operator can help, such as one over a quota.
-/// Each try costs the coordinator a whole check.
-const LONG_PAUSE: Duration = Duration::from_secs(10);
-
-/// The node needs its cores and its memory for sealing.
+/// How many C1s are parsed at once. It is low because the node's machine is busy sealing.
 const PARALLEL_PARSES: usize = 2;
 
-/// On a slow link, more would each fall below the least speed that a coordinator accepts.
+/// How many C1s are uploaded at once. With more, each upload on a slow connection could fall below
+/// the coordinator's minimum speed.
 const PARALLEL_UPLOADS: usize = 4;
 
-/// How a bridge treats its calls.
+/// A bridge's settings.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct BridgeOptions {
-    /// The priority of a call that names none.
+    /// The priority of a request that does not give one.
     pub priority: Priority,
-    /// How long a job runs on with nobody waiting for it.
+    /// How long a job keeps running after its last caller has left, before it is cancelled.
     pub cancel_after: Duration,
 }
 
@@ -46,20 +45,20 @@ impl Default for BridgeOptions {
     }
 }
 
-/// A C1 in any form, and what the node's protocol says beside it.
+/// A C1, with what the node's protocol says about it.
 #[derive(Clone, Debug, Default)]
-pub struct Order {
-    /// The C1.
+pub struct ProofRequest {
+    /// The C1, in any form that tenfold reads.
     pub c1: Bytes,
-    /// What it must agree with.
+    /// The miner, sector number and proof type that the C1 must match.
     pub claims: Claims,
-    /// The size in bytes that its sector must have.
+    /// The size in bytes that the C1's sector must have.
     pub sector_size: Option<u64>,
-    /// How urgent it is.
+    /// The job's priority, in place of [`BridgeOptions::priority`].
     pub priority: Option<Priority>,
 }
 
-impl From<Bytes> for Order {
+impl From<Bytes> for ProofRequest {
     fn from(c1: Bytes) -> Self {
         Self {
             c1,
@@ -68,7 +67,7 @@ impl From<Bytes> for Order {
     }
 }
 
-/// A job that is done.
+/// A finished job, with its proof.
 #[derive(Clone, Debug)]
 pub struct Proved {
     /// The job.
@@ -77,7 +76,7 @@ pub struct Proved {
     pub proof: Vec<u8>,
 }
 
-/// A node's way to a cluster. Its clones share their state.
+/// Submits a node's C1s to a cluster, and waits for their proofs. Its clones share their state.
 #[derive(Clone)]
 pub struct Bridge {
     client: Client,
@@ -99,10 +98,12 @@ impl Bridge {
         }
     }
 
-    /// Has the cluster prove a C1. If the future is dropped, the job runs on for a while, and the
-    /// same C1 finds it again.
-    pub async fn prove(&self, order: Order) -> Result<Proved, Failure> {
-        let outcome = self.see_through(order).await;
+    /// Has the cluster prove a C1.
+    ///
+    /// If the future is dropped, the job keeps running for [`BridgeOptions::cancel_after`]. A call
+    /// with the same C1 in that time waits for the same job.
+    pub async fn prove(&self, request: ProofRequest) -> Result<Proved, Failure> {
+        let outcome = self.submit_and_wait(request).await;
         match &outcome {
             Ok(proved) => tracing::info!(job = %proved.job.id, "returning the proof"),
             Err(failure) => tracing::warn!("returning an error: {failure}"),
@@ -110,32 +111,37 @@ impl Bridge {
         outcome
     }
 
-    async fn see_through(&self, order: Order) -> Result<Proved, Failure> {
-        let priority = order.priority.unwrap_or(self.priority);
-        let compact = self.compact(order).await?;
+    async fn submit_and_wait(&self, request: ProofRequest) -> Result<Proved, Failure> {
+        let priority = request.priority.unwrap_or(self.priority);
+        let compact = self.compact(request).await?;
         let options = SubmitOptions {
             priority: Some(priority),
             proof_type: Some(compact.proof_type.to_string()),
             ..SubmitOptions::default()
         };
         let input = Input::from(compact.bytes);
-        loop {
-            let wait = self.submit(&input, &options).await?;
-            let outcome = self.follow(&wait.job).await;
-            wait.end();
-            match outcome {
-                Some(outcome) => return outcome,
-                None => Backoff::default().wait().await,
-            }
-        }
+        let attempt = || async {
+            let upload = || self.upload(input.clone(), options.clone());
+            let probe = || async { self.client.queue().await.map(drop) };
+            let caller = match retry_upload(upload, probe).await {
+                Ok(caller) => caller,
+                Err(refusal) => return Ok(Err(Failure::Refused(refusal.to_string()))),
+            };
+            let outcome = self.wait_for(&caller.job).await;
+            caller.job_ended();
+            outcome
+        };
+        let outcome = attempt.retry(backoff()).await;
+        outcome.expect("a job that is gone is submitted again without limit")
     }
 
-    /// Takes the order whole, so that a call that waits holds only the compact form.
-    async fn compact(&self, order: Order) -> Result<Compact, Failure> {
-        let (turn, sector_size) = (turn(&self.parses).await, order.sector_size);
+    /// Converts the C1 to its smallest form. This consumes the request, so that a waiting call does
+    /// not keep the original in memory.
+    async fn compact(&self, request: ProofRequest) -> Result<Compact, Failure> {
+        let (permit, sector_size) = (acquire(&self.parses).await, request.sector_size);
         let parsing = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            Compact::of(&order.c1, &order.claims)
+            let _permit = permit;
+            Compact::of(&request.c1, &request.claims)
         });
         let panicked = |_| Failure::Refused("reading the C1 failed unexpectedly".to_owned());
         let compact = parsing.await.map_err(panicked)??;
@@ -148,36 +154,16 @@ impl Bridge {
         }
     }
 
-    async fn submit(&self, input: &Input, options: &SubmitOptions) -> Result<Wait, Failure> {
-        let mut holding = Holding::default();
-        loop {
-            let error = match self.submit_once(input.clone(), options.clone()).await {
-                Ok(wait) => return Ok(wait),
-                // A proxy's refusal, as of a body over its limit, says nothing about the input.
-                Err(error) if error.is_refusal() && !error.is_foreign() => {
-                    return Err(Failure::Refused(error.to_string()));
-                }
-                Err(error) => error,
-            };
-            holding.after(&error).await;
-            // The input is large, so a small request finds out when to send it again.
-            while let Err(error) = self.client.queue().await {
-                holding.after(&error).await;
-            }
-            if !error.is_transient() || error.status() == Some(429) {
-                tokio::time::sleep(LONG_PAUSE).await;
-            }
-        }
-    }
-
-    /// Runs to its end even if the caller leaves, so that no job is made without our knowing.
-    async fn submit_once(&self, input: Input, options: SubmitOptions) -> Result<Wait, ClientError> {
-        let (bridge, turn) = (self.clone(), turn(&self.uploads).await);
+    /// Submits the input once. The upload is a task of its own, which finishes even if the node
+    /// drops its call. The bridge therefore learns the id of every job that it creates, and can
+    /// cancel the job later.
+    async fn upload(&self, input: Input, options: SubmitOptions) -> Result<Caller, RequestError> {
+        let (bridge, permit) = (self.clone(), acquire(&self.uploads).await);
         let upload = tokio::spawn(async move {
-            let _turn = turn;
-            let submitted = bridge.client.submit(&input, &options).await?;
+            let _permit = permit;
+            let submitted = bridge.client.submit_detailed(&input, &options).await?;
             let job = submitted.job;
-            let wait = bridge.callers.join(job.id.clone());
+            let caller = bridge.callers.join(job.id.clone());
             match submitted.is_new {
                 true => tracing::info!(job = %job.id, kind = %job.kind, "submitted"),
                 false => tracing::info!(job = %job.id, state = %job.state, "found the job again"),
@@ -185,7 +171,7 @@ impl Bridge {
             if job.test_key {
                 tracing::warn!(job = %job.id, "a test key is in use: the chain would reject the proof");
             }
-            Ok(wait)
+            Ok(caller)
         });
         match upload.await {
             Ok(outcome) => outcome,
@@ -195,54 +181,39 @@ impl Bridge {
         }
     }
 
-    /// The job's outcome, or nothing if it must be submitted again.
-    async fn follow(&self, id: &JobId) -> Option<Result<Proved, Failure>> {
-        let mut holding = Holding::default();
-        loop {
-            let error = match self.client.job(id, LONG_POLL).await {
-                Ok(job) if job.state == JobState::Done => match self.client.proof(id).await {
-                    Ok(proof) => return Some(Ok(Proved { job, proof })),
-                    Err(error) => error,
-                },
-                Ok(job) if job.abandoned => {
-                    tracing::info!(job = %id, "given up for an earlier call, so it is submitted again");
-                    return None;
-                }
-                Ok(job) if job.state.is_final() => return Some(Err(NoProof::of(&job).into())),
-                Ok(_) => {
-                    holding = Holding::default();
-                    continue;
-                }
-                Err(error) => error,
+    /// Waits for the job to end, and returns its proof or the reason why it has none.
+    async fn wait_for(&self, id: &JobId) -> Result<Result<Proved, Failure>, JobGone> {
+        let poll = || async {
+            let job = self.client.job(id, LONG_POLL).await?;
+            let proof = match job.state {
+                JobState::Done => Some(self.client.proof(id).await?),
+                _ => None,
             };
-            if error.status() == Some(404) {
-                tracing::warn!(job = %id, "the cluster has lost the job, so it is submitted again");
-                return None;
+            Ok((job, proof))
+        };
+        loop {
+            match retry_while_job_exists(&poll).await {
+                Some((job, Some(proof))) => return Ok(Ok(Proved { job, proof })),
+                Some((job, _)) if job.abandoned => {
+                    tracing::info!(job = %id, "an earlier call abandoned the job, so it is submitted again");
+                    return Err(JobGone);
+                }
+                Some((job, _)) if job.state.is_final() => return Ok(Err(NoProof::of(&job).into())),
+                Some(_) => {}
+                None => {
+                    tracing::warn!(job = %id, "the cluster has lost the job, so it is submitted again");
+                    return Err(JobGone);
+                }
             }
-            holding.after(&error).await;
         }
     }
 }
 
-async fn turn(turns: &Arc<Semaphore>) -> OwnedSemaphorePermit {
-    let turn = turns.clone().acquire_owned().await;
-    turn.expect("the semaphore is never closed")
-}
+/// The cluster has lost a job, or an earlier call abandoned it. Its C1 must be submitted again.
+#[derive(Debug)]
+struct JobGone;
 
-/// Pauses between tries, and logs each new reason once.
-#[derive(Default)]
-struct Holding {
-    backoff: Backoff,
-    reason: String,
-}
-
-impl Holding {
-    async fn after(&mut self, error: &ClientError) {
-        let reason = error.to_string();
-        if reason != self.reason {
-            tracing::warn!("holding a call: {reason}");
-            self.reason = reason;
-        }
-        self.backoff.wait().await;
-    }
+async fn acquire(semaphore: &Arc<Semaphore>) -> OwnedSemaphorePermit {
+    let permit = semaphore.clone().acquire_owned().await;
+    permit.expect("the semaphore is never closed")
 }

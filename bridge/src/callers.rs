@@ -1,33 +1,36 @@
-//! Who waits for which job, so that a job is cancelled only once nobody has for a while.
+//! Counts the calls that wait for each job, and cancels a job that has had none for a grace period.
+//!
+//! A node that restarts or times out sends the same C1 again. The grace period lets that call
+//! continue with the job, so that the finished partitions are not lost.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use tenfold_client::Client;
-use tenfold_common::backoff::Backoff;
+use backon::Retryable;
+use tenfold_client::{Client, ClientError};
 use tenfold_common::ids::JobId;
+use tenfold_common::retry::backoff;
 use tokio::task::AbortHandle;
 
 pub(crate) struct Callers {
     client: Client,
     grace: Duration,
-    jobs: Mutex<HashMap<JobId, Interest>>,
+    jobs: Mutex<HashMap<JobId, Waiting>>,
 }
 
 #[derive(Default)]
-struct Interest {
+struct Waiting {
     callers: usize,
-    /// Runs only while there are none.
+    /// The task that cancels the job after the grace period. It runs only while `callers` is 0.
     countdown: Option<AbortHandle>,
 }
 
-/// One caller's wait. Dropping it, as a dropped call does, starts the grace period if it was the
-/// last.
-pub(crate) struct Wait {
+/// A guard for one call that waits for a job. Dropping a job's last guard starts its grace period.
+pub(crate) struct Caller {
     callers: Arc<Callers>,
     pub job: JobId,
-    has_ended: bool,
+    job_has_ended: bool,
 }
 
 impl Callers {
@@ -39,64 +42,66 @@ impl Callers {
         })
     }
 
-    fn jobs(&self) -> MutexGuard<'_, HashMap<JobId, Interest>> {
+    fn jobs(&self) -> MutexGuard<'_, HashMap<JobId, Waiting>> {
         self.jobs.lock().expect("nothing panics under this lock")
     }
 
-    pub fn join(self: &Arc<Self>, job: JobId) -> Wait {
+    /// Registers a call that waits for `job`, and stops the grace period if one is running.
+    pub fn join(self: &Arc<Self>, job: JobId) -> Caller {
         let mut jobs = self.jobs();
-        let interest = jobs.entry(job.clone()).or_default();
-        interest.callers += 1;
-        if let Some(countdown) = interest.countdown.take() {
+        let waiting = jobs.entry(job.clone()).or_default();
+        waiting.callers += 1;
+        if let Some(countdown) = waiting.countdown.take() {
             countdown.abort();
         }
-        Wait {
+        Caller {
             callers: self.clone(),
             job,
-            has_ended: false,
+            job_has_ended: false,
         }
     }
 
     async fn abandon_after_grace(self: Arc<Self>, job: JobId) {
         tokio::time::sleep(self.grace).await;
-        let mut backoff = Backoff::default();
-        loop {
-            match self.client.abandon(&job).await {
-                Ok(_) => break tracing::info!(%job, "cancelled, since nobody came back for it"),
-                Err(error) if error.is_transient() => backoff.wait().await,
-                Err(error) => break tracing::debug!(%job, "not cancelled: {error}"),
-            }
+        let abandon = || self.client.abandon(&job);
+        match abandon
+            .retry(backoff())
+            .when(ClientError::is_transient)
+            .await
+        {
+            Ok(_) => tracing::info!(%job, "cancelled, since no caller came back for it"),
+            Err(error) => tracing::debug!(%job, "not cancelled: {error}"),
         }
         let mut jobs = self.jobs();
-        if jobs.get(&job).is_some_and(|interest| interest.callers == 0) {
+        if jobs.get(&job).is_some_and(|waiting| waiting.callers == 0) {
             jobs.remove(&job);
         }
     }
 }
 
-impl Wait {
-    /// Leaves a job that has ended or is gone, so that there is nothing to cancel.
-    pub fn end(mut self) {
-        self.has_ended = true;
+impl Caller {
+    /// Drops the guard without starting a grace period, because the job has ended or is gone.
+    pub fn job_ended(mut self) {
+        self.job_has_ended = true;
     }
 }
 
-impl Drop for Wait {
+impl Drop for Caller {
     fn drop(&mut self) {
         let (callers, job) = (&self.callers, &self.job);
         let mut jobs = callers.jobs();
-        let Some(interest) = jobs.get_mut(job) else {
+        let Some(waiting) = jobs.get_mut(job) else {
             return;
         };
-        interest.callers -= 1;
-        if interest.callers > 0 {
+        waiting.callers -= 1;
+        if waiting.callers > 0 {
             return;
         }
         match tokio::runtime::Handle::try_current() {
-            Ok(runtime) if !self.has_ended => {
-                tracing::info!(%job, "its caller has left, and it runs on for {:?}", callers.grace);
+            Ok(runtime) if !self.job_has_ended => {
+                tracing::info!(%job, "its caller has left, and the job keeps running for {:?}", callers.grace);
                 let countdown = callers.clone().abandon_after_grace(job.clone());
-                interest.countdown = Some(runtime.spawn(countdown).abort_handle());
+                waiting.countdown = Some(runtime.spawn(countdown).abort_handle());
             }
             _ => drop(jobs.remove(job)),
         }

@@ -13,11 +13,11 @@ use crate::Bridge;
 
 const READY: &str = "c2 processor ready";
 
-/// A line has 39 MB.
+/// The buffer is large because a request for a 32 GiB sector is one line of 39 MB.
 const READ_BUFFER: usize = 1 << 20;
 
-/// Answers requests, in any order, until `input` ends. That means that the parent is gone, so the
-/// calls under way are dropped.
+/// Answers requests, in any order, until `input` ends. The end of `input` means that Damocles has
+/// exited, so the calls under way are dropped.
 pub async fn serve(
     bridge: Bridge,
     input: impl AsyncRead + Unpin,
@@ -28,7 +28,7 @@ pub async fn serve(
     let (mut line, mut calls) = (Vec::new(), JoinSet::new());
     loop {
         tokio::select! {
-            // If an answer comes first, what has been read stays in `line`.
+            // If the other branch wins, the bytes read so far stay in `line` for the next round.
             read = input.read_until(b'\n', &mut line) => {
                 if read? == 0 {
                     return Ok(());
@@ -40,7 +40,8 @@ pub async fn serve(
                     None => tracing::error!("a line has no id, so it cannot be answered"),
                 }
             }
-            // After a panic an id would hang its sector, while an exit has Damocles start us again.
+            // If a call panicked, exit. Damocles restarts a processor that exits, but would wait
+            // forever for the missing answer.
             Some(answer) = calls.join_next() => write_line(&mut output, answer?).await?,
         }
     }
@@ -62,7 +63,7 @@ async fn write_line(
     output.flush().await
 }
 
-/// Reads no further than the id, so that a request whose task is broken is still answered.
+/// The request's id. Parsing stops there, so a request that is malformed later on still gets an answer.
 fn id_of(request: &[u8]) -> Option<u64> {
     struct UpToId<'a>(&'a mut Option<u64>);
 
@@ -83,7 +84,7 @@ fn id_of(request: &[u8]) -> Option<u64> {
     }
 
     let mut id = None;
-    // The reader complains of the rest, which is not read here.
+    // serde_json returns an error because the rest of the object was not read. That is intended.
     let _ = serde_json::Deserializer::from_slice(request).deserialize_map(UpToId(&mut id));
     id
 }
@@ -93,7 +94,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_id_is_found_wherever_it_stands_and_whatever_follows() {
+    fn an_id_is_found_at_any_position_and_whatever_follows() {
         assert_eq!(id_of(br#"{"id": 7, "task": {"c1out": [1,"#), Some(7));
         assert_eq!(id_of(br#"{"task": {"id": 1}, "id": 0}"#), Some(0));
         assert_eq!(id_of(br#"{"task": {"id": 1}}"#), None);

@@ -1,4 +1,4 @@
-//! The few reasons for which a node gets an error.
+//! The errors that a bridge returns to its node.
 
 use tenfold_circuit::C1Error;
 use tenfold_client::NoProof;

@@ -1,17 +1,51 @@
-//! Bridges from a storage provider's node to a coordinator.
+//! Bridges from a storage provider's node software to a tenfold cluster.
 //!
-//! Each of [`curio`], [`lotus`] and [`damocles`] speaks its node's protocol, and leaves the rest to
-//! a [`Bridge`]. Nodes treat an error harshly: they count it against the sector, or give the sector
-//! up at once. So a call is held through every trouble that time can mend.
+//! Curio, Lotus and Damocles can each hand a sector's commit phase 2 (C2) to an external prover, and
+//! each has its own protocol for that. The modules [`curio`], [`lotus`] and [`damocles`] serve those
+//! protocols. All three pass the input, which is the output of commit phase 1 (a "C1"), to a
+//! [`Bridge`], which submits it to a coordinator and waits for the proof.
+//!
+//! An error is costly for a node: it counts against the sector, or makes the node give the sector
+//! up. So a bridge *holds* a call, keeping it open and retrying, through every outage or full quota.
+//! It returns a [`Failure`] only when waiting cannot help.
+//!
+//! # Example
+//!
+//! Ask for a proof. This input is cut short, so the bridge refuses it before it calls the cluster.
+//!
+//! ```
+//! use bytes::Bytes;
+//! use tenfold_bridge::{Bridge, BridgeOptions, Failure, ProofRequest};
+//! use tenfold_client::Client;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = Client::new("http://127.0.0.1:7710", None)?;
+//! let bridge = Bridge::new(client, &BridgeOptions::default());
+//!
+//! let c1 = Bytes::from(r#"{"registered_proof": "StackedDrg2KiBV1_1", "vanilla_proofs": {"#);
+//! let outcome = bridge.prove(ProofRequest::from(c1)).await;
+//! match &outcome {
+//!     Ok(proved) => println!("job {} gave {} bytes", proved.job.id, proved.proof.len()),
+//!     Err(failure) => println!("no proof: {failure}"),
+//! }
+//! assert!(matches!(outcome, Err(Failure::Refused(_))));
+//! # Ok(())
+//! # }
+//! ```
 
 #![forbid(unsafe_code)]
 
 mod bridge;
 mod callers;
+mod compat;
 pub mod curio;
 pub mod damocles;
 mod failure;
+mod hold;
 pub mod lotus;
 
-pub use bridge::{Bridge, BridgeOptions, Order, Proved};
+pub use bridge::{Bridge, BridgeOptions, ProofRequest, Proved};
+#[allow(deprecated)]
+pub use compat::Order;
 pub use failure::Failure;

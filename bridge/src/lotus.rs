@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 
 use crate::{Bridge, Failure};
 
-/// Answers POSTs of up to `max_body` bytes on any path, for as long as it is polled.
+/// Answers POSTs of up to `max_body` bytes on any path, until the future is dropped.
 pub async fn serve(bridge: Bridge, listener: TcpListener, max_body: usize) -> io::Result<()> {
     let commit2 = move |body: Result<Bytes, BytesRejection>| async move {
         let body = body.map_err(|rejection| unreadable(&rejection, max_body))?;
@@ -37,7 +37,7 @@ fn unreadable(rejection: &BytesRejection, max_body: usize) -> Response {
         }
         _ => format!("the body is incomplete: {rejection}"),
     };
-    // Lotus logs only the status.
+    // Log the reason here, because Lotus logs only the status.
     tracing::warn!("returning an error: {detail}");
     problem(rejection.status(), detail)
 }

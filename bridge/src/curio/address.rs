@@ -55,7 +55,7 @@ pub enum Listener {
     Unix(UnixSocket),
 }
 
-/// A Unix socket, whose file is removed with it.
+/// A listening Unix socket. Dropping it removes its file.
 #[derive(Debug)]
 pub struct UnixSocket {
     pub(super) listener: UnixListener,
@@ -63,7 +63,8 @@ pub struct UnixSocket {
 }
 
 impl UnixSocket {
-    /// Takes the place of a socket that a killed process left behind, and of nothing else.
+    /// Listens at `path`. A stale socket that a killed process left there is replaced. A socket in
+    /// use, or any other file, is an error.
     pub async fn bind(path: &Path) -> io::Result<Self> {
         let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
         let is_refusal = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
@@ -79,7 +80,7 @@ impl UnixSocket {
 
 impl Drop for UnixSocket {
     fn drop(&mut self) {
-        // If it stays, the next start replaces it.
+        // An error is harmless, since the next `bind` replaces a stale socket.
         let _ = fs::remove_file(&self.path);
     }
 }

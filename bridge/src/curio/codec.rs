@@ -1,4 +1,4 @@
-//! gRPC messages as plain bytes, so that one can be passed on exactly as it came.
+//! gRPC messages as plain bytes, so that one can be forwarded unchanged.
 
 use bytes::{Buf, BufMut, Bytes};
 use tonic::Status;

@@ -1,4 +1,4 @@
-//! Passing a call on to another prover.
+//! Forwarding a call to another prover.
 
 use std::time::Duration;
 
@@ -11,10 +11,10 @@ use tonic::{Code, Request, Response, Status};
 
 use super::{Address, Verbatim};
 
-/// A WinningPoSt is due within seconds, so its caller should soon learn that the prover is away.
+/// A WinningPoSt is due within seconds, so its caller must learn quickly that the prover is down.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The prover that takes all but PoRep.
+/// A connection to the prover that gets every call other than PoRep.
 #[derive(Clone, Debug)]
 pub struct Forward {
     address: Address,
@@ -34,13 +34,13 @@ impl Forward {
         })
     }
 
-    /// The message, its metadata and its deadline go out as they came, and so does the answer.
+    /// Forwards the message, its metadata and its deadline unchanged, and returns the response unchanged.
     pub(super) async fn call(
         &self,
         method: PathAndQuery,
         mut request: Request<Bytes>,
     ) -> Result<Response<Bytes>, Status> {
-        // That is what the caller can unpack, and we cannot.
+        // This header lists the compressions that the caller can decode. The bridge decodes none.
         request.metadata_mut().remove("grpc-accept-encoding");
         let mut client = Grpc::new(self.channel.clone()).max_decoding_message_size(usize::MAX);
         let answer = match client.ready().await {

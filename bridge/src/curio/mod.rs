@@ -1,7 +1,7 @@
 //! Curio's prover interface: the blocking gRPC call `Prove`.
 //!
-//! Curio sends every kind of proof to the one address that it is given, and has no fallback. So the
-//! kinds that the cluster does not prove are passed on or refused, and never left to wait.
+//! Curio sends every kind of proof to the one address that it is given, and has no fallback. So a
+//! call for a kind that the cluster does not prove is forwarded or refused at once, and never held.
 
 mod address;
 mod codec;
@@ -30,19 +30,19 @@ use crate::Bridge;
 const PROVE: &str = "/cuzk.v1.ProvingEngine/Prove";
 const GET_STATUS: &str = "/cuzk.v1.ProvingEngine/GetStatus";
 
-/// Finds the callers whose machines have gone without a word.
+/// The interval of HTTP/2 pings, which detect a caller that vanished without closing its connection.
 const KEEPALIVE: Duration = Duration::from_secs(60);
 
-/// What becomes of SnapDeals and PoSt.
+/// What the bridge does with calls other than PoRep: SnapDeals, WindowPoSt and WinningPoSt.
 #[derive(Clone, Debug)]
 pub enum Others {
-    /// They go to another prover.
+    /// Forwards them to another prover.
     Forward(Forward),
-    /// They are refused at once.
+    /// Refuses them at once.
     Refuse,
 }
 
-/// Answers calls of up to `max_body` bytes, for as long as it is polled.
+/// Answers calls of up to `max_body` bytes, until the future is dropped.
 pub async fn serve(
     bridge: Bridge,
     others: Others,
@@ -83,7 +83,7 @@ async fn answer(
     if method != PROVE {
         return match others {
             Others::Forward(forward) => forward.call(method, call).await,
-            // No queue is listed, since the bridge takes every call.
+            // An empty status reports no backlog, so Curio keeps sending work. The cluster queues it.
             Others::Refuse if method == GET_STATUS => Ok(Response::new(Bytes::new())),
             Others::Refuse => Err(Status::unimplemented("this bridge answers only Prove")),
         };
@@ -93,8 +93,8 @@ async fn answer(
     let empty = || Status::invalid_argument("the request has no submit");
     let submit = request.submit.ok_or_else(empty)?;
     let outcome = match (submit.proof_kind(), others) {
-        (ProofKind::PoRep, _) => {
-            // Its bytes would otherwise stay in memory for as long as the call waits.
+        (ProofKind::Porep, _) => {
+            // Free the request, or it would stay in memory for as long as the call waits.
             drop(call);
             porep::prove(&bridge, submit).await
         }
@@ -109,8 +109,11 @@ async fn answer(
 
 fn refusal(kind: ProofKind) -> Outcome {
     let kind = match kind {
-        ProofKind::Unset => "a call with no known proof_kind".to_owned(),
-        kind => format!("{kind:?}"),
+        ProofKind::Unset => "a call with no known proof_kind",
+        ProofKind::Porep => "PoRep",
+        ProofKind::SnapDeals => "SnapDeals",
+        ProofKind::WindowPost => "WindowPoSt",
+        ProofKind::WinningPost => "WinningPoSt",
     };
     let error_message = format!(
         "this tenfold bridge was started with --porep-only, so it refuses {kind}: run that task in \

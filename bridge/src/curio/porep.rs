@@ -1,4 +1,4 @@
-//! A PoRep call: from Curio's fields to an order, and from a job to Curio's fields.
+//! Answers a PoRep call, translating between Curio's messages and the bridge's types.
 
 use std::time::Instant;
 
@@ -10,12 +10,12 @@ use tenfold_common::time::millis;
 use tracing::Instrument;
 
 use super::messages::{self, Outcome, Status, Submit};
-use crate::{Bridge, Failure, Order, Proved};
+use crate::{Bridge, Failure, ProofRequest, Proved};
 
 pub(super) async fn prove(bridge: &Bridge, submit: Submit) -> Outcome {
     let started = Instant::now();
     let span = tracing::info_span!("request", id = plain(&submit.request_id, 80));
-    let proved = async { bridge.prove(order(submit)?).await };
+    let proved = async { bridge.prove(request(submit)?).await };
     let outcome = proved.instrument(span).await.map_or_else(failed, completed);
     Outcome {
         total_ms: millis(started.elapsed()),
@@ -23,13 +23,13 @@ pub(super) async fn prove(bridge: &Bridge, submit: Submit) -> Outcome {
     }
 }
 
-fn order(submit: Submit) -> Result<Order, Failure> {
+fn request(submit: Submit) -> Result<ProofRequest, Failure> {
     // Protobuf cannot tell 0 from a field that was left out.
     let given = |value: u64| (value != 0).then_some(value);
     let proof_type = given(submit.registered_proof).map(ProofType::try_from);
     let unknown = |error| Failure::Refused(format!("registered_proof: {error}"));
     let miner = given(submit.miner_id).map(Miner);
-    Ok(Order {
+    Ok(ProofRequest {
         claims: Claims {
             miner,
             sector: miner.map(|_| submit.sector_number),
@@ -49,7 +49,7 @@ fn order(submit: Submit) -> Result<Order, Failure> {
 
 fn completed(Proved { job, proof }: Proved) -> Outcome {
     let stages = job.partitions.iter().filter_map(|p| p.winner()?.stages);
-    // Workers report these, so they can be anything.
+    // Untrusted workers report these times, so the sum must not overflow.
     let sum = |stage: fn(Stages) -> u64| stages.clone().map(stage).fold(0, u64::saturating_add);
     Outcome {
         job_id: job.id.to_string(),

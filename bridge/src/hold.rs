@@ -1,0 +1,154 @@
+//! Holding a node's call: which failed requests to the cluster are retried, and how soon.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use backon::Retryable;
+use tenfold_client::{ClientError, RequestError};
+use tenfold_common::retry::backoff;
+
+/// The pause after an upload that will keep failing until a quota frees up or an operator acts.
+/// Each upload makes the coordinator check the whole C1. Its `Retry-After` for a quota is the same.
+const LONG_PAUSE: Duration = Duration::from_secs(10);
+
+/// Retries `upload` until it succeeds, or the coordinator rejects the input.
+///
+/// An upload is large, so after a failure the small request `probe` is retried until it succeeds,
+/// and only then is the upload sent again.
+pub(crate) async fn retry_upload<T, U, P>(
+    upload: impl Fn() -> U,
+    probe: impl Fn() -> P,
+) -> Result<T, ClientError>
+where
+    U: Future<Output = Result<T, RequestError>>,
+    P: Future<Output = Result<(), ClientError>>,
+{
+    // A proxy's refusal, for example of a body over its size limit, says nothing about the input.
+    let is_retried = |failed: &RequestError| failed.is_from_proxy || !failed.error.is_refusal();
+    let log = HoldLog::default();
+    let attempt = || async {
+        let failed = match upload().await {
+            Err(failed) if is_retried(&failed) => failed,
+            outcome => return outcome,
+        };
+        log.record(&failed.error);
+        let probing = (&probe).retry(backoff());
+        probing.notify(|error, _| log.record(error)).await?;
+        Err(failed)
+    };
+    let retrying = attempt.retry(backoff()).when(is_retried);
+    let retrying = retrying.adjust(|RequestError { error, .. }, pause| {
+        let may_pass_soon = error.is_transient() && error.status() != Some(429);
+        if may_pass_soon {
+            pause
+        } else {
+            Some(LONG_PAUSE)
+        }
+    });
+    Ok(retrying.await?)
+}
+
+/// Retries a request about a job until it succeeds. Returns `None` if the cluster has no such job.
+pub(crate) async fn retry_while_job_exists<T, F>(request: impl Fn() -> F) -> Option<T>
+where
+    F: Future<Output = Result<T, ClientError>>,
+{
+    let log = HoldLog::default();
+    request
+        .retry(backoff())
+        .when(|error| error.status() != Some(404))
+        .notify(|error, _| log.record(error))
+        .await
+        .ok()
+}
+
+/// Logs why a call is held, without repeating the same line at every retry.
+#[derive(Default)]
+struct HoldLog {
+    last_line: Mutex<String>,
+}
+
+impl HoldLog {
+    fn record(&self, error: &ClientError) {
+        let line = format!("holding a call: {error}");
+        let mut last_line = self.last_line.lock().expect("logging does not panic");
+        if line != *last_line {
+            tracing::warn!("{line}");
+            *last_line = line;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::future::ready;
+
+    use tokio::time::Instant;
+
+    use super::*;
+
+    fn answer(status: u16) -> ClientError {
+        let detail = String::new();
+        ClientError::Answer { status, detail }
+    }
+
+    /// The first upload fails with `status`, and any later one succeeds. The probe fails for
+    /// `outage_seconds`. Returns the second of each upload, or the status that ended the call.
+    async fn uploads(
+        status: u16,
+        is_from_proxy: bool,
+        outage_seconds: u64,
+    ) -> Result<Vec<u64>, u16> {
+        let (started, uploads) = (Instant::now(), RefCell::new(Vec::new()));
+        let upload = || {
+            uploads.borrow_mut().push(started.elapsed().as_secs());
+            let error = answer(status);
+            ready(match uploads.borrow().len() {
+                1 => Err(RequestError {
+                    error,
+                    is_from_proxy,
+                }),
+                _ => Ok(()),
+            })
+        };
+        let probe = || {
+            let is_back = started.elapsed().as_secs() >= outage_seconds;
+            ready(is_back.then_some(()).ok_or(answer(503)))
+        };
+        let outcome = retry_upload(upload, probe).await;
+        outcome.map_err(|error| error.status().unwrap())?;
+        Ok(uploads.take())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_the_coordinators_refusal_of_the_input_ends_a_call() {
+        for status in [400, 413, 422] {
+            assert_eq!(uploads(status, false, 0).await, Err(status));
+            assert_eq!(uploads(status, true, 0).await, Ok(vec![0, 10]));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_full_quota_or_a_bad_token_gets_the_long_pause() {
+        assert_eq!(uploads(503, false, 0).await, Ok(vec![0, 0]));
+        assert_eq!(uploads(429, false, 0).await, Ok(vec![0, 10]));
+        assert_eq!(uploads(401, false, 0).await, Ok(vec![0, 10]));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn nothing_is_uploaded_during_an_outage() {
+        let seconds = uploads(503, false, 3600).await.unwrap();
+        assert!(matches!(seconds[..], [0, 3600..=3603]), "{seconds:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_job_is_asked_for_until_it_is_found_or_known_to_be_gone() {
+        for (last, expected) in [(Ok(7), Some(7)), (Err(404), None)] {
+            let answers = RefCell::new([Err(503), Err(401), last].into_iter());
+            let request = || ready(answers.borrow_mut().next().unwrap().map_err(answer));
+            assert_eq!(retry_while_job_exists(request).await, expected);
+            assert_eq!(answers.borrow().len(), 0);
+        }
+    }
+}
