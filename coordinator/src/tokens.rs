@@ -1,13 +1,16 @@
-//! Bearer tokens. A file holds one line for each, `NAME ROLE HASH`, and never the token itself.
+//! Bearer tokens. The tokens file has one line for each, `NAME ROLE HASH`, and never the token itself.
 
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::OpenOptionsExt as _;
+use std::path::{self, Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use atomic_write_file::AtomicWriteFile;
+use atomic_write_file::unix::OpenOptionsExt as _;
 use rand::Rng;
 use rand::rngs::OsRng;
 use subtle::ConstantTimeEq;
@@ -17,7 +20,7 @@ use tokio::sync::Mutex;
 
 const HEADER: &str = "# tenfold tokens v1";
 
-/// How long a revoked token may still work.
+/// How long the file's contents are cached, and so how long a revoked token may still work.
 const REREAD_AFTER: Duration = Duration::from_secs(1);
 
 /// What a token may do.
@@ -70,12 +73,13 @@ pub struct TokenError {
     detail: String,
 }
 
-/// One token's holder.
+/// One line of the tokens file: who holds a token, and with what role.
 #[derive(Clone, Debug)]
 pub struct Holder {
-    /// The token's name. Jobs and quarantines belong to the name, and outlive a change of token.
+    /// The token's name, which its jobs show as their submitter. Jobs and quarantines belong to the
+    /// name, so they remain if the token is revoked and a new one is created under that name.
     pub account: Account,
-    /// What it may do.
+    /// What the token may do.
     pub role: Role,
     hash: [u8; 32],
 }
@@ -130,7 +134,8 @@ impl TokenFile {
             .collect()
     }
 
-    /// Makes a token, and the file if there is none. This is the only time that the token is seen.
+    /// Creates a token, and the file if there is none. Only its hash is stored, so the caller must
+    /// keep the token that this returns.
     pub fn create(&self, account: Account, role: Role) -> Result<Secret, TokenError> {
         let token = format!("tenfold_{}", hex::encode(OsRng.r#gen::<[u8; 32]>()));
         let hash = hash(&token);
@@ -159,47 +164,61 @@ impl TokenFile {
         })
     }
 
-    /// Replaces the file whole, under a lock on its folder, so that no edit undoes another.
+    /// Applies `change` and replaces the file atomically. A lock on the file's folder keeps two
+    /// concurrent edits from undoing each other.
     fn edit(
         &self,
         change: impl FnOnce(&mut Vec<Holder>) -> Result<(), String>,
     ) -> Result<(), TokenError> {
         let failed = |error: io::Error| self.error(error);
-        let parent = self.path.parent().filter(|p| !p.as_os_str().is_empty());
-        let parent = parent.unwrap_or(Path::new("."));
-        let folder = File::open(parent).map_err(failed)?;
+        // If the path is a symbolic link, edit its target, which is what coordinators read.
+        let path = match self.path.canonicalize() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => path::absolute(&self.path),
+            resolved => resolved,
+        };
+        let path = path.map_err(failed)?;
+        let folder = File::open(path.parent().unwrap_or(&path)).map_err(failed)?;
         folder.lock().map_err(failed)?;
 
-        let mut file = tempfile::NamedTempFile::new_in(parent).map_err(failed)?;
-        let mut holders = Vec::new();
-        if self.path.try_exists().map_err(failed)? {
+        let (mut holders, mut permissions) = (Vec::new(), None);
+        if path.try_exists().map_err(failed)? {
             holders = self.list()?;
-            let permissions = fs::metadata(&self.path).map_err(failed)?.permissions();
-            file.as_file()
-                .set_permissions(permissions)
-                .map_err(failed)?;
+            permissions = Some(fs::metadata(&path).map_err(failed)?.permissions());
         }
         change(&mut holders).map_err(|detail| self.error(detail))?;
 
+        let mut file = open_private(&path).map_err(failed)?;
         writeln!(file, "{HEADER}").map_err(failed)?;
         for holder in holders {
             let hash = hex::encode(holder.hash);
             writeln!(file, "{} {} {hash}", holder.account, holder.role).map_err(failed)?;
         }
-        file.as_file().sync_all().map_err(failed)?;
-        file.persist(&self.path).map_err(|e| failed(e.error))?;
-        folder.sync_all().map_err(failed)
+        // An operator may have let the coordinator's group read the file.
+        if let Some(permissions) = permissions {
+            file.set_permissions(permissions).map_err(failed)?;
+        }
+        file.commit().map_err(failed)
     }
 }
 
-/// Checks tokens against a file that may change.
+/// Opens the file that will replace `path`. It is created so that only its owner can read it.
+fn open_private(path: &Path) -> io::Result<AtomicWriteFile> {
+    // `preserve_mode` would apply the old mode before the old owner and group. For a dangling
+    // symbolic link it would copy the link's mode, 0777.
+    AtomicWriteFile::options()
+        .mode(0o600)
+        .preserve_mode(false)
+        .open(path)
+}
+
+/// Authenticates requests against the tokens file, which it rereads so that edits need no restart.
 pub(crate) struct Gate {
     file: TokenFile,
     /// When the file was read, and what it held if it could be read.
     cache: Mutex<(Instant, Option<Arc<[Holder]>>)>,
 }
 
-/// The file has become unreadable, so no token can be told from a revoked one.
+/// The tokens file has become unreadable. Every token is refused, since any may have been revoked.
 pub(crate) struct Unreadable;
 
 impl Gate {
@@ -208,6 +227,7 @@ impl Gate {
         Ok(Self { file, cache })
     }
 
+    /// The file's entries, at most [`REREAD_AFTER`] old.
     pub async fn holders(&self) -> Result<Arc<[Holder]>, Unreadable> {
         let mut cache = self.cache.lock().await;
         if cache.0.elapsed() >= REREAD_AFTER {
@@ -227,5 +247,83 @@ impl Gate {
         let (holders, hash) = (self.holders().await?, hash(token));
         let matching = holders.iter().filter(|h| bool::from(h.hash.ct_eq(&hash)));
         Ok(matching.fold(None, |_, holder| Some(holder.clone())))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::Permissions;
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use tempfile::TempDir;
+
+    use super::*;
+
+    fn mode(path: &Path) -> u32 {
+        fs::metadata(path).unwrap().permissions().mode() & 0o777
+    }
+
+    fn create(path: &Path, name: &str) -> Result<Secret, TokenError> {
+        TokenFile::new(path.to_owned()).create(name.parse().unwrap(), Role::Submitter)
+    }
+
+    #[test]
+    fn a_new_file_is_private_and_an_old_one_keeps_its_mode() {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("tokens");
+        create(&path, "first").unwrap();
+        assert_eq!(mode(&path), 0o600);
+        fs::set_permissions(&path, Permissions::from_mode(0o640)).unwrap();
+        create(&path, "second").unwrap();
+        assert_eq!(mode(&path), 0o640);
+
+        let before = fs::read(&path).unwrap();
+        create(&path, "second").unwrap_err();
+        assert_eq!(fs::read(&path).unwrap(), before);
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn the_temporary_file_is_private_whatever_it_replaces() {
+        let folder = TempDir::new().unwrap();
+        let [missing, public, dangling] = ["a", "b", "c"].map(|name| folder.path().join(name));
+        let everyone = Permissions::from_mode(0o666);
+        File::create(&public)
+            .unwrap()
+            .set_permissions(everyone)
+            .unwrap();
+        symlink(&missing, &dangling).unwrap();
+        for path in [missing, public, dangling] {
+            let permissions = open_private(&path)
+                .unwrap()
+                .metadata()
+                .unwrap()
+                .permissions();
+            assert_eq!(permissions.mode() & 0o777, 0o600, "{}", path.display());
+        }
+    }
+
+    #[test]
+    fn an_edit_through_a_symbolic_link_changes_its_target() {
+        let folder = TempDir::new().unwrap();
+        let [target, link] = ["target", "link"].map(|name| folder.path().join(name));
+        create(&target, "me").unwrap();
+        symlink(&target, &link).unwrap();
+        (TokenFile::new(link.clone()).revoke(&"me".parse().unwrap())).unwrap();
+        assert!(link.is_symlink());
+        assert_eq!(mode(&target), 0o600);
+        assert!(TokenFile::new(target).list().unwrap().is_empty());
+    }
+
+    #[test]
+    fn concurrent_edits_all_take_effect() {
+        let folder = TempDir::new().unwrap();
+        let path = &folder.path().join("tokens");
+        std::thread::scope(|scope| {
+            for number in 0..8 {
+                scope.spawn(move || create(path, &format!("token-{number}")).unwrap());
+            }
+        });
+        assert_eq!(TokenFile::new(path.clone()).list().unwrap().len(), 8);
     }
 }

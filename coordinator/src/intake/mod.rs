@@ -1,4 +1,7 @@
-//! From a request's body to a checked submission, within fixed bounds on disk, memory and threads.
+//! Intake turns the body of `POST /v1/jobs` into a checked [`Submission`].
+//!
+//! The body is written to a temporary file ("spooled"), decompressed if need be, and only then read
+//! into memory and checked. [`Limits`] bounds the disk, memory and threads that this takes.
 
 mod unpack;
 mod upload;
@@ -17,24 +20,24 @@ pub(crate) use self::upload::Upload;
 use crate::pool::{Pool, cores};
 use crate::{Circuits, Error, ReadError, Submission};
 
-/// The memory that checking a body is taken to need, in multiples of its size.
+/// Checking a body reserves this many times its size from [`Limits::memory`].
 const MEMORY_PER_BYTE: u64 = 4;
 
-/// The bounds on intake.
+/// Limits on the resources that receiving and checking submissions may use.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The largest body, as sent and after decompression.
+    /// The largest body in bytes, both as sent and after decompression.
     pub max_body: u64,
-    /// The memory for all bodies being checked. A body that needs more is checked alone.
+    /// The bytes of memory for all checks together. A body that needs more than this is checked alone.
     pub memory: u64,
-    /// The threads that check bodies.
+    /// The number of threads that check bodies.
     pub threads: usize,
     /// The most bodies on disk at once.
     pub max_uploads: usize,
     /// How long a client may be silent in the middle of a request.
     pub client_timeout: Duration,
-    /// Where bodies wait.
+    /// The folder for the temporary files in which bodies wait to be checked.
     pub spool_dir: PathBuf,
 }
 
@@ -69,7 +72,7 @@ pub(crate) enum IntakeError {
     Panicked,
 }
 
-/// A submission, with the share of the memory budget that it occupies.
+/// A checked submission. It keeps its share of the memory budget until it is dropped.
 pub(crate) struct Checked {
     pub submission: Submission,
     pub took: Duration,
@@ -81,7 +84,8 @@ pub(crate) struct Intake {
     circuits: Arc<dyn Circuits>,
     pool: Pool,
     uploads: Semaphore,
-    /// One permit a KiB. It is fair, so a large body is not starved by small ones.
+    /// The memory budget, with one permit for each KiB. Waiters are served in order, so small bodies
+    /// cannot starve a large one.
     memory: Arc<Semaphore>,
 }
 
@@ -103,13 +107,14 @@ impl Intake {
         })
     }
 
+    /// Receives, decompresses and checks one body.
     pub async fn check(
         &self,
         upload: Upload,
         options: SubmitOptions,
     ) -> Result<Checked, IntakeError> {
-        let crowded = |_| IntakeError::Crowded(self.limits.max_uploads);
-        let _place = self.uploads.try_acquire().map_err(crowded)?;
+        let too_many = |_| IntakeError::Crowded(self.limits.max_uploads);
+        let _slot = self.uploads.try_acquire().map_err(too_many)?;
         let file = upload.spool(&self.limits).await?;
 
         let started = Instant::now();
@@ -122,7 +127,7 @@ impl Intake {
         let memory = self.memory.clone().acquire_many_owned(share).await;
         let memory = memory.expect("the semaphore is never closed");
 
-        // The task owns the permit, since it runs on if the client leaves.
+        // The check owns the permit, because it keeps running and using memory if the client leaves.
         let circuits = self.circuits.clone();
         let check = move || {
             Ok(Checked {

@@ -1,20 +1,21 @@
-//! Decompressing a body, which is recognised by its first bytes.
+//! Decompressing a body. Its first bytes tell whether it is gzip or zstd.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, Write};
 
 use super::{IntakeError, Limits};
 
-/// A compression that a body may come in.
+/// A compression format that a body may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Compression {
+    /// gzip, with one member or several.
     Gzip,
+    /// Zstandard.
     Zstd,
 }
 
 impl Compression {
-    /// That of a body which starts so, if it has one.
+    /// The format of a body that begins with `start`, or `None` if it is not compressed.
     pub fn of(start: &[u8]) -> Option<Self> {
         match start {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
@@ -24,7 +25,7 @@ impl Compression {
         }
     }
 
-    /// Writes out what `packed` decompresses to, if that is at most `limit` bytes.
+    /// Decompresses `packed` into `unpacked`, and fails as soon as the output exceeds `limit` bytes.
     pub fn unpack(
         self,
         packed: impl BufRead,
@@ -59,23 +60,23 @@ impl Compression {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum UnpackError {
-    /// It is not what its first bytes say.
+    /// The compressed data is cut short or corrupt.
     #[error("its {format} is cut short or damaged: {cause}")]
     Damaged {
-        /// The compression's name.
+        /// The format's name.
         format: &'static str,
-        /// The decoder's reason.
+        /// The decoder's error.
         cause: io::Error,
     },
-    /// It holds more than the limit.
+    /// The output would exceed this limit, in bytes.
     #[error("it decompresses to more than {0} bytes")]
     TooLarge(u64),
-    /// There is no room for the result.
+    /// The output could not be written, for example because the disk is full.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
-/// `file` itself, or a new one with what it decompresses to.
+/// Decompresses `file` into a new temporary file. Returns `file` itself if it is not compressed.
 pub(super) fn unpack(mut file: File, limits: &Limits) -> Result<File, IntakeError> {
     file.rewind()?;
     let mut packed = BufReader::new(file);

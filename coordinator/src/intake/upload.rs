@@ -11,18 +11,19 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{IntakeError, Limits};
 
-/// A client that trickles is cut off like one that is silent.
+/// An upload whose average speed falls below this times out, so a slow client cannot keep its slot.
 const MIN_BYTES_PER_SECOND: u64 = 32 << 10;
 
-/// How long a refused body is still read.
+/// How long the rest of a refused body is read and discarded. `Upload::drop` says why.
 const LINGER: Duration = Duration::from_secs(10);
 
 const WRITE_BUFFER: usize = 512 << 10;
 
 /// A body that has not been read yet.
 pub(crate) struct Upload {
+    /// The `Content-Length`, or 0 if there is none.
     declared: u64,
-    /// None once it has ended.
+    /// The rest of the body, or `None` once it has ended or timed out.
     chunks: Option<BodyDataStream>,
 }
 
@@ -34,7 +35,7 @@ impl Upload {
         }
     }
 
-    /// Writes it to a file without a name, which no crash can leave behind.
+    /// Writes the body to a temporary file. The file has no name, so a crash leaves nothing behind.
     pub(super) async fn spool(mut self, limits: &Limits) -> Result<File, IntakeError> {
         if self.declared > limits.max_body {
             return Err(IntakeError::TooLarge(limits.max_body));
@@ -44,8 +45,9 @@ impl Upload {
         let started = Instant::now();
         let mut received = 0;
         while let Some(chunks) = &mut self.chunks {
-            let earned = started + Duration::from_secs(received / MIN_BYTES_PER_SECOND);
-            let deadline = earned.min(Instant::now()) + limits.client_timeout;
+            // A client at the minimum speed would have sent `received` bytes by this time.
+            let due = started + Duration::from_secs(received / MIN_BYTES_PER_SECOND);
+            let deadline = due.min(Instant::now()) + limits.client_timeout;
             match timeout_at(deadline, chunks.next()).await {
                 Err(_) => {
                     self.chunks = None;
