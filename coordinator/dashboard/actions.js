@@ -1,15 +1,16 @@
-// What changes something. Each asks first, and an error stays beside its question.
+// The actions on jobs and workers. Those that change something ask for confirmation in a dialog.
 
 import { call, describe, jobPath } from "./api.js";
 import { byId } from "./dom.js";
 
 const dialog = byId("ask", HTMLDialogElement);
-const trouble = byId("trouble", HTMLElement);
+const errorLine = byId("ask-error", HTMLElement);
 const yes = byId("yes", HTMLButtonElement);
 byId("no", HTMLButtonElement).onclick = () => dialog.close();
 
 /**
- * Resolves when the question is gone, whatever the answer.
+ * Asks for confirmation, and then sends the request. If that fails, the dialog stays open and shows
+ * the error. The promise resolves when the dialog closes, whatever the answer.
  * @param {{question: string, consequence: string, verb: string}} words
  * @param {string} method
  * @param {string} path
@@ -17,7 +18,7 @@ byId("no", HTMLButtonElement).onclick = () => dialog.close();
 function ask({ question, consequence, verb }, method, path) {
   byId("question", HTMLElement).textContent = question;
   byId("consequence", HTMLElement).textContent = consequence;
-  trouble.textContent = "";
+  errorLine.textContent = "";
   yes.textContent = verb;
   yes.onclick = async () => {
     yes.disabled = true;
@@ -25,7 +26,7 @@ function ask({ question, consequence, verb }, method, path) {
       await call(method, path);
       dialog.close();
     } catch (error) {
-      trouble.textContent = describe(error);
+      errorLine.textContent = describe(error);
     }
     yes.disabled = false;
   };
@@ -47,7 +48,7 @@ export function cancel(id) {
 export function drain(worker) {
   const words = {
     question: `Drain ${worker.name}?`,
-    consequence: "It finishes what it holds, and gets no more until it is released.",
+    consequence: "It finishes its partitions, and gets no more until it is released.",
     verb: "Drain",
   };
   return ask(words, "POST", `v1/workers/${worker.id}/drain`);
@@ -64,7 +65,7 @@ export function release(worker) {
 }
 
 /**
- * A plain link could not carry the token.
+ * Saves a job's proof. It is fetched by script, because an ordinary link cannot send the token.
  * @param {string} id
  */
 export async function download(id) {

@@ -38,7 +38,7 @@ export async function call(method, path) {
     throw new ApiError(0, "the coordinator does not answer");
   });
   if (response.ok) return response;
-  // A proxy's error is not in our form.
+  // An error from a proxy has no JSON problem document.
   const problem = await response.json().catch(() => null);
   throw new ApiError(response.status, problem?.detail ?? `the answer was HTTP ${response.status}`);
 }
@@ -76,7 +76,8 @@ function page(states, after) {
 }
 
 /**
- * Under a backlog the newest jobs all wait, so those being proved go on top of the first page.
+ * The page of jobs to show. Under a backlog all the newest jobs are still queued, so the first
+ * unfiltered page starts with the jobs that are being proved.
  * @param {Choices} choices
  * @returns {Promise<JobPage>}
  */
@@ -119,7 +120,7 @@ export function job(id) {
   return get(jobPath(id));
 }
 
-/** What the coordinator lacks, if anything. */
+/** Why the coordinator is not ready, or null if it is. */
 export function outage() {
   return call("GET", "readyz").then(() => null, describe);
 }

@@ -3,7 +3,7 @@
 import { h, heading, tabs } from "./dom.js";
 import { clock, count, PRIORITIES, percent, sum } from "./format.js";
 
-/** From the bottom up. */
+/** The chart's stacked layers, from the bottom up. */
 const LAYERS = /** @type {const} */ (["running", ...PRIORITIES]);
 
 /** @type {[string, number][]} */
@@ -28,7 +28,7 @@ function point({ at_ms, circuits }) {
 }
 
 /**
- * The height of the lowest `layers` together.
+ * The total height of the lowest `layers` layers at one point.
  * @param {Point} point
  * @param {number} layers
  */
@@ -37,7 +37,7 @@ function height(point, layers) {
 }
 
 /**
- * A round number that is at least `value`, and has a whole half.
+ * The top of the y axis: a round number of at least `value`. It is even, for the middle label.
  * @param {number} value
  */
 function ceiling(value) {
@@ -46,7 +46,7 @@ function ceiling(value) {
 }
 
 /**
- * Splits the points where no coordinator ran, so that nothing is drawn there.
+ * Splits the points into unbroken runs. A gap means that no coordinator ran, and is left blank.
  * @param {Point[]} points
  * @param {number} longestGap
  */

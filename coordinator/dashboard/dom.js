@@ -3,8 +3,8 @@
 const SVG_TAGS = new Set(["svg", "path", "line"]);
 
 /**
- * An element. `data-key` tells a row from its neighbours when rows move.
- * @param {string} tag With classes after dots, as in `td.number`.
+ * Creates an element. Give a row a `data-key`, so that `show` can recognise it when rows move.
+ * @param {string} tag The tag's name, with any classes after dots, as in `td.number`.
  * @param {Record<string, string | number | boolean>} attributes
  * @param {...(Child | Child[])} children
  * @returns {Element}
@@ -44,8 +44,8 @@ function identity(node) {
 }
 
 /**
- * Gives `parent` these children. It keeps the nodes that it can, so that focus, a selection and a
- * click under way survive each update.
+ * Makes the children of `parent` match `children`. It reuses existing nodes where it can, so that
+ * focus, selected text and a click in progress survive each refresh.
  * @param {Element} parent
  * @param {Child[]} children
  */
@@ -85,7 +85,7 @@ function update(node, wanted) {
 }
 
 /**
- * An element of index.html.
+ * Finds an element of index.html, and checks its type.
  * @template {HTMLElement} T
  * @param {string} id
  * @param {new () => T} type
@@ -98,7 +98,7 @@ export function byId(id, type) {
 }
 
 /**
- * A button that main.js answers by its action.
+ * A button. When it is clicked, main.js calls `ACTIONS[action](value)`.
  * @param {string} label
  * @param {string} action
  * @param {string | number} value
@@ -110,7 +110,7 @@ export function button(label, action, value = "", attributes = {}) {
 }
 
 /**
- * Buttons of which one is chosen.
+ * A row of buttons, of which the one for `chosen` is shown as pressed.
  * @param {string} action
  * @param {[label: string, value: string | number][]} options
  * @param {string | number} chosen
@@ -140,7 +140,7 @@ export function table(columns, rows) {
 }
 
 /**
- * What stands in for a list with nothing in it.
+ * The placeholder for an empty list.
  * @param {string} title
  * @param {string} [advice]
  * @param {string} [command]
@@ -156,7 +156,7 @@ export function empty(title, advice, command) {
 }
 
 /**
- * A term with its value.
+ * A label and its value, for a description list.
  * @param {string} term
  * @param {string} value
  */

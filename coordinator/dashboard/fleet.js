@@ -1,39 +1,36 @@
-// The workers. Their names and devices are whatever untrusted machines chose to say.
+// The table of workers. Their names and devices are free text from untrusted machines.
 
 import { badge, button, empty, h, heading, table } from "./dom.js";
 import { ago, circuitName, count, duration, UNKNOWN } from "./format.js";
 
-/** Those that need an operator come first, so that a short list hides none of them. */
-const STANDINGS = ["quarantined", "drained", "active", "gone"];
+/** The table's order. Workers that need an operator come first, so the short list shows them. */
+const STATUSES = ["quarantined", "drained", "active", "gone"];
 const SHORT_LIST = 24;
 
 /**
- * Groups devices such as "GPU 0: NVIDIA H100 80GB HBM3, 79.2 GiB, failed" by what they are.
- * @param {string[]} devices
+ * One line for each group of equal devices, such as "2 × NVIDIA H100 80GB HBM3, 79.2 GiB". The
+ * worker's description is shown as it is, less the device's number. A failed device's ends in
+ * "failed", so it gets a line of its own.
+ * @param {FleetWorker} worker
  */
-function cards(devices) {
-  /** @type {Map<string, {model: string, memory: string, failed: boolean, count: number}>} */
-  const groups = new Map();
-  for (const device of devices) {
-    const kind = device.replace(/^GPU \d+: /, "");
-    const [, model = kind, memory = UNKNOWN, failed] =
-      kind.match(/^(.*?)(?:, ([\d.]+ [GM]iB))?(, failed)?$/) ?? [];
-    const count = 1 + (groups.get(kind)?.count ?? 0);
-    groups.set(kind, { model, memory, failed: failed !== undefined, count });
-  }
-  return [...groups.values()];
+function deviceLines({ devices }) {
+  const names = devices.map((device) => device.replace(/^GPU \d+: /, ""));
+  return [...new Set(names)].map((name) => {
+    const copies = names.filter((other) => other === name).length;
+    return h("div", {}, copies > 1 ? `${copies} × ${name}` : name);
+  });
 }
 
 /** @param {FleetWorker} worker */
-function state({ standing, running }) {
-  if (standing === "active") return running > 0 ? "proving" : "idle";
-  return standing === "drained" && running > 0 ? "draining" : standing;
+function state({ standing: status, running }) {
+  if (status === "active") return running > 0 ? "proving" : "idle";
+  return status === "drained" && running > 0 ? "draining" : status;
 }
 
 /** @param {FleetWorker} worker */
-function action({ id, standing }) {
-  if (standing === "gone") return null;
-  return standing === "active" ? button("Drain", "drain", id) : button("Release", "release", id);
+function action({ id, standing: status }) {
+  if (status === "gone") return null;
+  return status === "active" ? button("Drain", "drain", id) : button("Release", "release", id);
 }
 
 /**
@@ -41,17 +38,8 @@ function action({ id, standing }) {
  * @param {Snapshot} snapshot
  */
 function row(worker, { caller, queue }) {
-  const groups = cards(worker.devices);
-  const models = groups.map(({ model, failed, count }) =>
-    h(
-      failed ? "div.bad" : "div",
-      {},
-      `${count > 1 ? `${count} × ` : ""}${model}`,
-      failed && " (failed)",
-    ),
-  );
-  const paces = Object.entries(worker.pace_ms).map(([circuit, pace], _, all) =>
-    h("div", {}, all.length > 1 && h("span.muted", {}, `${circuitName(circuit)} `), duration(pace)),
+  const times = Object.entries(worker.pace_ms).map(([circuit, time], _, all) =>
+    h("div", {}, all.length > 1 && h("span.muted", {}, `${circuitName(circuit)} `), duration(time)),
   );
   const note = worker.circuits.length === 0 ? "it holds none of this coordinator's keys" : null;
   const detail = worker.detail ?? note;
@@ -66,16 +54,11 @@ function row(worker, { caller, queue }) {
       detail !== null && h("p.bad.small", {}, detail),
     ),
     h("td.state", {}, badge(state(worker))),
-    h("td.text", {}, models),
-    h(
-      groups.some(({ memory }) => memory !== UNKNOWN) ? "td.number.muted" : "td.number.unknown",
-      {},
-      groups.map(({ memory }) => h("div", {}, memory)),
-    ),
-    paces.length > 0
-      ? h("td.number", { "data-label": "a partition" }, paces)
+    h("td.text", {}, deviceLines(worker)),
+    times.length > 0
+      ? h("td.number", { "data-label": "per partition" }, times)
       : h("td.number.unknown", {}, UNKNOWN),
-    h("td.number", { "data-label": "held" }, count(worker.running)),
+    h("td.number", { "data-label": "running" }, count(worker.running)),
     h("td.number", { "data-label": "proved" }, count(worker.proved)),
     h(
       worker.failed > 0 ? "td.number.bad" : "td.number",
@@ -102,7 +85,7 @@ export function fleet(snapshot, { wholeFleet }) {
     const command = "tenfold worker --coordinator URL --amqp-url URL";
     return [heading("Fleet"), empty("No workers", advice, command)];
   }
-  const groups = STANDINGS.map((standing) => workers.filter((w) => w.standing === standing));
+  const groups = STATUSES.map((status) => workers.filter((w) => w.standing === status));
   const summary = groups.flatMap((group) =>
     group[0] ? `${group.length} ${group[0].standing}` : [],
   );
@@ -110,14 +93,13 @@ export function fleet(snapshot, { wholeFleet }) {
   /** @type {[string, string?][]} */
   const columns = [
     ["Worker"],
-    ["State"],
-    ["Card"],
-    ["Memory", "number"],
-    ["Pace", "number"],
-    ["Held", "number"],
+    ["Status"],
+    ["Devices"],
+    ["Per partition", "number"],
+    ["Running", "number"],
     ["Proved", "number"],
     ["Failed", "number"],
-    ["Token", "optional"],
+    ["Token name", "optional"],
     ["Seen", "number.optional"],
     [""],
   ];

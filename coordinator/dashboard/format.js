@@ -33,10 +33,20 @@ export function duration(millis) {
   if (Math.round(millis) < 1000) return `${Math.round(millis)} ms`;
   if (millis < 59_950) return `${(millis / 1000).toFixed(1)} s`;
   const seconds = Math.round(millis / 1000);
-  if (seconds < 600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`.replace(" 0 s", "");
+  if (seconds < 600) return twoUnits(seconds, "min", "s");
   const minutes = Math.round(seconds / 60);
-  if (minutes < 60) return `${minutes} min`;
-  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`.replace(" 0 min", "");
+  return minutes < 60 ? `${minutes} min` : twoUnits(minutes, "h", "min");
+}
+
+/**
+ * Such as "2 min 5 s", or "2 min" if nothing remains.
+ * @param {number} value In the small unit, of which 60 make the large one.
+ * @param {string} large
+ * @param {string} small
+ */
+function twoUnits(value, large, small) {
+  const whole = `${Math.floor(value / 60)} ${large}`;
+  return value % 60 === 0 ? whole : `${whole} ${value % 60} ${small}`;
 }
 
 /** @param {number} millis */

@@ -13,7 +13,8 @@ const FILTERS = [
 ];
 
 /**
- * A submitter sees only its own jobs, and may cancel those.
+ * The button that cancels an open job. Only a viewer gets none: a submitter sees only its own jobs,
+ * and may cancel them.
  * @param {Job} job
  * @param {Caller} caller
  */
@@ -25,11 +26,11 @@ export function cancelButton(job, caller) {
 /** @param {Job} job */
 function strip({ partitions }) {
   const cells = partitions.map(({ index, state, attempts }) => {
-    const setback = attempts.findLast((attempt) => attempt.detail !== null);
+    const failed = attempts.findLast((attempt) => attempt.detail !== null);
     const worker = (attempts.find((a) => a.outcome === "proved") ?? attempts.at(-1))?.worker_name;
     const where = worker && (state === "proving" || state === "done") ? `, on ${worker}` : "";
-    const title = `Partition ${index}: ${state}${where}${setback ? `, after: ${setback.detail}` : ""}`;
-    return h(`i.${state}${setback ? ".retried" : ""}`, { title });
+    const title = `Partition ${index}: ${state}${where}${failed ? `, after: ${failed.detail}` : ""}`;
+    return h(`i.${state}${failed ? ".retried" : ""}`, { title });
   });
   const proved = partitions.filter((partition) => partition.state === "done").length;
   return h(
@@ -77,7 +78,7 @@ export function jobs(snapshot, { states, cursors }) {
       ? empty(`No ${states || "older"} jobs`)
       : empty(
           "No jobs yet",
-          "Send a seal's commit phase 1 output, and it shows here at once.",
+          "Submit a sector's commit phase 1 output (C1), and its job appears here.",
           `tenfold submit c1.json --coordinator ${url} -o proof.bin`,
         );
   /** @type {[string, string?][]} */
@@ -87,7 +88,7 @@ export function jobs(snapshot, { states, cursors }) {
     ["Partitions"],
     ["Priority"],
     ["Type", "optional"],
-    ["From"],
+    ["Submitter"],
     ["Submitted", "number"],
     ["Time", "number.optional"],
     [""],

@@ -11,20 +11,21 @@ import { circuits, figures } from "./queue.js";
 import { details } from "./timeline.js";
 
 const REFRESH_MS = 1000;
-/** For the history and the services' health. */
+/** The chart's history and the coordinator's readiness are fetched only this often. */
 const SLOW_REFRESH_MS = 10_000;
 
 /** @type {Choices} */
 const choices = { minutes: 15, pointer: null, states: "", cursors: [], wholeFleet: false };
 
+/** The latest answers from the coordinator. */
 const known = {
   /** @type {Snapshot | null} */
   snapshot: null,
   /** @type {QueueHistory | null} */
   history: null,
-  /** @type {string | null} What the coordinator says that it lacks. */
+  /** @type {string | null} Why the coordinator is not ready. */
   outage: null,
-  /** @type {string | null} Why the snapshot is old. */
+  /** @type {string | null} Why the last refresh failed, which leaves the snapshot stale. */
   error: null,
   /** @type {{id: string, job: Job | string} | null} */
   opened: null,
@@ -42,10 +43,12 @@ function openedId() {
 function session() {
   const caller = known.snapshot?.caller;
   if (known.needsToken) return [];
-  const link = known.error ? h("span.link.lost", {}, "Retrying") : h("span.link", {}, "Live");
-  if (!caller) return [known.error ? link : h("span.muted", {}, "Connecting…")];
+  const status = known.error
+    ? h("span.connection.lost", {}, "Retrying")
+    : h("span.connection", {}, "Live");
+  if (!caller) return [known.error ? status : h("span.muted", {}, "Connecting…")];
   return [
-    link,
+    status,
     h("span.muted.optional", {}, `v${caller.version}`),
     h(
       "span.muted.clipped",
@@ -58,11 +61,9 @@ function session() {
 
 function banners() {
   const { snapshot, error, outage } = known;
-  const tested = snapshot?.queue.circuits.filter((circuit) => circuit.test_key) ?? [];
-  const names = tested.map(({ circuit }) => circuitName(circuit)).join(", ");
-  const stale = snapshot
-    ? ` This is how things stood at ${clock(snapshot.queue.at_ms, "medium")}.`
-    : "";
+  const withTestKey = snapshot?.queue.circuits.filter((circuit) => circuit.test_key) ?? [];
+  const names = withTestKey.map(({ circuit }) => circuitName(circuit)).join(", ");
+  const stale = snapshot ? ` The data shown is from ${clock(snapshot.queue.at_ms, "medium")}.` : "";
   /** @type {(look: string, title: string, text: string) => Element} */
   const banner = (look, title, text) =>
     h(`p.banner.${look}`, {}, h("strong", {}, title), ` ${text}`);
@@ -116,7 +117,7 @@ let round = 0;
 let timer = 0;
 let slowRoundAt = -Infinity;
 
-/** Fetches everything, and again a moment later. A newer call discards an older one's answers. */
+/** Fetches the page's data and schedules the next refresh. Answers to an older call are ignored. */
 async function refresh() {
   clearTimeout(timer);
   const thisRound = ++round;
@@ -141,8 +142,8 @@ async function refresh() {
       known.error = api.describe(error);
     }
   }
-  const goesOn = !document.hidden && (!known.needsToken || api.hasToken());
-  if (goesOn) timer = setTimeout(refresh, REFRESH_MS);
+  const keepsRefreshing = !document.hidden && (!known.needsToken || api.hasToken());
+  if (keepsRefreshing) timer = setTimeout(refresh, REFRESH_MS);
   render();
 }
 
@@ -190,7 +191,7 @@ part("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   const token = tokenInput.value.trim();
   tokenInput.value = "";
-  // `fetch` would fail on such a header as if the coordinator were away.
+  // `fetch` rejects a header with other characters, which would look like a network error.
   if (!/^[!-~]+$/.test(token)) return askForToken("That is not a token.");
   api.setToken(token);
   return refresh();

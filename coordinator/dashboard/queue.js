@@ -1,4 +1,4 @@
-// The queue now: the headline figures, and each circuit's depth.
+// The current state of the queue: the headline figures, and each circuit's backlog.
 
 import { fact, h, heading } from "./dom.js";
 import { circuitName, count, counted, duration, PRIORITIES, sum, UNKNOWN } from "./format.js";
@@ -25,16 +25,16 @@ function timeToClear(circuits) {
   const title = "Time to clear";
   const busy = circuits.filter((c) => c.queued + c.running > 0);
   if (busy.length === 0) return figure("clear", title, UNKNOWN, "nothing to prove");
-  const stranded = busy.find((c) => c.workers === 0);
-  if (stranded) {
-    return figure("clear", title, UNKNOWN, `no worker for ${circuitName(stranded.circuit)}`, true);
+  const unserved = busy.find((c) => c.workers === 0);
+  if (unserved) {
+    return figure("clear", title, UNKNOWN, `no worker for ${circuitName(unserved.circuit)}`, true);
   }
   if (busy.some((c) => c.clear_ms === null)) {
     return figure("clear", title, UNKNOWN, "known after the first proof");
   }
   // The same workers may serve all circuits, one after another.
   const total = sum(busy, (c) => c.clear_ms ?? 0);
-  const note = busy.length > 1 ? "at most, at the fleet's pace" : "at the fleet's pace";
+  const note = busy.length > 1 ? "at most, at the current speed" : "at the current speed";
   return figure("clear", title, duration(total), note);
 }
 
@@ -47,7 +47,7 @@ export function figures({ queue, workers }) {
   const active =
     workers?.filter((worker) => worker.standing === "active").length ??
     Math.max(0, ...circuits.map((c) => c.workers));
-  const wanted = `${count(queue.wanted_workers)} wanted for a ${duration(queue.clear_within_ms)} target`;
+  const wanted = `${count(queue.wanted_workers)} wanted to clear in ${duration(queue.clear_within_ms)}`;
   return [
     figure("queued", "Partitions queued", count(queued), `and ${count(running)} running`),
     figure("rate", "Sectors an hour", count(rate), "over the last 15 minutes"),
@@ -59,11 +59,11 @@ export function figures({ queue, workers }) {
 /** @param {CircuitQueue} queue */
 function circuit(queue) {
   const most = Math.max(1, ...Object.values(queue.queued_by_priority));
-  const lanes = PRIORITIES.map((priority) => {
+  const meters = PRIORITIES.map((priority) => {
     const depth = queue.queued_by_priority[priority];
     const fill = depth > 0 && h(`i.${priority}`, { style: `width: ${(100 * depth) / most}%` });
     return h(
-      "div.lane",
+      "div.depth",
       {},
       h("span.muted", {}, priority),
       h("div.meter", {}, fill),
@@ -79,7 +79,7 @@ function circuit(queue) {
       circuitName(queue.circuit),
       h("span.muted", {}, `${counted(queue.workers, "worker")}, ${queue.wanted_workers} wanted`),
     ),
-    queue.queued > 0 ? lanes : null,
+    queue.queued > 0 ? meters : null,
     h(
       "dl.facts",
       {},
@@ -87,7 +87,7 @@ function circuit(queue) {
       queue.queued > 0
         ? fact("Oldest wait", duration(queue.oldest_queued_ms))
         : fact("Queued", "0"),
-      fact("Pace", duration(queue.pace_ms)),
+      fact("Per partition", duration(queue.pace_ms)),
     ),
   );
 }

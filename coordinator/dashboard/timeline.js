@@ -1,4 +1,4 @@
-// One job: which worker did what, and when.
+// The dialog for one job, with a timeline of each worker's attempts at its partitions.
 
 import { badge, button, empty, fact, h } from "./dom.js";
 import { clock, duration, percent, sum } from "./format.js";
@@ -14,7 +14,7 @@ function outcome({ outcome }) {
 
 /** @param {Job} job */
 function timeline(job) {
-  // From the first claim: a long wait in the queue would leave no room for the work.
+  // The axis starts at the first claim. A long wait in the queue would otherwise squeeze the bars.
   const start = job.submitted_at_ms + job.timings.queued_ms;
   const span = Math.max(1, job.timings.proving_ms);
   const attempts = job.partitions.flatMap((partition) => partition.attempts);
@@ -25,7 +25,7 @@ function timeline(job) {
     const took = (attempt.ended_at_ms ?? start + span) - attempt.started_at_ms;
     const colour = `worker-${workers.indexOf(attempt.worker) % COLOURS}`;
     const look =
-      attempt.detail === null ? `${colour}.${attempt.outcome ?? "under-way"}` : "setback";
+      attempt.detail === null ? `${colour}.${attempt.outcome ?? "under-way"}` : "failed-attempt";
     const stages = STAGES.flatMap((stage) =>
       attempt.stages ? `\n${stage}: ${duration(attempt.stages[`${stage}_ms`] ?? null)}` : [],
     );
@@ -69,11 +69,11 @@ function stages({ partitions }) {
   const means = STAGES.map((stage) =>
     fact(stage, duration(sum(all, (stages) => stages[`${stage}_ms`] ?? 0) / all.length)),
   );
-  return [h("h3", {}, "A mean partition, by the workers' account"), h("dl.facts", {}, means)];
+  return [h("h3", {}, "Mean time in each stage, as workers report it"), h("dl.facts", {}, means)];
 }
 
 /** @param {Job} job */
-function setbacks({ partitions }) {
+function failedAttempts({ partitions }) {
   const items = partitions.flatMap(({ index, attempts }) =>
     attempts
       .filter((attempt) => attempt.detail !== null)
@@ -88,12 +88,13 @@ function setbacks({ partitions }) {
         ),
       ),
   );
-  return items.length === 0 ? [] : [h("h3", {}, "Setbacks"), h("ul.setbacks", {}, items)];
+  if (items.length === 0) return [];
+  return [h("h3", {}, "Failed attempts"), h("ul.failed-attempts", {}, items)];
 }
 
 /**
  * @param {string} id
- * @param {Job | string} job Or else what to say in its place.
+ * @param {Job | string} job The job, or a message to show in its place.
  * @param {Caller} caller
  * @returns {Child[]}
  */
@@ -118,7 +119,7 @@ export function details(id, job, caller) {
       "dl.facts",
       {},
       fact("Type", `${job.kind}${job.test_key ? " (test key)" : ""}`),
-      fact("From", job.submitter),
+      fact("Submitter", job.submitter),
       fact("Priority", job.priority),
       fact("Submitted", clock(job.submitted_at_ms, "medium")),
       fact("Intake", duration(job.timings.intake_ms)),
@@ -126,8 +127,8 @@ export function details(id, job, caller) {
       fact("Proving", duration(hasBegun ? job.timings.proving_ms : null)),
     ),
     h("h3", {}, "Partitions"),
-    hasBegun ? timeline(job) : empty("No worker has taken any"),
-    ...setbacks(job),
+    hasBegun ? timeline(job) : empty("No worker has claimed a partition yet"),
+    ...failedAttempts(job),
     ...stages(job),
   ];
 }

@@ -1,4 +1,4 @@
-// The API's bodies, as far as the dashboard reads them: see common/src/api.rs.
+// The API's bodies, as far as the dashboard reads them: see common/src/api/.
 
 type Priority = "low" | "normal" | "high" | "critical";
 
@@ -93,7 +93,7 @@ interface FleetWorker {
   pace_ms: Record<string, number>;
 }
 
-/** What one round of requests found. */
+/** The answers from one refresh. */
 interface Snapshot {
   caller: Caller;
   queue: Queue;
