@@ -1,9 +1,9 @@
-# Both images, from the repository's root:
+# Builds the coordinator's image and the worker's. Run these in the repository's root:
 #
 #   docker build -f docker/Dockerfile --target coordinator -t tenfold-coordinator:0.1.0 .
 #   docker build -f docker/Dockerfile --target worker -t tenfold-worker:0.1.0 .
 #
-# The other two bases need a glibc at least as new as the builder's.
+# NVRTC_IMAGE and RUNTIME_IMAGE need a glibc at least as new as that of BUILDER_IMAGE.
 ARG BUILDER_IMAGE=rust:1.95-bookworm
 ARG NVRTC_IMAGE=nvidia/cuda:12.9.1-runtime-ubuntu24.04
 ARG RUNTIME_IMAGE=debian:bookworm-slim
@@ -17,9 +17,10 @@ RUN cargo build --locked --release \
 FROM ${RUNTIME_IMAGE} AS runtime
 COPY --from=builder /out/tenfold /usr/local/bin/
 COPY LICENSE-APACHE LICENSE-MIT /usr/local/share/doc/tenfold/
-# Last, since it may change nothing, and the classic builder fails on a COPY after such a one.
+# Keep this COPY last. It changes nothing if the base image has the same certificates, and Docker's
+# classic builder fails on a COPY that follows an empty one.
 COPY --from=builder /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-# A new volume takes its owner from here.
+# Docker gives a new volume the owner of this folder, so that tenfold's user can write to it.
 RUN install -d -o 65532 -g 65532 /var/lib/tenfold
 ENV TENFOLD_KEYS=/var/lib/tenfold/keys \
     TENFOLD_CACHE_DIR=/var/lib/tenfold/cache
@@ -34,13 +35,15 @@ EXPOSE 7710
 CMD ["coordinator"]
 
 FROM ${NVRTC_IMAGE} AS kernels
-# Such as 80,90. Without it, every architecture that tenfold knows, at about a minute each.
+# The GPU architectures to compile the kernels for, such as 80,90. The default is every one that
+# tenfold supports, and each takes about a minute.
 ARG GPU_ARCHS
 COPY --from=builder /out/tenfold /usr/local/bin/
 RUN TENFOLD_NVRTC=/usr/local/cuda/lib64/libnvrtc.so.12 \
     tenfold prepare kernels -o /kernels ${GPU_ARCHS:+--arch "$GPU_ARCHS"}
 
-# It needs nothing of CUDA but the driver, which NVIDIA's container toolkit mounts from the host.
+# With its kernels precompiled, the worker needs only the CUDA driver. NVIDIA's container toolkit
+# mounts that from the host.
 FROM runtime AS worker
 COPY --from=kernels /kernels /usr/local/lib/tenfold/kernels
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility \

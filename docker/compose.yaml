@@ -36,7 +36,7 @@ x-store-keys: &store-keys
   AWS_SECRET_ACCESS_KEY: trial-store
 
 services:
-  # Makes the test key, unless the volume has it.
+  # Generates the test key, unless the volume has it already.
   keys:
     <<: *tenfold
     image: tenfold-coordinator:${TAG:-0.1.0}
@@ -104,14 +104,14 @@ services:
   s3:
     image: ${S3_IMAGE:-chrislusf/seaweedfs:4.18}
     restart: unless-stopped
-    # Its master, volume server and filer ask for no credentials, so they stay on loopback.
+    # SeaweedFS's master, volume server and filer need no credentials, so they listen on loopback.
     entrypoint: >-
       weed server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1
       -master.telemetry=false -master.volumeSizeLimitMB=256 -volume.max=0
       -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0
     environment: *store-keys
     volumes: ["s3:/data"]
-    # It is healthy once it has the bucket.
+    # The check creates the bucket, and passes once the bucket is listed.
     healthcheck:
       test: >-
         printf 's3.bucket.create -name tenfold\ns3.bucket.list\n'

@@ -4,6 +4,6 @@ description: A distributed GPU prover for Filecoin's proof of replication
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-# For the sleep before a coordinator stops.
+# The coordinator's preStop hook uses the `sleep` action, which needs Kubernetes 1.30.
 kubeVersion: ">=1.30.0-0"
 keywords: [filecoin, porep, groth16, gpu]

@@ -1,48 +1,52 @@
-# docs/kubernetes.md explains these, and examples/ has a trial and a production set.
+# docs/kubernetes.md explains these values. examples/ has one set for a trial and one for production.
 
-# What coordinators accept and every worker proves.
+# The sector sizes that coordinators accept and that every worker proves.
 sectorSizes: [32GiB]
 
 keys:
-  # fetch: download the ceremony's. present: they are in the volumes already.
-  # generate: make test keys as pods start, which suits only 2KiB. It needs `test`.
+  # Where the keys come from.
+  #   fetch: download Filecoin's official keys, from its trusted setup ceremony.
+  #   present: they are in the volumes already.
+  #   generate: make test keys as pods start. This suits only 2KiB, and needs `test: true`.
   from: fetch
   # An IPFS gateway or a bucket to fetch from, in place of the public gateway. A bucket's
   # credentials go in `env`.
   source: ""
-  # Accept keys that are not the ceremony's. The chain rejects their proofs.
+  # Accept keys other than Filecoin's official ones. The chain rejects their proofs.
   test: false
 
 logs:
   level: info
   format: json
 
-# Entries of Secrets that exist already. An entry may name a Secret of its own.
+# Where credentials are read from: keys of a Secret that you create, called `name`. An entry can
+# use another Secret, as in {name: redis, key: url}.
 secrets:
   name: tenfold
   amqpUrl: {key: amqp-url}
-  # Of a RabbitMQ user that can only read.
+  # The workers' URL. Its RabbitMQ user should be allowed only to consume.
   workerAmqpUrl: {key: worker-amqp-url}
   redisUrl: {key: redis-url}
   accessKeyId: {key: aws-access-key-id}
   secretAccessKey: {key: aws-secret-access-key}
-  # The file that `tenfold tokens` writes, and two of the tokens in it.
+  # The file that `tenfold tokens` writes.
   tokens: {key: tokens}
+  # A token from that file with the role worker.
   workerToken: {key: worker-token}
-  # For KEDA and Prometheus.
+  # A token from that file with the role viewer, for KEDA and Prometheus.
   viewerToken: {key: viewer-token}
 
-# No tokens: whoever reaches a coordinator is an admin.
+# Run without tokens. Anyone who reaches a coordinator is then an admin.
 anonymous: false
 
 store:
   url: s3://tenfold
   region: us-east-1
-  # For a store that is not AWS's.
+  # The S3 endpoint, for a store other than AWS's.
   endpoint: ""
-  # The endpoint as workers reach it, if that differs.
+  # The S3 endpoint that workers use, if it differs from the coordinators'.
   publicEndpoint: ""
-  # Use the pod's identity in place of keys: see coordinator.serviceAccountName.
+  # Use the pod's cloud identity in place of access keys: see coordinator.serviceAccountName.
   ambientCredentials: false
 
 imagePullSecrets: []
@@ -50,12 +54,13 @@ imagePullSecrets: []
 coordinator:
   image:
     repository: tenfold-coordinator
-    # The chart's appVersion, if empty.
+    # If this is empty, the chart's appVersion is used.
     tag: ""
     pullPolicy: IfNotPresent
   replicas: 2
   maxBodyMiB: 768
-  # A volume source that keeps the verifying keys and the SRS. Without one, each new pod fetches them.
+  # A volume source for the verifying keys and the SRS (the parameters for aggregating proofs).
+  # Without one, each new pod downloads them.
   keysVolume: {}
   # How long a new pod may take to get its keys and to reach RabbitMQ, Redis and the store.
   startupSeconds: 600
@@ -63,11 +68,11 @@ coordinator:
     type: ClusterIP
     port: 7710
     annotations: {}
-  # Of a service account that exists already.
+  # An existing Kubernetes service account for the coordinators' pods.
   serviceAccountName: ""
   resources:
     requests: {cpu: "1", memory: 1Gi}
-    # The largest body is checked in four times its size.
+    # Checking a submission takes up to four times its size, so keep this above 4 × maxBodyMiB.
     limits: {memory: 4Gi}
   disruptionBudget:
     enabled: true
@@ -87,29 +92,29 @@ worker:
     repository: tenfold-worker
     tag: ""
     pullPolicy: IfNotPresent
-  # Cards for each pod. With none, it proves on the CPU.
+  # The GPUs of each pod. With 0, the worker proves on the CPU.
   gpus: 1
-  # The most to use of each card, such as 16GiB.
+  # A limit on the memory used on each GPU, such as 16GiB.
   gpuMemory: ""
   runtimeClassName: ""
-  # Without autoscaling.
+  # The number of workers when autoscaling is off.
   replicas: 1
-  # The usual time from a new pod to its first proof, with the key's download. A pod that needs
-  # four times as long is started again.
+  # The usual time from a new pod to its first proof, including the key's download. A pod that
+  # needs four times as long is restarted.
   coldStartSeconds: 900
   # How long running proofs may take after SIGTERM. The pod gets 8 s more, and the sum should fit
   # a spot machine's notice, which can be as short as 30 s.
   graceSeconds: 12
-  # Keys and compiled circuits, kept from one pod to the next.
+  # The volume for keys and compiled circuits, so that a new pod need not download them again.
   cache:
-    # A 32 or a 64 GiB key takes 47 GB.
+    # The proving key for 32 GiB sectors takes 47 GB, and so does the one for 64 GiB.
     size: 100Gi
     accessMode: ReadWriteMany
     storageClassName: ""
-    # A volume source in place of the chart's claim, which user 65532 can write.
+    # A volume source to use in place of the chart's claim. User 65532 must be able to write to it.
     volume: {}
   resources:
-    # For a card of 80 GB. Smaller ones keep part of the key in the host's memory: ask for 56Gi.
+    # These suit a GPU of 80 GB. With a smaller one, part of the key stays in host memory: ask for 56Gi.
     requests: {cpu: "4", memory: 8Gi}
   disruptionBudget:
     enabled: true
@@ -127,14 +132,14 @@ worker:
   affinity: {}
   priorityClassName: ""
 
-# Needs KEDA.
+# Scales the workers with the backlog. It needs KEDA.
 autoscaling:
   enabled: true
   minReplicas: 0
   maxReplicas: 10
-  # As many workers are wanted as would clear the backlog in this time.
+  # The autoscaler asks for enough workers to clear the backlog in this time.
   clearWithin: 10m
-  # How long a worker stays after it was last wanted. It must exceed worker.coldStartSeconds.
+  # How long a worker stays after it was last needed. It must exceed worker.coldStartSeconds.
   holdSeconds: 1800
   pollSeconds: 15
 
@@ -142,12 +147,12 @@ ingress:
   enabled: false
   className: ""
   host: ""
-  # Of a Secret with the host's certificate.
+  # An existing Secret with the host's TLS certificate.
   tlsSecretName: ""
-  # These add to the chart's own, which size ingress-nginx for large bodies and long polls.
+  # Added to the chart's own annotations, which let ingress-nginx pass large bodies and long polls.
   annotations: {}
 
-# Who may connect to the pods. Where they connect to is not limited.
+# Limits incoming connections to the pods. Outgoing connections are not limited.
 networkPolicy:
   enabled: false
   # Peers that may call coordinators, besides workers. Add the ingress controller.
@@ -167,11 +172,11 @@ monitoring:
   # A ConfigMap for Grafana's sidecar.
   grafanaDashboard: false
   interval: 30s
-  # Those by which your Prometheus selects monitors and rules.
+  # The labels by which your Prometheus selects ServiceMonitors and rules.
   labels: {}
 
 # One RabbitMQ, one Redis and one S3 store, with generated passwords. They replace `store` and the
-# services' entries in `secrets`. Not for production: none has a second copy, or TLS.
+# services' entries in `secrets`. Not for production: they have no replicas and no TLS.
 trial:
   enabled: false
   storageClassName: ""

@@ -1,4 +1,4 @@
-# For `promtool test rules`: a healthy cluster is quiet, and each alert fires on its trouble.
+# For `promtool test rules`: a healthy cluster is quiet, and each alert fires on its fault.
 rule_files: [alerts.yaml]
 tests:
   - name: healthy, and scaled to zero
@@ -47,7 +47,7 @@ tests:
           - {labels: '{alertname="TenfoldWorkerQuarantined"}', value: 1}
           - {labels: '{alertname="TenfoldDeviceDown"}', value: 1}
           - {labels: '{alertname="TenfoldTestKey"}', value: 1}
-      # The series have ended by then.
+      # The input series end at 60m, as they would if no coordinator could be scraped.
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 90m
         exp_samples:

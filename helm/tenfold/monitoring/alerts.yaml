@@ -1,7 +1,7 @@
 # Alerts for Prometheus. docs/runbook.md has a section for each.
 #
-# Every coordinator reports the same gauges, so take their `max`. Counters are each one's own, so
-# take their `sum`. `namespace` keeps several clusters apart, where there is such a label.
+# Every coordinator reports the same gauges, so take their `max`. Each has its own counters, so
+# take their `sum`. Grouping by `namespace`, where that label exists, keeps several clusters apart.
 groups:
   - name: tenfold
     rules:
@@ -23,7 +23,7 @@ groups:
         expr: >-
           max by (namespace, circuit) (tenfold_workers_wanted) > 0
           and max by (namespace, circuit) (tenfold_workers_active) == 0
-        # Longer than a cold start.
+        # This must exceed the time that a new worker needs to start and to download its key.
         for: 30m
         labels: {severity: critical}
         annotations:

@@ -1,6 +1,7 @@
 {{/* Helpers that concern one component take (list $ COMPONENT). */}}
 
-{{/* Short enough for a component's name, and then a StatefulSet's revision, to follow. */}}
+{{/* The start of every object's name. Its 40 characters leave room, within Kubernetes' 63, for a
+component's name and a StatefulSet's revision. */}}
 {{- define "tenfold.prefix" -}}
 {{- $name := contains "tenfold" .Release.Name | ternary .Release.Name (print .Release.Name "-tenfold") -}}
 {{- if gt (len $name) 40 -}}
@@ -27,7 +28,7 @@ app.kubernetes.io/managed-by: {{ $.Release.Service }}
 helm.sh/chart: {{ $.Chart.Name }}-{{ $.Chart.Version }}
 {{- end }}
 
-{{/* It ends with the labels, so that more can follow. */}}
+{{/* An object's metadata. The labels come last, so that the caller can append more. */}}
 {{- define "tenfold.metadata" -}}
 metadata:
   name: {{ include "tenfold.name" . }}
@@ -50,7 +51,7 @@ http://{{ include "tenfold.name" (list . "coordinator") }}.{{ .Release.Namespace
 {{- dict "name" ($entry.name | default $.Values.secrets.name) "key" $entry.key | toJson -}}
 {{- end }}
 
-{{/* Takes (list $ VARIABLE ENTRY). */}}
+{{/* An environment variable whose value is an entry of `secrets`. Takes (list $ VARIABLE ENTRY). */}}
 {{- define "tenfold.secretEnv" -}}
 - name: {{ index . 1 }}
   valueFrom:
@@ -74,7 +75,7 @@ http://{{ include "tenfold.name" (list . "coordinator") }}.{{ .Release.Namespace
 {{/* What the restricted Pod Security Standard asks of a pod. Takes the user's id. */}}
 {{- define "tenfold.podSecurity" -}}
 automountServiceAccountToken: false
-# Their variables would begin with TENFOLD_, as settings do.
+# Service links would add variables that begin with TENFOLD_, and could be taken for settings.
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
@@ -114,7 +115,7 @@ imagePullSecrets: {{ toJson . }}
 {{- end }}
 {{- end }}
 {{- if eq $.Values.keys.from "generate" }}
-# A test key comes from a seed, so every volume gets the same one, once.
+# Test keys come from a fixed seed, so all pods get the same key. Each volume generates it once.
 initContainers:
   {{- range $.Values.sectorSizes }}
   - name: key-{{ lower . }}

@@ -10,14 +10,15 @@ spec:
   minReplicaCount: {{ $own.minReplicas }}
   maxReplicaCount: {{ $own.maxReplicas }}
   pollingInterval: {{ $own.pollSeconds }}
-  # KEDA holds the last worker, and the HPA holds the others.
+  # The delay is set twice: KEDA removes the last worker, and the HPA removes all others.
   cooldownPeriod: {{ $own.holdSeconds }}
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:
         scaleDown:
           stabilizationWindowSeconds: {{ $own.holdSeconds }}
-  # Not RabbitMQ's depth, which leaves out running partitions and knows nothing of their speed.
+  # Scale on the coordinator's estimate. RabbitMQ's queue depth leaves out running partitions, and
+  # does not reflect how fast workers are.
   triggers:
     - type: metrics-api
       metricType: AverageValue

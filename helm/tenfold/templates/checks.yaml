@@ -1,7 +1,7 @@
-{{- /* Values that the schema cannot judge one by one. This makes no object. */}}
+{{- /* Checks on combinations of values, which the schema cannot express. This file renders nothing. */}}
 {{- with .Values }}
 {{- if and .autoscaling.enabled (le (int .autoscaling.holdSeconds) (int .worker.coldStartSeconds)) }}
-{{- fail "autoscaling.holdSeconds must exceed worker.coldStartSeconds, or workers go before they have proved anything" }}
+{{- fail "autoscaling.holdSeconds must exceed worker.coldStartSeconds, or workers are removed before they have proved anything" }}
 {{- end }}
 {{- if gt (int .autoscaling.minReplicas) (int .autoscaling.maxReplicas) }}
 {{- fail "autoscaling.minReplicas must not exceed autoscaling.maxReplicas" }}

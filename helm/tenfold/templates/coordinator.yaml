@@ -72,8 +72,8 @@ spec:
             periodSeconds: 5
             timeoutSeconds: 4
             failureThreshold: {{ div $own.startupSeconds 5 }}
-          # After that, an outage must not take all pods out of the Service at once: without
-          # RabbitMQ they still accept jobs and hand out work.
+          # This probe ignores the services, so that an outage does not take all pods out of the
+          # Service at once. Without RabbitMQ, coordinators still accept jobs and hand out work.
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 5
@@ -82,7 +82,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
-          # Requests keep coming until the Service has dropped the pod.
+          # Keep serving for a moment, since requests arrive until the Service has dropped the pod.
           lifecycle:
             preStop:
               sleep: {seconds: 5}
@@ -94,7 +94,7 @@ spec:
             - {name: keys, mountPath: /var/lib/tenfold/keys}
             {{- end }}
             {{- if not .Values.anonymous }}
-            # Without subPath, so that a new or revoked token needs no restart.
+            # Do not use subPath: Kubernetes would not update the file when tokens change.
             - {name: tokens, mountPath: /etc/tenfold, readOnly: true}
             {{- end }}
             {{- range $own.volumeMounts }}

@@ -1,7 +1,8 @@
 {{- if .Values.ingress.enabled }}
 {{- $this := list . "coordinator" }}
 {{- $own := .Values.ingress }}
-{{- /* A long poll lasts up to 300 s, and the coordinator spools bodies itself. */}}
+{{- /* The timeouts exceed the longest long poll, 300 s. The proxy need not buffer a request, because
+the coordinator writes it to disk itself. */}}
 {{- $sizing := dict
   "nginx.ingress.kubernetes.io/proxy-body-size" (printf "%dm" (int .Values.coordinator.maxBodyMiB))
   "nginx.ingress.kubernetes.io/proxy-request-buffering" "off"

@@ -19,7 +19,7 @@ kind: StatefulSet
 {{ include "tenfold.metadata" $this }}
 spec:
   serviceName: {{ include "tenfold.name" $this }}
-  # The passwords go with the release, and the data is of no use without them.
+  # Uninstalling deletes the generated passwords, and the data is useless without them.
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}
   selector:
     matchLabels:
@@ -46,7 +46,7 @@ spec:
           {{- else if eq $service "redis" }}
           command: [redis-server, /config/redis.conf]
           {{- else }}
-          # Its master, volume server and filer ask for no credentials, so they stay on loopback.
+          # SeaweedFS's master, volume server and filer need no credentials, so they listen on loopback.
           command:
             - weed
             - server
@@ -62,7 +62,7 @@ spec:
           env:
             {{- include "tenfold.secretEnv" (list $ "AWS_ACCESS_KEY_ID" "accessKeyId") | nindent 12 }}
             {{- include "tenfold.secretEnv" (list $ "AWS_SECRET_ACCESS_KEY" "secretAccessKey") | nindent 12 }}
-          # It has started once it has the bucket.
+          # The probe creates the bucket, and passes once the bucket is listed.
           startupProbe:
             exec:
               command:

@@ -13,7 +13,7 @@ spec:
   replicas: {{ $own.replicas }}
   {{- end }}
   progressDeadlineSeconds: {{ add $startup 600 }}
-  # There may be no spare card for an extra pod.
+  # Stop an old pod before starting a new one, since there may be no spare GPU.
   strategy:
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
