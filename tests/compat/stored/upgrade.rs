@@ -1,0 +1,146 @@
+//! The checks that a fixture passes after an upgrade, whether its state is in a file or in Redis.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tenfold_circuit::Partition;
+use tenfold_testkit::until;
+
+use crate::support::answers::{self, Answer, differences};
+use crate::support::clock::Clock;
+use crate::support::fixture::{Coordinator, Fixture, Recording};
+use crate::support::http::{ScriptedWorker, items, text};
+use crate::support::simulator::Simulator;
+
+pub struct Upgrade {
+    pub fixture: Fixture,
+    pub recording: Recording,
+    /// It starts at the time at which the release was stopped.
+    pub clock: Clock,
+    pub simulator: Simulator,
+    /// The objects as the release left them.
+    pub objects: BTreeMap<String, Vec<u8>>,
+    answers: Vec<Answer>,
+}
+
+/// The different values that `objects` have under `key`.
+fn values<'a>(objects: impl IntoIterator<Item = &'a Value>, key: &str) -> BTreeSet<String> {
+    let values = objects.into_iter().map(|object| object[key].to_string());
+    values.collect()
+}
+
+fn attempts(job: &Value) -> impl Iterator<Item = &Value> {
+    (items(&job["partitions"]).iter()).flat_map(|partition| items(&partition["attempts"]))
+}
+
+impl Upgrade {
+    /// Unpacks the committed fixture with this name.
+    pub fn of(name: &str) -> Self {
+        let fixture = Fixture::committed(name);
+        let recording: Recording = fixture.read_json("recording.json");
+        Self {
+            clock: Clock::at(recording.stopped_at_ms),
+            simulator: Simulator::new(&fixture.path("keys")),
+            objects: fixture.objects(),
+            answers: fixture.read_json("answers.json"),
+            recording,
+            fixture,
+        }
+    }
+
+    /// The `jobs` or the `workers`, as the release listed them for an admin.
+    fn released(&self, list: &str) -> &[Value] {
+        let is_it = |a: &&Answer| a.token == "admin" && a.path == format!("/v1/{list}");
+        items(&self.answers.iter().find(is_it).unwrap().body[list])
+    }
+
+    pub fn worker(&self, coordinator: &Coordinator, name: &'static str) -> ScriptedWorker<'_> {
+        ScriptedWorker {
+            api: coordinator.api("fleet"),
+            name,
+            simulator: &self.simulator,
+        }
+    }
+
+    /// Every job, attempt, proof, worker and token reads as it did in the release.
+    pub async fn assert_opens_whole(&self, coordinator: &Coordinator) {
+        // The comparison is worth as much as the fixture holds.
+        let (jobs, workers) = (self.released("jobs"), self.released("workers"));
+        assert_eq!(values(jobs, "state").len(), 5);
+        assert_eq!(values(jobs, "priority").len(), 4);
+        assert_eq!(values(jobs, "abandoned").len(), 2);
+        let ended = (jobs.iter().flat_map(attempts)).filter(|a| !a["outcome"].is_null());
+        assert_eq!(values(ended, "outcome").len(), 7);
+        assert_eq!(values(workers, "standing").len(), 4);
+
+        answers::assert_same(coordinator, &self.answers).await;
+    }
+
+    /// Submitting an open job's C1 again finds the job, and does not make a second one.
+    pub async fn assert_finds_open_jobs(&self, coordinator: &Coordinator) {
+        for open in &self.recording.open_jobs {
+            let (api, c1) = (coordinator.api(&open.token), self.fixture.read(&open.c1));
+            assert_eq!(api.submit(c1, &open.priority).await, open.job);
+        }
+    }
+
+    /// A proof that was uploaded before the upgrade is found and accepted after it.
+    pub async fn report_uploaded_proof(&self, coordinator: &Coordinator) {
+        let worker = self.worker(coordinator, "uploading");
+        let receipt = worker.report_proved(&self.recording.unreported_lease);
+        assert_eq!(receipt.await, "recorded");
+    }
+
+    /// The open jobs have valid proofs, nothing that had ended has changed, and no count is left over.
+    pub async fn assert_finished(&self, coordinator: &Coordinator) {
+        let admin = coordinator.api("admin");
+        for released in self.released("jobs") {
+            let id = text(&released["id"]);
+            let today = admin.job(id).await;
+            if !self.recording.open_jobs.iter().any(|open| open.job == id) {
+                assert_eq!(differences(id, released, &today), [""; 0]);
+                continue;
+            }
+            assert_eq!(today["state"], "done", "{today:#}");
+            let (statement, proof) = (self.first_partition(id), admin.proof(id).await);
+            let verifier = &self.simulator.verifier;
+            (verifier.verify_sector(statement.statement(), &proof)).unwrap();
+            for (index, before) in items(&released["partitions"]).iter().enumerate() {
+                if before["state"] == "done" {
+                    assert_eq!(
+                        differences(id, before, &today["partitions"][index]),
+                        [""; 0]
+                    );
+                }
+            }
+        }
+
+        let queue = admin.get("/v1/queue").await;
+        let idle = json!({ "circuits": [{ "queued": 0, "running": 0, "oldest_queued_ms": null }] });
+        assert_eq!(differences("queue", &idle, &queue), [""; 0]);
+        for worker in items(&admin.get("/v1/workers").await["workers"]) {
+            assert_eq!(worker["running"], 0, "{worker:#}");
+        }
+    }
+
+    /// A job's first partition, from the input that the release stored.
+    fn first_partition(&self, job: &str) -> Partition {
+        let is_it = |path: &str| path.contains(job) && path.ends_with("/input-0");
+        let (_, input) = self.objects.iter().find(|(path, _)| is_it(path)).unwrap();
+        Partition::decode(input).unwrap()
+    }
+
+    /// Two days on, the release's jobs and objects have been collected, and the quarantine remains.
+    pub async fn assert_collected_later(&self, coordinator: &Coordinator) {
+        let admin = coordinator.api("admin");
+        self.clock.advance(Duration::from_secs(48 * 3600));
+        until("the old jobs and workers are forgotten", async || {
+            admin.jobs().await.is_empty() && admin.worker("reliable").await.is_none()
+        })
+        .await;
+        assert_eq!(self.fixture.objects().keys().next(), None);
+        let faulty = admin.worker("faulty").await.unwrap();
+        assert_eq!(faulty["standing"], "quarantined");
+    }
+}
