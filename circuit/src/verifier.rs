@@ -1,12 +1,12 @@
-//! Verifying partition proofs with bellperson, under a key that we loaded ourselves. The stock
-//! `verify_seal` cannot serve, for it reads one folder that is fixed for the whole process.
+//! Verifying Groth16 proofs with bellperson, under a key that we loaded ourselves. The stock
+//! verifier is no use to a service, since it reads its keys from one folder for the whole process.
 
 use bellperson::groth16::{self, PreparedVerifyingKey, Proof, VerifyingKey};
 use blstrs::{Bls12, Scalar};
 use ff::Field;
 
-use crate::proof_type::SectorSize;
-use crate::statement::Statement;
+use crate::any::AnyStatement;
+use crate::spec::CircuitSpec;
 
 /// The length of one partition's proof.
 pub const PROOF_BYTES: usize = 192;
@@ -41,11 +41,11 @@ pub enum InvalidProof {
     Aggregate,
 }
 
-/// The verifying key of one sector size.
+/// The verifying key of one circuit. [`crate::KeyDir::load_verifier`] loads it.
 pub struct Verifier {
-    size: SectorSize,
+    circuit: CircuitSpec,
     key: PreparedVerifyingKey<Bls12>,
-    /// The zeros that follow the real inputs.
+    /// The number of zeros that follow the real inputs.
     padding: usize,
     digest: [u8; 16],
     is_test_key: bool,
@@ -53,7 +53,7 @@ pub struct Verifier {
 
 impl Verifier {
     pub(crate) fn new(
-        size: SectorSize,
+        circuit: CircuitSpec,
         mut key: VerifyingKey<Bls12>,
         digest: [u8; 16],
         is_test_key: bool,
@@ -64,7 +64,7 @@ impl Verifier {
         };
         key.ic.extend(std::iter::repeat_n(key.alpha_g1, padding));
         Verifier {
-            size,
+            circuit,
             key: groth16::prepare_verifying_key(&key),
             padding,
             digest,
@@ -72,9 +72,9 @@ impl Verifier {
         }
     }
 
-    /// The size whose proofs it verifies.
-    pub fn sector_size(&self) -> SectorSize {
-        self.size
+    /// The circuit whose proofs it verifies.
+    pub fn circuit(&self) -> CircuitSpec {
+        self.circuit
     }
 
     /// The digest of the `.vk` file, as Filecoin's list of parameters gives it.
@@ -88,34 +88,36 @@ impl Verifier {
     }
 
     /// Verifies one partition's proof against public inputs derived from the statement.
-    pub fn verify(
+    #[doc(hidden)]
+    pub fn verify_partition(
         &self,
-        statement: &Statement,
+        statement: &AnyStatement,
         partition: usize,
         proof: &[u8],
     ) -> Result<(), InvalidProof> {
         expect_length(PROOF_BYTES, proof)?;
         let proof = Proof::read(proof).map_err(|_| InvalidProof::Encoding(partition))?;
-        match groth16::verify_proof(&self.key, &proof, &self.inputs(statement, partition)) {
+        let inputs = self.padded(statement.public_inputs(partition));
+        match groth16::verify_proof(&self.key, &proof, &inputs) {
             Ok(true) => Ok(()),
             Ok(false) | Err(_) => Err(InvalidProof::Rejected(partition)),
         }
     }
 
-    /// Verifies a sector's proof: all its partitions' proofs, in order.
-    pub fn verify_sector(&self, statement: &Statement, proof: &[u8]) -> Result<(), InvalidProof> {
-        expect_length(PROOF_BYTES * statement.partitions(), proof)?;
-        (proof.chunks(PROOF_BYTES).enumerate())
-            .try_for_each(|(partition, proof)| self.verify(statement, partition, proof))
+    /// Verifies the proofs of all the statement's partitions, joined in order.
+    #[doc(hidden)]
+    pub fn verify_all(&self, statement: &AnyStatement, proofs: &[u8]) -> Result<(), InvalidProof> {
+        expect_length(PROOF_BYTES * statement.partitions(), proofs)?;
+        (proofs.chunks(PROOF_BYTES).enumerate())
+            .try_for_each(|(partition, proof)| self.verify_partition(statement, partition, proof))
     }
 
     pub(crate) fn key(&self) -> &PreparedVerifyingKey<Bls12> {
         &self.key
     }
 
-    /// A partition's public inputs, as many as [`Verifier::key`] takes.
-    pub(crate) fn inputs(&self, statement: &Statement, partition: usize) -> Vec<Scalar> {
-        let mut inputs = statement.public_inputs(partition);
+    /// Pads a partition's public inputs to the number that [`Verifier::key`] takes.
+    pub(crate) fn padded(&self, mut inputs: Vec<Scalar>) -> Vec<Scalar> {
         inputs.extend(std::iter::repeat_n(Scalar::ZERO, self.padding));
         inputs
     }

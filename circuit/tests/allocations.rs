@@ -1,5 +1,5 @@
-//! A length that lies allocates nothing large. This is a program of its own, since it replaces the
-//! allocator.
+//! A false length in an input causes no large allocation. This test is a program of its own, since it
+//! replaces the allocator.
 
 #![allow(unsafe_code, reason = "an allocator cannot be written without it")]
 
@@ -21,7 +21,7 @@ unsafe impl GlobalAlloc for Watching {
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the same.
+        // SAFETY: the pointer came from `System`, with this layout, through `alloc` above.
         unsafe { System.dealloc(pointer, layout) }
     }
 }
@@ -30,7 +30,7 @@ unsafe impl GlobalAlloc for Watching {
 static ALLOCATOR: Watching = Watching;
 
 #[test]
-fn no_length_in_the_bincode_is_believed() {
+fn a_false_length_in_the_bincode_allocates_nothing_large() {
     let json = sample(SectorSize::KiB2, 1).to_json();
     let Compact { proof_type, bytes } = Compact::of(&json, &Claims::default()).unwrap();
     let claims = Claims {

@@ -1,4 +1,4 @@
-//! The files that Filecoin has published, and telling them by their digests.
+//! Filecoin's list of published key files, and checking a file against its digest in that list.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufReader};
@@ -8,9 +8,10 @@ use storage_proofs_core::parameter_cache::{
     ParameterMap, get_parameter_data_from_id, get_srs_parameter_data_from_id,
 };
 
-use super::{KeyError, unusable};
+use super::error::{KeyError, unusable};
 
-/// Hashing a smaller file takes less time than anyone notices.
+/// From this length on, a successful check is recorded beside the file. A smaller one is quick to
+/// hash each time.
 const WORTH_REMEMBERING: u64 = 1 << 20;
 
 /// A file in a list of keys.
@@ -71,13 +72,15 @@ impl Published {
         Ok(())
     }
 
-    /// Spares [`check`](Self::check) a file whose digest the caller has just confirmed.
+    /// Records that the caller has just confirmed the file's digest, so that
+    /// [`check`](Self::check) need not read it again.
     pub fn remember(&self, path: &Path) {
         if let Ok(metadata) = fs::metadata(path) {
             self.store_record(path, &metadata);
         }
     }
 
+    /// What is stored after a check: the digest, and the file's length and time of modification.
     fn record(&self, metadata: &Metadata) -> String {
         let modified = metadata.modified().expect("Unix keeps this time");
         format!("{} {} {modified:?}\n", self.digest, metadata.len())
@@ -103,6 +106,7 @@ fn unreadable(path: &Path) -> impl Fn(io::Error) -> KeyError {
     }
 }
 
+/// The first 16 bytes of a hash, which is all that Filecoin's list gives.
 pub(super) fn short(hash: blake2b_simd::Hash) -> [u8; 16] {
     std::array::from_fn(|i| hash.as_bytes()[i])
 }
@@ -162,8 +166,8 @@ mod tests {
 
     #[test]
     fn filecoins_list_has_the_keys_and_the_srs() {
-        let sizes = crate::SectorSize::ALL.into_iter();
-        let keys = sizes.flat_map(|size| [size.vk_file_name(), size.params_file_name()]);
+        let circuits = crate::CircuitSpec::all();
+        let keys = circuits.flat_map(|it| [it.vk_file_name(), it.params_file_name()]);
         for name in keys.chain(["v28-fil-inner-product-v1.srs".to_owned()]) {
             let listed = Published::ceremony(&name).unwrap();
             assert!(listed.cid.starts_with("Qm") && listed.digest.len() == 32);

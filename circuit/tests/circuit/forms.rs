@@ -38,7 +38,7 @@ fn forms(c1: &C1, encode: impl Fn(&[u8]) -> String) -> [(&'static str, Value); 6
     forms
 }
 
-/// As the stock generic type writes it.
+/// The C1 in supraseal's bincode, written by the stock crates.
 pub fn supraseal(c1: &C1) -> Vec<u8> {
     let mut json: Value = serde_json::from_slice(&c1.to_json()).unwrap();
     json["vanilla_proofs"] = json["vanilla_proofs"]["StackedDrg2KiBV1"].take();
@@ -192,7 +192,7 @@ fn what_a_wrapper_says_must_agree_with_its_c1() {
 }
 
 #[test]
-fn a_form_that_is_cut_anywhere_is_said_to_be() {
+fn a_truncated_file_is_reported_as_cut_short() {
     let c1 = good();
     let forms = forms(&c1, |bytes| STANDARD.encode(bytes));
     let texts = forms.map(|(_, json)| json.to_string().into_bytes());
@@ -207,7 +207,7 @@ fn a_form_that_is_cut_anywhere_is_said_to_be() {
 }
 
 #[test]
-fn other_files_are_told_apart() {
+fn the_error_names_a_wrong_type_of_file() {
     let (text, bincode) = (
         |json: Value| json.to_string().into_bytes(),
         supraseal(&good()),

@@ -1,5 +1,6 @@
-//! The circuit crate, judged by the stock crates.
+//! Tests of the circuit crate, with the stock crates as the reference.
 
+mod any;
 mod forms;
 mod intake;
 mod mutations;

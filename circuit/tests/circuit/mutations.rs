@@ -15,7 +15,7 @@ static GOOD: LazyLock<C1> = LazyLock::new(|| sample(SectorSize::KiB2, 11));
 static BINCODE: LazyLock<Vec<u8>> = LazyLock::new(|| supraseal(&GOOD));
 static JSON: LazyLock<Value> = LazyLock::new(|| serde_json::from_slice(&GOOD.to_json()).unwrap());
 
-/// The offsets of the bincode's lengths, indices and tags, which no hash looks like.
+/// The offsets of the bincode's lengths, indices and tags, found as small numbers among the hashes.
 static SMALL_NUMBERS: LazyLock<Vec<usize>> = LazyLock::new(|| {
     let is_small = |(_, word): &(usize, &[u8])| word[0] != 0 && word[1..] == [0; 3];
     let words = BINCODE.windows(4).enumerate().step_by(4);

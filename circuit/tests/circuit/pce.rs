@@ -1,4 +1,4 @@
-//! The tiled PCE is the whole stock circuit.
+//! The PCE, which is a header and copies of one block, has the constraints of the whole stock circuit.
 //!
 //! A key and a prover that shared a wrong PCE would agree with each other and fail on the chain, so
 //! the rows are compared with those that the stock circuit itself produces.
@@ -6,8 +6,8 @@
 use bellperson::{Circuit, ConstraintSystem, Index, LinearCombination, SynthesisError, Variable};
 use blstrs::Scalar;
 use ff::Field;
-use tenfold_circuit::stock::{StockCircuit, record_pce};
-use tenfold_circuit::{SectorSize, sample};
+use tenfold_circuit::stock::StockCircuit;
+use tenfold_circuit::{CircuitSpec, SectorSize, sample};
 use tenfold_pce::{Density, Pce, Side};
 
 /// Hashes rows as they stream by.
@@ -89,7 +89,10 @@ fn checked_pce(size: SectorSize) -> Pce {
         .synthesize(&mut stock)
         .unwrap();
 
-    let pce = record_pce(size).unwrap();
+    let circuit = CircuitSpec::porep(size);
+    let pce = circuit.record_pce().unwrap();
+    assert_eq!(pce.inputs(), circuit.inputs());
+    assert_eq!(pce.segments(), 1 + circuit.blocks());
     let mut tiled = RowDigest {
         inputs: pce.inputs(),
         aux: pce.aux(),

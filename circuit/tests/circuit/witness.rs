@@ -1,4 +1,4 @@
-//! The compiled witness equals the stock gadgets', bit for bit.
+//! Our witness generator gives the same witness as the stock gadgets, bit for bit.
 
 use blstrs::Scalar;
 use ff::Field;
@@ -47,7 +47,7 @@ fn scrambled(partition: &Partition, seed: u64) -> Partition {
     let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(seed);
     let mut bytes = partition.encode();
     let end = bytes.len() - 32;
-    // The values follow eleven bytes of heading and the seed.
+    // The values follow the object's first eleven bytes and the seed.
     for value in bytes[43..end].chunks_mut(32) {
         let scalar = match rng.gen_range(0..6) {
             0 => Scalar::ZERO,

@@ -1,0 +1,59 @@
+//! Deserialising lists up to a maximum length, so that a false length cannot exhaust memory.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
+
+/// The longest list in a valid C1 has 126 items. A somewhat longer one is still parsed, so that the
+/// check can say which length it expected.
+pub(crate) const MAX_ITEMS: usize = 255;
+
+struct Bounded<T>(Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Bounded<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        list(deserializer).map(Bounded)
+    }
+}
+
+struct Items<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
+    type Value = Vec<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Vec<T>, A::Error> {
+        let too_long = || A::Error::custom(format!("a list has more than {MAX_ITEMS} items"));
+        let declared = source.size_hint().unwrap_or(0);
+        if declared > MAX_ITEMS {
+            return Err(too_long());
+        }
+        let mut items = Vec::with_capacity(declared);
+        while let Some(item) = source.next_element()? {
+            if items.len() == MAX_ITEMS {
+                return Err(too_long());
+            }
+            items.push(item);
+        }
+        Ok(items)
+    }
+}
+
+/// Reads a list, for `#[serde(deserialize_with)]`.
+pub(crate) fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    deserializer.deserialize_seq(Items(PhantomData))
+}
+
+/// Reads a list of lists, for `#[serde(deserialize_with)]`.
+pub(crate) fn lists<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<Vec<T>>, D::Error> {
+    let lists: Vec<Bounded<T>> = list(deserializer)?;
+    Ok(lists.into_iter().map(|Bounded(items)| items).collect())
+}

@@ -1,0 +1,45 @@
+//! What every kind of proof shares for reading a submitter's input, which nothing vouches for:
+//! decoding text, bounded parsing, checking Merkle paths, and errors that name the place of a fault.
+
+pub(crate) mod checks;
+mod error;
+pub(crate) mod json;
+pub(crate) mod lists;
+pub(crate) mod merkle;
+pub(crate) mod text;
+pub(crate) mod wrong_type;
+
+pub(crate) use error::Place;
+pub use error::{C1Error, Fault};
+
+/// A field element, a commitment or a seed as it is serialised.
+pub(crate) type Bytes = [u8; 32];
+
+/// The ways in which programs write an input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// The stock crates' JSON, with nothing around it.
+    Bare,
+    /// The file that `lotus-bench` saves.
+    LotusBench,
+    /// The body of Lotus's request to a remote prover.
+    Lotus,
+    /// A request in Curio's proof market.
+    Curio,
+    /// A task for an external processor of Damocles.
+    Damocles,
+    /// supraseal's bincode.
+    Supraseal,
+}
+
+impl Form {
+    /// Every form, with the name that a user types for it.
+    pub const NAMED: [(&str, Form); 6] = [
+        ("bare", Form::Bare),
+        ("lotus-bench", Form::LotusBench),
+        ("lotus", Form::Lotus),
+        ("curio", Form::Curio),
+        ("damocles", Form::Damocles),
+        ("supraseal", Form::Supraseal),
+    ];
+}

@@ -1,0 +1,139 @@
+//! Decoding a file's bytes into JSON text: byte order marks, UTF-16 and base64.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use base64::Engine;
+use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use serde::de::{Deserialize, Deserializer, Visitor};
+
+use super::Fault;
+
+const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
+);
+
+/// Converts text to UTF-8 without a byte order mark. Windows shells redirect output as UTF-16.
+///
+/// UTF-8 is neither copied nor validated: the JSON parser validates the strings that it uses.
+pub(crate) fn to_utf8(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Fault> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or(match bytes {
+        // Without a mark, text is UTF-16 only if it starts with two ASCII characters in UTF-16.
+        [1..0x80, 0, 1..0x80, 0, ..] => (UTF_16LE, 0),
+        [0, 1..0x80, 0, 1..0x80, ..] => (UTF_16BE, 0),
+        _ => (UTF_8, 0),
+    });
+    let text = &bytes[mark..];
+    if encoding == UTF_8 {
+        return Ok(Cow::Borrowed(text));
+    }
+    // The buffer has room for the worst case, but its zeroed pages take no memory until written.
+    let mut decoder = encoding.new_decoder_without_bom_handling();
+    let room = decoder.max_utf8_buffer_length_without_replacement(text.len());
+    let mut utf8 = vec![0; room.expect("the text fits in memory")];
+    // With `last` unset, half a character at the end is dropped. It is an appended line break, or the
+    // sign of a file that was cut short, which the JSON parser then reports.
+    match decoder.decode_to_utf8_without_replacement(text, &mut utf8, false) {
+        (DecoderResult::InputEmpty, _, written) => {
+            utf8.truncate(written);
+            Ok(Cow::Owned(utf8))
+        }
+        (_, read, _) => Err(Fault::Form(format!(
+            "the input is not valid UTF-16: there is an unpaired surrogate before byte {}",
+            mark + read
+        ))),
+    }
+}
+
+/// Decodes base64 whose content is text. It may have line breaks, and may lack its padding.
+pub(crate) fn from_base64(text: &[u8]) -> Result<Vec<u8>, Fault> {
+    let decoded = BASE64.decode(text).or_else(|_| {
+        let mut unwrapped = text.to_vec();
+        unwrapped.retain(|byte| !byte.is_ascii_whitespace());
+        BASE64.decode(unwrapped)
+    });
+    let decoded = decoded.map_err(|error| {
+        Fault::Form(match error {
+            base64::DecodeError::InvalidByte(..) => format!("the value is not base64: {error}"),
+            _ => "the base64 ends in the middle of a byte, so it was cut short".to_owned(),
+        })
+    })?;
+    Ok(match to_utf8(&decoded)? {
+        Cow::Borrowed(same) if same.len() == decoded.len() => decoded,
+        other => other.into_owned(),
+    })
+}
+
+/// A JSON string of base64, decoded.
+///
+/// The string is read as bytes, because serde_json then allows the unescaped line breaks that
+/// `$(base64 FILE)` leaves in it.
+pub(crate) struct Base64(pub Result<Vec<u8>, Fault>);
+
+impl<'de> Deserialize<'de> for Base64 {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Base64, D::Error> {
+        struct Text;
+
+        impl Visitor<'_> for Text {
+            type Value = Base64;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string of base64")
+            }
+
+            fn visit_bytes<E>(self, text: &[u8]) -> Result<Base64, E> {
+                Ok(Base64(from_base64(text)))
+            }
+        }
+
+        deserializer.deserialize_bytes(Text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn utf16(text: &str, big_endian: bool) -> Vec<u8> {
+        let to_bytes = [u16::to_le_bytes, u16::to_be_bytes][usize::from(big_endian)];
+        text.encode_utf16().flat_map(to_bytes).collect()
+    }
+
+    #[test]
+    fn an_unpaired_surrogate_is_refused() {
+        let error = to_utf8(b"{\0 \0\x00\xdc}\0").unwrap_err().to_string();
+        assert!(error.contains("surrogate before byte 6"), "{error}");
+    }
+
+    #[test]
+    fn other_bytes_pass_through_unchanged() {
+        for bytes in [&b"{\"note\":\"Z\xfcrich\"}"[..], b"{\0", b"\xe9\0{\0", b""] {
+            assert!(matches!(to_utf8(bytes), Ok(Cow::Borrowed(same)) if same == bytes));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn text_survives_each_encoding(rest: String, big_endian: bool, stray: Option<u8>) {
+            let text = format!("{{\"{rest}");
+            let marked = format!("\u{feff}{text}");
+            prop_assert_eq!(to_utf8(marked.as_bytes()).unwrap(), text.as_bytes());
+            for saved in [&text, &marked] {
+                let mut bytes = utf16(saved, big_endian);
+                bytes.extend(stray);
+                prop_assert_eq!(to_utf8(&bytes).unwrap(), text.as_bytes());
+            }
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! The folder of key files, and the rule that keeps test keys apart from the ceremony's.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{self, Component, Path, PathBuf};
+
+use bellperson::groth16::VerifyingKey;
+use blstrs::Bls12;
+
+use super::error::{KeyError, unusable};
+use super::published::{Published, short};
+use crate::spec::CircuitSpec;
+use crate::verifier::Verifier;
+
+const FILECOIN_FOLDER: &str = "/var/tmp/filecoin-proof-parameters";
+
+/// A folder of keys under their stock names.
+#[derive(Clone, Debug)]
+pub struct KeyDir {
+    folder: PathBuf,
+    allow_test_keys: bool,
+}
+
+impl KeyDir {
+    /// The environment variable that tells Filecoin's own software where its keys are.
+    pub const VARIABLE: &str = "FIL_PROOFS_PARAMETER_CACHE";
+
+    /// Keys that are not the ceremony's are refused unless `allow_test_keys` is set.
+    pub fn new(folder: PathBuf, allow_test_keys: bool) -> KeyDir {
+        KeyDir {
+            folder,
+            allow_test_keys,
+        }
+    }
+
+    /// The folder in which Filecoin's own software looks.
+    pub fn default_path() -> PathBuf {
+        let configured = std::env::var_os(Self::VARIABLE).filter(|path| !path.is_empty());
+        configured.map_or_else(|| FILECOIN_FOLDER.into(), PathBuf::from)
+    }
+
+    /// The folder's path.
+    pub fn path(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Loads a circuit's verifying key.
+    pub fn load_verifier(&self, circuit: CircuitSpec) -> Result<Verifier, KeyError> {
+        let file = self.read_vk(circuit)?;
+        let key = VerifyingKey::<Bls12>::read(&file.bytes[..])
+            .map_err(|error| unusable(&file.path, error))?;
+        let (expected, actual) = (circuit.inputs(), key.ic.len());
+        if actual != expected {
+            let reason =
+                format!("it has {actual} inputs, and the {circuit} circuit has {expected}");
+            return Err(unusable(&file.path, reason));
+        }
+        Ok(Verifier::new(circuit, key, file.digest, file.is_test_key))
+    }
+
+    /// Checks that a circuit's proving key belongs to its verifying key, and returns its path.
+    ///
+    /// The ceremony's key is also checked against its published digest. That reads the whole file,
+    /// so the result is kept beside it, until the file changes.
+    pub fn checked_params(&self, circuit: CircuitSpec) -> Result<PathBuf, KeyError> {
+        let vk = self.read_vk(circuit)?;
+        let name = circuit.params_file_name();
+        let path = self.folder.join(&name);
+        if read_start(&path, vk.bytes.len() as u64, circuit)? != vk.bytes {
+            return Err(unusable(&path, "it does not start with the .vk beside it"));
+        }
+        if !vk.is_test_key {
+            ceremony(&name).check(&path)?;
+        }
+        Ok(path)
+    }
+
+    /// Checks any other file in Filecoin's list, such as the aggregation SRS. Returns its path, and
+    /// whether it is a test file in place of the published one.
+    ///
+    /// # Panics
+    /// If the list has no such name.
+    pub fn published(&self, file_name: &str) -> Result<(PathBuf, bool), KeyError> {
+        let path = self.folder.join(file_name);
+        match ceremony(file_name).check(&path) {
+            Ok(()) => Ok((path, false)),
+            Err(KeyError::Unusable { .. }) if self.allow_test_keys => Ok((path, true)),
+            Err(KeyError::Unusable { .. }) => Err(KeyError::NotCeremony(path)),
+            Err(_) if !path.exists() => Err(KeyError::Absent(path)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Where the `.params` and `.vk` of a new test key go, unless the folder is protected.
+    pub fn paths_for_test_key(&self, circuit: CircuitSpec) -> Result<(PathBuf, PathBuf), KeyError> {
+        self.refuse_if_protected()?;
+        let [params, vk] = [circuit.params_file_name(), circuit.vk_file_name()];
+        Ok((self.folder.join(params), self.folder.join(vk)))
+    }
+
+    /// Fails if test keys must not be written here: in Filecoin's own folder, or in any that holds
+    /// a ceremony key. A node that picked one up would make proofs that the chain rejects.
+    pub fn refuse_if_protected(&self) -> Result<(), KeyError> {
+        let protected = |reason| KeyError::Protected {
+            folder: self.folder.clone(),
+            reason,
+        };
+        let folder = resolve(&self.folder);
+        if folder == resolve(FILECOIN_FOLDER.as_ref()) || folder == resolve(&Self::default_path()) {
+            return Err(protected(
+                "Filecoin's own software looks for its keys there",
+            ));
+        }
+        if CircuitSpec::all().any(|circuit| holds_ceremony_key(&folder, circuit)) {
+            return Err(protected("it holds a key from the ceremony"));
+        }
+        Ok(())
+    }
+
+    fn read_vk(&self, circuit: CircuitSpec) -> Result<VkFile, KeyError> {
+        let name = circuit.vk_file_name();
+        let path = self.folder.join(&name);
+        // A longer file is no key of this circuit, and reading part of it is enough to refuse it.
+        let bytes = read_start(&path, vk_bytes(circuit) + (1 << 20), circuit)?;
+        let digest = short(blake2b_simd::blake2b(&bytes));
+        let is_test_key = hex::encode(digest) != ceremony(&name).digest;
+        if is_test_key && !self.allow_test_keys {
+            return Err(KeyError::NotCeremony(path));
+        }
+        Ok(VkFile {
+            path,
+            bytes,
+            digest,
+            is_test_key,
+        })
+    }
+}
+
+struct VkFile {
+    path: PathBuf,
+    bytes: Vec<u8>,
+    digest: [u8; 16],
+    is_test_key: bool,
+}
+
+/// The length of a `.vk` file: six points and a count, and then a G1 point for each public input.
+fn vk_bytes(circuit: CircuitSpec) -> u64 {
+    868 + 96 * circuit.inputs() as u64
+}
+
+/// Whether the circuit's `.vk` or `.params` in the folder starts with the ceremony's verifying key.
+fn holds_ceremony_key(folder: &Path, circuit: CircuitSpec) -> bool {
+    let vk = circuit.vk_file_name();
+    [&vk, &circuit.params_file_name()].into_iter().any(|name| {
+        let start = read_start(&folder.join(name), vk_bytes(circuit), circuit).unwrap_or_default();
+        hex::encode(short(blake2b_simd::blake2b(&start))) == ceremony(&vk).digest
+    })
+}
+
+/// Reads up to `limit` bytes from the start of one of the circuit's key files.
+fn read_start(path: &Path, limit: u64, circuit: CircuitSpec) -> Result<Vec<u8>, KeyError> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes));
+    let path = path.to_owned();
+    match read {
+        Ok(_) => Ok(bytes),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+            let size = circuit.sector_size();
+            Err(KeyError::Missing { size, path })
+        }
+        Err(cause) => Err(KeyError::Io { path, cause }),
+    }
+}
+
+fn ceremony(file_name: &str) -> Published {
+    Published::ceremony(file_name).expect("the stock list has every key that we name")
+}
+
+/// The folder that a path names, through links and `..`, even if it does not exist yet.
+fn resolve(path: &Path) -> PathBuf {
+    let absolute = path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let mut resolved = PathBuf::new();
+    for component in absolute.components() {
+        if component == Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(component);
+            resolved = resolved.canonicalize().unwrap_or(resolved);
+        }
+    }
+    resolved
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::SectorSize;
+
+    const CIRCUIT: CircuitSpec = CircuitSpec::porep(SectorSize::KiB2);
+
+    #[test]
+    fn another_srs_needs_the_flag() {
+        const SRS: &str = "v28-fil-inner-product-v1.srs";
+        let folder = tempfile::tempdir().unwrap();
+        let find = |allow| KeyDir::new(folder.path().into(), allow).published(SRS);
+        assert!(find(true).unwrap_err().is_missing());
+        fs::write(folder.path().join(SRS), "a test file").unwrap();
+        assert!(matches!(find(false), Err(KeyError::NotCeremony(_))));
+        assert_eq!(find(true).unwrap(), (folder.path().join(SRS), true));
+    }
+
+    #[test]
+    fn another_key_needs_the_flag_and_must_still_be_a_key() {
+        let folder = tempfile::tempdir().unwrap();
+        let load = |allow| {
+            KeyDir::new(folder.path().into(), allow)
+                .load_verifier(CIRCUIT)
+                .err()
+                .unwrap()
+        };
+        assert!(load(true).is_missing());
+        fs::write(folder.path().join(CIRCUIT.vk_file_name()), "<html>").unwrap();
+        assert!(matches!(load(false), KeyError::NotCeremony(_)));
+        assert!(matches!(load(true), KeyError::Unusable { .. }));
+    }
+
+    #[test]
+    fn filecoins_folder_is_protected_under_any_name() {
+        let scratch = tempfile::tempdir().unwrap();
+        let link = scratch.path().join("link");
+        std::os::unix::fs::symlink("/var/tmp", &link).unwrap();
+        let paths = |folder: PathBuf| KeyDir::new(folder, true).paths_for_test_key(CIRCUIT);
+        for folder in [
+            KeyDir::default_path(),
+            "/var/tmp/absent/../filecoin-proof-parameters/".into(),
+            link.join("filecoin-proof-parameters"),
+        ] {
+            assert!(matches!(paths(folder), Err(KeyError::Protected { .. })));
+        }
+        assert!(paths(scratch.path().join("keys")).is_ok());
+    }
+}

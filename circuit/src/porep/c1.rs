@@ -1,0 +1,80 @@
+//! A C1, the output of a seal's commit phase 1: reading it, checking it, and writing it again.
+
+use super::{Claims, Partition, ProofType, Statement, check, forms, write};
+use crate::intake::C1Error;
+
+/// A C1 that has passed every check, so each partition satisfies the circuit for the public inputs
+/// that a verifier derives from the statement.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct C1 {
+    pub(crate) ticket: [u8; 32],
+    pub(crate) partitions: Vec<Partition>,
+}
+
+impl C1 {
+    /// Parses a C1 in any form, and checks it completely, on the current rayon pool. It must not be
+    /// compressed. Where there are several faults, the first in the file's order is reported.
+    pub fn read(bytes: &[u8], claims: &Claims) -> Result<C1, C1Error> {
+        check::check(&forms::parse(bytes, claims.proof_type)?, claims)
+    }
+
+    /// What the proofs will show.
+    pub fn statement(&self) -> &Statement {
+        self.partitions[0].statement()
+    }
+
+    /// The randomness with which the sector was sealed.
+    pub fn ticket(&self) -> [u8; 32] {
+        self.ticket
+    }
+
+    /// The partitions, in order.
+    pub fn partitions(&self) -> &[Partition] {
+        &self.partitions
+    }
+
+    /// One partition.
+    ///
+    /// # Panics
+    /// If the proof type has no such partition.
+    pub fn partition(&self, index: usize) -> &Partition {
+        &self.partitions[index]
+    }
+
+    /// A digest of the content, the same whatever form the C1 came in.
+    pub fn digest(&self) -> [u8; 32] {
+        let mut hasher = blake3::Hasher::new_derive_key("tenfold C1 content, version 1");
+        hasher.update(&self.ticket);
+        for partition in &self.partitions {
+            hasher.update(&partition.encode());
+        }
+        hasher.finalize().into()
+    }
+
+    /// The C1 as JSON with no wrapper, byte for byte as the stock crates write it.
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(&write::output(self)).expect("the wire types have no maps")
+    }
+}
+
+/// A C1 in its smallest form, supraseal's bincode, with the proof type that this form lacks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Compact {
+    /// The proof type, which [`C1::read`] needs among its claims to read these bytes.
+    pub proof_type: ProofType,
+    /// The bincode.
+    pub bytes: Vec<u8>,
+}
+
+impl Compact {
+    /// Converts a C1 from any form. It checks `claims`, and also what the C1's wrapper claims, since
+    /// the wrapper is dropped. Checking the partitions is most of the work, and is left to
+    /// [`C1::read`].
+    pub fn of(bytes: &[u8], claims: &Claims) -> Result<Compact, C1Error> {
+        let parsed = forms::parse(bytes, claims.proof_type)?;
+        Ok(Compact {
+            proof_type: check::header(&parsed, claims)?.proof_type,
+            bytes: parsed.output.to_bincode(),
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! Valid C1s of any size, made without sealing a sector.
+//!
+//! Interactive challenges depend only on the replica id and the seed, and only a challenged node
+//! has its labels checked. So those nodes are labelled properly, and every other label and every
+//! untouched subtree is a pseudo-random value.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use blstrs::Scalar;
+use ff::Field;
+use rayon::prelude::*;
+
+use super::partition::{Opening, Parent};
+use super::statement::Challenge;
+use super::{C1, Miner, Partition, Statement, labels, shape};
+use crate::hash;
+use crate::sector_size::SectorSize;
+
+/// The miner that every sample belongs to. A sample's sector number is its seed.
+pub const SAMPLE_MINER: Miner = Miner(1000);
+
+/// A valid `V1_1` C1. The same size and seed always give the same one.
+pub fn sample(size: SectorSize, seed: u64) -> C1 {
+    let noise = Noise(seed);
+    let data = DataTree::new(size, noise);
+    let (proof_type, ticket) = (size.proof_type(), noise.value("ticket", 0, 0).to_bytes_le());
+    let mut statement = Statement {
+        proof_type,
+        replica_id: SAMPLE_MINER.replica_id(seed, &ticket, data.root(), proof_type),
+        comm_d: data.root(),
+        // Not known yet, and not needed to draw the challenges.
+        comm_r: Scalar::ZERO,
+        seed: noise.value("seed", 0, 0).to_bytes_le(),
+    };
+    let challenges: Vec<_> = (0..statement.partitions())
+        .map(|partition| statement.challenges(partition))
+        .collect();
+
+    let columns = columns(&statement, &challenges.concat(), noise);
+    let hashes = columns
+        .par_iter()
+        .map(|(&node, column)| (node, hash::poseidon(column)));
+    let column_tree = SparseTree::new(size, "columns", noise, hashes.collect());
+    let encode = |&Challenge { node, .. }| {
+        let key = columns[&node][shape::layers(size) - 1];
+        (node, data.node(0, node) + key)
+    };
+    let replica = challenges.iter().flatten().map(encode).collect();
+    let replica_tree = SparseTree::new(size, "replica", noise, replica);
+    statement.comm_r = hash::poseidon(&[column_tree.root(), replica_tree.root()]);
+
+    let parent = |node: &u32| Parent {
+        column: columns[node].clone(),
+        path: column_tree.path(*node),
+    };
+    let opening = |&Challenge { node, parents }: &Challenge| Opening {
+        data: data.node(0, node),
+        data_path: data.path(node),
+        replica_path: replica_tree.path(node),
+        column_path: column_tree.path(node),
+        parents: parents.iter().map(parent).collect(),
+    };
+    let partition = |(index, challenges): (usize, &Vec<Challenge>)| Partition {
+        statement: statement.clone(),
+        index,
+        comm_c: column_tree.root(),
+        comm_r_last: replica_tree.root(),
+        openings: challenges.iter().map(opening).collect(),
+    };
+    C1 {
+        ticket,
+        partitions: challenges.iter().enumerate().map(partition).collect(),
+    }
+}
+
+/// The labels of every node that is opened. A challenged node may be another's parent, so labels
+/// are made in the order of sealing.
+fn columns(
+    statement: &Statement,
+    challenges: &[Challenge],
+    noise: Noise,
+) -> BTreeMap<u32, Vec<Scalar>> {
+    let layers = shape::layers(statement.sector_size());
+    let random = |node| {
+        (0..layers)
+            .map(|row| noise.value("label", row, node))
+            .collect()
+    };
+    let mut columns: BTreeMap<u32, Vec<Scalar>> = (challenges.iter())
+        .flat_map(|challenge| challenge.parents.into_iter().chain([challenge.node]))
+        .map(|node| (node, random(node)))
+        .collect();
+    let challenged: BTreeMap<_, _> = challenges.iter().map(|c| (c.node, c.parents)).collect();
+    for layer in 1..=layers {
+        for (node, parents) in &challenged {
+            let preimage = labels::parents(layer, |parent, row| columns[&parents[parent]][row]);
+            let label = labels::label(statement.replica_id, layer, *node, &preimage);
+            columns.get_mut(node).expect("inserted above")[layer - 1] = label;
+        }
+    }
+    columns
+}
+
+/// Seeded pseudo-random values, addressed by purpose and position.
+#[derive(Clone, Copy)]
+struct Noise(u64);
+
+impl Noise {
+    fn value(self, purpose: &str, level: usize, index: u32) -> Scalar {
+        let address = format!("tenfold sample {} {purpose} {level} {index}", self.0);
+        hash::trim(blake3::hash(address.as_bytes()).into())
+    }
+}
+
+/// A whole data tree that is cheap to compute, because each level has only two distinct nodes:
+/// `x' = H(x, y)` and `y' = H(y, x)`. Siblings still differ, so a path with a wrong position fails.
+struct DataTree(Vec<[Scalar; 2]>);
+
+impl DataTree {
+    fn new(size: SectorSize, noise: Noise) -> DataTree {
+        let leaves = [0, 1].map(|index| noise.value("data", 0, index));
+        let above = |&[x, y]: &[Scalar; 2]| Some([hash::sha256(&[x, y]), hash::sha256(&[y, x])]);
+        let levels = std::iter::successors(Some(leaves), above);
+        DataTree(levels.take(size.height() + 1).collect())
+    }
+
+    /// Each step to a right child swaps `x` and `y`, so the parity of the index's bits picks one.
+    fn node(&self, level: usize, index: u32) -> Scalar {
+        self.0[level][index.count_ones() as usize % 2]
+    }
+
+    fn root(&self) -> Scalar {
+        self.node(self.0.len() - 1, 0)
+    }
+
+    fn path(&self, leaf: u32) -> Vec<Scalar> {
+        let sibling = |level| self.node(level, (leaf >> level) ^ 1);
+        (0..self.0.len() - 1).map(sibling).collect()
+    }
+}
+
+/// A Poseidon tree in which only the ancestors of the given leaves are real hashes. The rest is noise.
+struct SparseTree {
+    size: SectorSize,
+    name: &'static str,
+    noise: Noise,
+    levels: Vec<BTreeMap<u32, Scalar>>,
+}
+
+impl SparseTree {
+    fn new(
+        size: SectorSize,
+        name: &'static str,
+        noise: Noise,
+        leaves: BTreeMap<u32, Scalar>,
+    ) -> SparseTree {
+        let mut tree = SparseTree {
+            size,
+            name,
+            noise,
+            levels: vec![leaves],
+        };
+        for (level, arity) in size.arities().map(|arity| arity as u32).enumerate() {
+            let parents: BTreeSet<_> = tree.levels[level].keys().map(|i| i / arity).collect();
+            let above = parents.into_par_iter().map(|parent| {
+                let children = (0..arity).map(|child| tree.node(level, parent * arity + child));
+                (parent, hash::poseidon(&children.collect::<Vec<_>>()))
+            });
+            tree.levels.push(above.collect());
+        }
+        tree
+    }
+
+    fn node(&self, level: usize, index: u32) -> Scalar {
+        let known = self.levels[level].get(&index).copied();
+        known.unwrap_or_else(|| self.noise.value(self.name, level, index))
+    }
+
+    fn root(&self) -> Scalar {
+        self.node(self.levels.len() - 1, 0)
+    }
+
+    fn path(&self, leaf: u32) -> Vec<Scalar> {
+        let (mut path, mut own) = (Vec::new(), leaf);
+        for (level, arity) in self.size.arities().map(|arity| arity as u32).enumerate() {
+            let first = own - own % arity;
+            let siblings = (first..first + arity).filter(|&index| index != own);
+            path.extend(siblings.map(|index| self.node(level, index)));
+            own /= arity;
+        }
+        path
+    }
+}

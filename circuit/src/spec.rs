@@ -1,0 +1,160 @@
+//! What identifies a circuit, and the names and files that follow from that.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use storage_proofs_core::parameter_cache::{parameter_id, verifying_key_id};
+use tenfold_pce::{Pce, RecordError};
+
+use crate::porep;
+use crate::sector_size::SectorSize;
+
+/// A kind of proof that a storage provider makes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// The proof of replication, which commit phase 2 (C2) of sealing a sector makes.
+    PoRep,
+}
+
+impl Kind {
+    /// Every kind.
+    pub const ALL: &[Kind] = &[Kind::PoRep];
+
+    /// The kind's name in circuit ids and file names. It is stored, so it never changes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::PoRep => "porep",
+        }
+    }
+}
+
+/// A circuit: one kind of proof, at one sector size. Each has its own key and its own PCE.
+///
+/// Circuits sort by kind, and then from the smallest size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CircuitSpec {
+    kind: Kind,
+    size: SectorSize,
+}
+
+impl CircuitSpec {
+    /// The circuit of this kind and size.
+    pub const fn new(kind: Kind, size: SectorSize) -> CircuitSpec {
+        CircuitSpec { kind, size }
+    }
+
+    /// The PoRep circuit of this size.
+    pub const fn porep(size: SectorSize) -> CircuitSpec {
+        CircuitSpec::new(Kind::PoRep, size)
+    }
+
+    /// Every circuit, in order.
+    pub fn all() -> impl Iterator<Item = CircuitSpec> + Clone {
+        (Kind::ALL.iter()).flat_map(|&kind| SectorSize::ALL.map(|size| CircuitSpec { kind, size }))
+    }
+
+    /// The kind of proof.
+    pub fn kind(self) -> Kind {
+        self.kind
+    }
+
+    /// The size of the sectors.
+    pub fn sector_size(self) -> SectorSize {
+        self.size
+    }
+
+    /// The stored name, such as `porep-32GiB`. It starts the circuit's id, and names its PCE file.
+    pub fn name(self) -> String {
+        format!("{}-{}", self.kind.name(), self.size)
+    }
+
+    /// The stock name of the proving key's file.
+    pub fn params_file_name(self) -> String {
+        parameter_id(&self.stock_id())
+    }
+
+    /// The stock name of the verifying key's file.
+    pub fn vk_file_name(self) -> String {
+        verifying_key_id(&self.stock_id())
+    }
+
+    /// The number of public inputs, counting the constant one.
+    pub fn inputs(self) -> usize {
+        match self.kind {
+            Kind::PoRep => porep::shape::inputs(self.size),
+        }
+    }
+
+    /// How often the circuit repeats its block of constraints. PoRep has a block for each challenge.
+    pub fn blocks(self) -> usize {
+        match self.kind {
+            Kind::PoRep => porep::shape::challenges(self.size),
+        }
+    }
+
+    /// Records the PCE by running the stock circuit.
+    pub fn record_pce(self) -> Result<Pce, RecordError> {
+        match self.kind {
+            Kind::PoRep => porep::stock::record_pce(self.size),
+        }
+    }
+
+    /// Where the PCE is cached.
+    pub fn pce_path(self, cache_dir: &Path) -> PathBuf {
+        cache_dir.join(format!("{}.pce", self.name()))
+    }
+
+    /// Loads the PCE from `cache_dir`. If it is missing or damaged, records it and caches it there.
+    pub fn load_pce(self, cache_dir: &Path) -> Result<Pce, RecordError> {
+        // The key's name changes whenever the stock circuit does, so it exposes an outdated file.
+        let version = self.params_file_name();
+        Pce::cached(&self.pce_path(cache_dir), &version, || self.record_pce())
+    }
+
+    /// The stock crates' identifier of the circuit, from which they name its key files.
+    fn stock_id(self) -> String {
+        match self.kind {
+            Kind::PoRep => porep::stock::circuit_identifier(self.size),
+        }
+    }
+}
+
+/// The circuit as messages name it. PoRep is the default kind, so it goes by its size alone.
+impl fmt::Display for CircuitSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            Kind::PoRep => self.size.fmt(f),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use storage_proofs_core::parameter_cache::get_parameter_data_from_id;
+
+    use super::*;
+
+    #[test]
+    fn every_circuit_has_its_own_name_and_its_own_published_keys() {
+        let mut names = BTreeSet::new();
+        for circuit in CircuitSpec::all() {
+            assert!(names.insert(circuit.name()) && names.insert(circuit.to_string()));
+            for file in [circuit.params_file_name(), circuit.vk_file_name()] {
+                let published = get_parameter_data_from_id(&file).unwrap();
+                assert_eq!(published.sector_size, circuit.sector_size().bytes());
+                assert!(names.insert(file));
+            }
+        }
+    }
+
+    #[test]
+    fn the_stored_names_do_not_change() {
+        let circuit = CircuitSpec::porep(SectorSize::GiB32);
+        assert_eq!(circuit.name(), "porep-32GiB");
+        let path = circuit.pce_path(Path::new("cache"));
+        assert_eq!(path, Path::new("cache/porep-32GiB.pce"));
+    }
+}
