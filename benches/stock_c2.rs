@@ -11,12 +11,12 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::ensure;
-use tenfold_circuit::{KeyDir, SAMPLE_MINER, SectorSize, sample};
+use tenfold_circuit::{CircuitSpec, KeyDir, SAMPLE_MINER, SectorSize, sample};
 
 fn main() -> anyhow::Result<()> {
     let (size, sector) = (SectorSize::KiB2, 1);
-    // Without a key the stock code would set about making one.
-    KeyDir::new(KeyDir::default_path(), true).params(size)?;
+    // Fail now if the key is missing, since the stock code would start to generate one.
+    KeyDir::new(KeyDir::default_path(), true).checked_params(CircuitSpec::porep(size))?;
     let (folder, c1) = (tempfile::tempdir()?, sample(size, sector).to_json());
     std::fs::write(folder.path().join("c1"), &c1)?;
 

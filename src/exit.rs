@@ -15,7 +15,7 @@ Exit codes:
   4  the cluster is unreachable or busy; try again
   5  the job failed or was cancelled";
 
-/// The flags contradict each other, in a way that the parser cannot see.
+/// The flags contradict each other, in a way that clap cannot check.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct WrongFlags(pub &'static str);

@@ -2,47 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, ensure};
-use tenfold_circuit::{C1, Claims, Miner, ProofType};
 use tenfold_coordinator::{Compression, UnpackError};
 
-use crate::output;
-
-/// A C1 file, and what its owner says about it.
-#[derive(clap::Args)]
-pub struct C1File {
-    /// The C1, in any form, plain or compressed with gzip or zstd; - is standard input
-    file: PathBuf,
-
-    /// Refuse the C1 unless it is this miner's, such as f01000
-    #[arg(long, requires = "sector")]
-    pub miner: Option<Miner>,
-
-    /// Refuse the C1 unless it is for this sector number
-    #[arg(long, value_name = "NUMBER", requires = "miner")]
-    pub sector: Option<u64>,
-
-    /// The proof type, by id or name. A C1 in bincode needs it, and any other must agree
-    #[arg(long, value_name = "TYPE")]
-    proof_type: Option<ProofType>,
-}
-
-impl C1File {
-    pub fn read(&self) -> anyhow::Result<C1> {
-        let claims = Claims {
-            miner: self.miner,
-            sector: self.sector,
-            proof_type: self.proof_type,
-        };
-        let refused = || format!("{} is refused", self.file.display());
-        let bytes = decompress(read(&self.file)?).with_context(refused)?;
-        let c1 = output::with_spinner("checking the C1", || C1::read(&bytes, &claims));
-        c1.with_context(refused)
-    }
-}
-
+/// Removes one layer of gzip or zstd, if there is one.
 pub fn decompress(bytes: Vec<u8>) -> Result<Vec<u8>, UnpackError> {
     /// The largest C1, pretty-printed, has a few gigabytes.
     const LIMIT: u64 = 8 << 30;
@@ -54,6 +19,7 @@ pub fn decompress(bytes: Vec<u8>) -> Result<Vec<u8>, UnpackError> {
     Ok(unpacked)
 }
 
+/// Whether the path stands for standard input or output.
 pub fn is_standard(path: &Path) -> bool {
     path == Path::new("-")
 }
@@ -68,8 +34,8 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A place for a result. It is tried before the work, so that a bad path costs none, and it is not
-/// changed unless the work succeeds.
+/// The file that a result goes to. Creating this checks that the file can be written, so that a bad
+/// path is found before the work. The file does not change until the result is there.
 pub struct Destination<'a>(&'a Path);
 
 impl<'a> Destination<'a> {

@@ -15,7 +15,7 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 #[derive(clap::Args)]
-pub struct LogOptions {
+pub struct LogFlags {
     /// How much to log: off, error, warn, info, debug or trace
     #[arg(
         long,
@@ -45,7 +45,7 @@ enum Format {
     Json,
 }
 
-impl LogOptions {
+impl LogFlags {
     pub fn start(&self) {
         let colour = std::io::stderr().is_terminal();
         self.subscriber(std::io::stderr, colour).init();
@@ -76,7 +76,7 @@ impl LogOptions {
                 .boxed(),
         };
         // Only our own crates log: the libraries' lines can hold passwords and signed URLs. Spans
-        // pass at any level, since they give a warning its job, partition and worker.
+        // are kept at every level, since they add the job, partition and worker to a warning.
         let level = self.log;
         let filter = filter_fn(move |site| {
             site.target().starts_with("tenfold") && (site.is_span() || *site.level() <= level)
@@ -85,8 +85,8 @@ impl LogOptions {
     }
 }
 
-/// One object a line, with the fields of the event and of its spans side by side, so that `job`
-/// is in the same place whoever logs it.
+/// Writes each event as one JSON object, with its spans' fields at the top level beside its own. A
+/// field such as `job` is then in the same place whether the event or a span set it.
 struct FlatJson;
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for FlatJson {
@@ -161,11 +161,11 @@ mod tests {
 
     use super::*;
 
-    /// What is logged of a worker's attempt, when only warnings are asked for.
+    /// The log of a worker's attempt, at the level `warn`.
     fn warnings(log_format: Format) -> String {
         let file = tempfile::NamedTempFile::new().unwrap();
         let log = LevelFilter::WARN;
-        let subscriber = LogOptions { log, log_format }.subscriber(file.reopen().unwrap(), false);
+        let subscriber = LogFlags { log, log_format }.subscriber(file.reopen().unwrap(), false);
         tracing::subscriber::with_default(subscriber, || {
             let _attempt =
                 tracing::info_span!("attempt", job = %"j-1", partition = 3_usize).entered();

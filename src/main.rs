@@ -4,17 +4,12 @@ mod commands;
 mod embedded;
 mod examples;
 mod exit;
-mod fetch;
 mod files;
-mod local;
+mod flags;
 mod logging;
-mod machine;
-mod options;
 mod output;
-mod porep;
 mod progress;
-mod service;
-mod units;
+mod runtime;
 
 use std::process::ExitCode;
 
@@ -29,7 +24,7 @@ struct Cli {
     command: Command,
 
     #[command(flatten)]
-    logging: logging::LogOptions,
+    logging: logging::LogFlags,
 }
 
 #[derive(Subcommand)]
@@ -48,7 +43,7 @@ enum Command {
     Worker(commands::worker::Args),
     /// Connect Curio, Lotus or Damocles to a coordinator
     Bridge(commands::bridge::Args),
-    /// Send C1s to a coordinator
+    /// Send C1s (the outputs of commit phase 1) to a coordinator
     #[command(after_help = examples::SUBMIT)]
     Submit(commands::submit::Args),
     /// Show one job, or the queue and the latest jobs
@@ -69,13 +64,13 @@ enum Command {
     /// Fetch and check keys, and make test keys
     #[command(after_help = examples::KEYS)]
     Keys(commands::keys::Args),
-    /// Compile the kernels or record a circuit ahead of time. It needs no GPU
+    /// Compile the GPU kernels or record a circuit ahead of time. It needs no GPU
     #[command(after_help = examples::PREPARE)]
     Prepare(commands::prepare::Args),
-    /// Check that this machine can be a worker, and say how to mend each fault
+    /// Check that this machine can be a worker, and say how to fix each fault
     #[command(after_help = examples::DOCTOR)]
     Doctor(commands::doctor::Args),
-    /// Measure this machine
+    /// Measure this machine's speed and memory use
     #[command(after_help = examples::BENCH)]
     Bench(commands::bench::Args),
     /// List, drain and release workers

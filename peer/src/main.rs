@@ -15,7 +15,7 @@ use clap::Parser;
 use serde_json::json;
 use supraseal_c2::{SRS, generate_groth16_proofs};
 use tenfold_circuit::stock::StockCircuit;
-use tenfold_circuit::{KeyDir, Partition, SectorSize, load_pce, sample};
+use tenfold_circuit::{KeyDir, Partition, SectorSize, sample};
 use tenfold_groth16::{Blinding, Device, Prover};
 
 use crate::synthesis::Synthesis;
@@ -76,11 +76,13 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
 fn main() -> Result<()> {
     let args = Args::parse();
     let keys = KeyDir::new(args.keys.clone(), true);
-    let params = keys.params(args.sector_size)?;
     let c1 = sample(args.sector_size, 1);
+    let circuit = c1.statement().circuit();
+    let params = keys.checked_params(circuit)?;
     let (partition, blinding) = (c1.partition(0), Blinding::random());
 
-    // Stock synthesis takes one core for minutes. It ends before the peer's proofs are timed.
+    // Stock synthesis takes one core for minutes, so it runs while tenfold proves and the key loads.
+    // It ends before supraseal-c2 is timed.
     let (ours, (srs, load_seconds), synthesis) = thread::scope(|scope| {
         let synthesis = scope.spawn(|| timed(|| Ok(Synthesis::of(StockCircuit::of(partition))?)));
         let ours = tenfold(&args, &params, partition, blinding)?;
@@ -109,7 +111,7 @@ fn main() -> Result<()> {
     let proof = &ours.proofs[0];
     let mut all = ours.proofs.iter().chain(&theirs.proofs);
     ensure!(all.all(|other| other == proof), "the proofs differ");
-    keys.verifier(args.sector_size)?
+    keys.load_verifier(circuit)?
         .verify(c1.statement(), 0, proof)?;
     let report = json!({
         "sector_size": args.sector_size,
@@ -122,10 +124,10 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Our times are from the witness to the proof, with nothing overlapped. The card is free again
-/// when this returns.
+/// Times tenfold from the witness to the proof, one proof at a time. It frees the GPU's memory before
+/// it returns.
 fn tenfold(args: &Args, params: &Path, partition: &Partition, blinding: Blinding) -> Result<Runs> {
-    let pce = Arc::new(load_pce(args.sector_size, &args.cache_dir)?);
+    let pce = Arc::new(partition.statement().circuit().load_pce(&args.cache_dir)?);
     let load = || {
         Ok(Prover::load(
             params,

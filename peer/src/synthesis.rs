@@ -1,4 +1,5 @@
-//! What supraseal-c2 proves from, taken from the whole stock circuit and never from our PCE.
+//! supraseal-c2's input: the values of every variable and constraint. They come from the whole stock
+//! circuit and never from our PCE, so that the two provers check each other.
 
 use bellperson::{Circuit, ConstraintSystem, Index, LinearCombination, SynthesisError, Variable};
 use blstrs::Scalar;

@@ -1,34 +1,34 @@
-//! `tenfold bridge`: stand beside a node, and speak its prover's protocol.
+//! `tenfold bridge`: run beside a Filecoin node, act as its remote prover, and pass the work to a
+//! coordinator.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
 use tenfold_bridge::curio::{self, Address, Forward, Listener, Others, UnixSocket};
 use tenfold_bridge::{Bridge, BridgeOptions, damocles, lotus};
-use tenfold_common::ids::Priority;
 use tokio::net::{TcpListener, lookup_host};
 
+use crate::examples;
 use crate::exit::WrongFlags;
-use crate::service::{ClientOptions, block_on, stop_on_signal};
-use crate::{examples, units};
+use crate::flags::{ClientFlags, ListenFlags, PriorityFlag, Time};
+use crate::runtime::{block_on, stop_on_signal};
 
 #[derive(clap::Args)]
+#[command(mut_arg("priority", |flag| flag.global(true).env("TENFOLD_PRIORITY").help("low, normal, high or critical, for a call that names no priority")))]
 pub struct Args {
     #[command(subcommand)]
     node: Node,
 
-    /// low, normal, high or critical, for a call that names no priority
-    #[arg(long, global = true, env = "TENFOLD_PRIORITY", default_value_t)]
-    priority: Priority,
+    #[command(flatten)]
+    urgency: PriorityFlag,
 
-    /// How long a job runs on with nobody waiting for it, so that the node's retry finds it
-    #[arg(long, global = true, env = "TENFOLD_CANCEL_AFTER", value_name = "TIME", default_value = "10m", value_parser = units::duration)]
-    cancel_after: Duration,
+    /// How long a job keeps running after its caller has left, so that the node's retry finds it
+    #[arg(long, global = true, env = "TENFOLD_CANCEL_AFTER", value_name = "TIME", default_value_t = Time(BridgeOptions::default().cancel_after))]
+    cancel_after: Time,
 
     #[command(flatten)]
-    client: ClientOptions,
+    client: ClientFlags,
 }
 
 #[derive(clap::Subcommand)]
@@ -45,15 +45,10 @@ enum Node {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("listen", |flag| flag.default_value("127.0.0.1:7711").help("The address to listen on: `HOST:PORT` or `unix:///PATH`")))]
 struct CurioArgs {
-    /// The address to listen on: `HOST:PORT` or `unix:///PATH`
-    #[arg(
-        long,
-        env = "TENFOLD_LISTEN",
-        value_name = "ADDR",
-        default_value = "127.0.0.1:7711"
-    )]
-    listen: Address,
+    #[command(flatten)]
+    listener: ListenFlags<Address>,
 
     /// Pass SnapDeals and PoSt on to the prover at this address
     #[arg(long, env = "TENFOLD_FORWARD", value_name = "ADDR")]
@@ -62,54 +57,26 @@ struct CurioArgs {
     /// Refuse SnapDeals and PoSt. Safe only if that Curio process runs neither
     #[arg(long, env = "TENFOLD_POREP_ONLY", value_parser = BoolishValueParser::new())]
     porep_only: bool,
-
-    #[command(flatten)]
-    door: Door,
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("listen", |flag| flag.default_value("127.0.0.1:7712")))]
 struct LotusArgs {
-    /// The address to listen on
-    #[arg(
-        long,
-        env = "TENFOLD_LISTEN",
-        value_name = "ADDR",
-        default_value = "127.0.0.1:7712"
-    )]
-    listen: String,
-
     #[command(flatten)]
-    door: Door,
+    listener: ListenFlags<String>,
 }
 
-/// Whom and what a listening bridge lets in.
-#[derive(clap::Args)]
-struct Door {
-    /// Listen beyond loopback, so that anyone who can connect submits jobs with this token
-    #[arg(long, env = "TENFOLD_ALLOW_ANONYMOUS", value_parser = BoolishValueParser::new())]
-    allow_anonymous: bool,
-
-    /// The largest request
-    #[arg(long, env = "TENFOLD_MAX_BODY", value_name = "SIZE", default_value = "768MiB", value_parser = units::size)]
-    max_body: u64,
-}
-
-impl Door {
-    async fn bind(&self, address: &str) -> anyhow::Result<TcpListener> {
-        let failed = || format!("cannot listen on {address}");
-        let addresses: Vec<_> = lookup_host(address).await.with_context(failed)?.collect();
-        let is_local = |address: &SocketAddr| address.ip().to_canonical().is_loopback();
-        ensure!(
-            self.allow_anonymous || addresses.iter().all(is_local),
-            "{address} is reachable from other machines, and a node sends no credentials: run the \
-             bridge beside the node, or pass --allow-anonymous to let anyone use its token"
-        );
-        (TcpListener::bind(&addresses[..]).await).with_context(failed)
-    }
-
-    fn max_body(&self) -> usize {
-        self.max_body.try_into().unwrap_or(usize::MAX)
-    }
+/// Listens on a TCP address, which must be loopback unless `allow_anonymous` is set.
+async fn bind_tcp(address: &str, allow_anonymous: bool) -> anyhow::Result<TcpListener> {
+    let failed = || format!("cannot listen on {address}");
+    let addresses: Vec<_> = lookup_host(address).await.with_context(failed)?.collect();
+    let is_local = |address: &SocketAddr| address.ip().to_canonical().is_loopback();
+    ensure!(
+        allow_anonymous || addresses.iter().all(is_local),
+        "{address} is reachable from other machines, and a node sends no credentials: run the \
+         bridge beside the node, or pass --allow-anonymous to let anyone use its token"
+    );
+    (TcpListener::bind(&addresses[..]).await).with_context(failed)
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -118,17 +85,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         tracing::warn!("the token crosses the network unencrypted: use an https:// coordinator");
     }
     let mut options = BridgeOptions::default();
-    (options.priority, options.cancel_after) = (args.priority, args.cancel_after);
+    (options.priority, options.cancel_after) = (args.urgency.priority, args.cancel_after.0);
     block_on(async {
         let (stop, bridge) = (stop_on_signal()?, Bridge::new(client.clone(), &options));
-        // A wrong URL or token would otherwise show only when the first sector is due.
+        // Try the coordinator now. Otherwise a wrong URL or token would go unnoticed until a node calls.
         tokio::spawn(async move {
             match client.queue().await {
                 Ok(_) => tracing::info!("the coordinator answers"),
-                Err(error) => tracing::warn!("calls will be held until this is mended: {error}"),
+                Err(error) => tracing::warn!("calls will be held until this is fixed: {error}"),
             }
         });
-        // Calls under way are dropped, and their jobs run on for the node's retry.
+        // A signal drops the open calls. Their jobs keep running, so that the node's retry finds them.
         let served = stop.run_until_cancelled(serve(bridge, args.node)).await;
         served.unwrap_or(Ok(()))
     })
@@ -140,12 +107,12 @@ async fn serve(bridge: Bridge, node: Node) -> anyhow::Result<()> {
             let others = args.others()?;
             let (listener, address) = args.bind().await?;
             tracing::info!("listening on {address}");
-            curio::serve(bridge, others, listener, args.door.max_body()).await?;
+            curio::serve(bridge, others, listener, args.listener.max_body.to_usize()).await?;
         }
-        Node::Lotus(args) => {
-            let listener = args.door.bind(&args.listen).await?;
+        Node::Lotus(LotusArgs { listener: flags }) => {
+            let listener = bind_tcp(&flags.listen, flags.allow_anonymous).await?;
             tracing::info!("listening on http://{}", listener.local_addr()?);
-            lotus::serve(bridge, listener, args.door.max_body()).await?;
+            lotus::serve(bridge, listener, flags.max_body.to_usize()).await?;
         }
         Node::Damocles => damocles::serve(bridge, tokio::io::stdin(), tokio::io::stdout()).await?,
     }
@@ -156,7 +123,7 @@ impl CurioArgs {
     fn others(&self) -> anyhow::Result<Others> {
         match (&self.forward, self.porep_only) {
             (None, true) => Ok(Others::Refuse),
-            (Some(address), false) if *address == self.listen => {
+            (Some(address), false) if *address == self.listener.listen => {
                 bail!(WrongFlags("--forward names this bridge's own address"))
             }
             (Some(address), false) => Ok(Others::Forward(Forward::to(address.clone())?)),
@@ -170,10 +137,10 @@ impl CurioArgs {
     }
 
     async fn bind(&self) -> anyhow::Result<(Listener, String)> {
-        let address = self.listen.to_string();
-        match &self.listen {
+        let address = self.listener.listen.to_string();
+        match &self.listener.listen {
             Address::Tcp(_) => {
-                let listener = self.door.bind(&address).await?;
+                let listener = bind_tcp(&address, self.listener.allow_anonymous).await?;
                 let address = listener.local_addr()?.to_string();
                 Ok((Listener::Tcp(listener), address))
             }

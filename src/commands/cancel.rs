@@ -2,8 +2,9 @@
 
 use tenfold_common::ids::JobId;
 
+use crate::flags::ClientFlags;
 use crate::output;
-use crate::service::{ClientOptions, block_on};
+use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,7 +12,7 @@ pub struct Args {
     job: JobId,
 
     #[command(flatten)]
-    client: ClientOptions,
+    client: ClientFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {

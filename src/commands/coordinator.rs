@@ -3,29 +3,24 @@
 use std::sync::Arc;
 
 use clap::builder::BoolishValueParser;
-use tenfold_circuit::SectorSize;
+use tenfold_circuit::CircuitSpec;
 use tenfold_common::objects::{Bucket, BucketOptions};
 use tenfold_common::queue::AmqpQueue;
 use tenfold_common::secret::Secret;
 use tenfold_coordinator::state::RedisState;
 use tenfold_coordinator::{Coordinator, Parts, Server};
+use tenfold_engine::Verifiers;
+use tenfold_engine::fetch::verifying_files;
 use url::Url;
 
-use crate::fetch::{FetchOptions, verifying_files};
-use crate::options::KeyOptions;
-use crate::porep::Porep;
-use crate::service::{ApiOptions, PolicyOptions, block_on, stop_on_signal};
+use crate::flags::{ApiFlags, BrokerFlag, CircuitListFlags, FetchFlags, KeyFlags, PolicyFlags};
+use crate::runtime::{block_on, stop_on_signal};
 
 #[derive(clap::Args)]
+#[command(mut_arg("sector_size", |flag| flag.help("The sector sizes to accept [default: all whose verifying keys are in the folder]")))]
 pub struct Args {
-    /// RabbitMQ: `amqp[s]://USER:PASSWORD@HOST:PORT/VHOST`
-    #[arg(
-        long,
-        env = "TENFOLD_AMQP_URL",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
-    amqp_url: Secret,
+    #[command(flatten)]
+    broker: BrokerFlag,
 
     /// Redis: `redis[s]://USER:PASSWORD@HOST:PORT/DB`
     #[arg(
@@ -52,27 +47,20 @@ pub struct Args {
     #[arg(long, env = "TENFOLD_STORE_PUBLIC_ENDPOINT", value_name = "URL")]
     store_public_endpoint: Option<Url>,
 
-    /// Without keys, take the store's credentials from the cloud's metadata service or workload identity
+    /// If no access keys are set, take the store's credentials from the cloud's metadata service or workload identity
     #[arg(long, env = "TENFOLD_STORE_AMBIENT_CREDENTIALS", value_parser = BoolishValueParser::new())]
     store_ambient_credentials: bool,
 
-    /// The sector sizes to accept [default: all whose verifying keys are in the folder]
-    #[arg(
-        long,
-        env = "TENFOLD_SECTOR_SIZE",
-        value_name = "SIZES",
-        value_delimiter = ','
-    )]
-    sector_size: Vec<SectorSize>,
-
     #[command(flatten)]
-    keys: KeyOptions,
+    circuits: CircuitListFlags,
     #[command(flatten)]
-    fetch: FetchOptions,
+    keys: KeyFlags,
     #[command(flatten)]
-    api: ApiOptions,
+    fetch: FetchFlags,
     #[command(flatten)]
-    policy: PolicyOptions,
+    api: ApiFlags,
+    #[command(flatten)]
+    policy: PolicyFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -82,8 +70,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     bucket_options.ambient_credentials = args.store_ambient_credentials;
     block_on(async {
         let stop = stop_on_signal()?;
-        if let Some(source) = args.fetch.source(&args.sector_size)? {
-            let files = verifying_files(&args.sector_size);
+        if let Some(source) = args.fetch.source(&args.circuits)? {
+            let files = verifying_files(&args.circuits.named());
             let fetching = source.fetch(&args.keys, &files, &bucket_options);
             let Some(fetched) = stop.run_until_cancelled(fetching).await else {
                 return Ok(());
@@ -92,10 +80,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         }
         bucket_options.public_endpoint = args.store_public_endpoint;
         let parts = Parts {
-            queue: Arc::new(AmqpQueue::new(&args.amqp_url)?),
+            queue: Arc::new(AmqpQueue::new(&args.broker.amqp_url)?),
             state: Arc::new(RedisState::new(&args.redis_url)?),
             objects: Arc::new(Bucket::open(&args.store_url, &bucket_options)?),
-            circuits: Arc::new(circuits(&args.keys, &args.sector_size)?),
+            circuits: Arc::new(verifiers(&args.circuits, &args.keys)?),
         };
         let coordinator = Arc::new(Coordinator::new(parts, policy)?);
         Server::bind(coordinator, server_options)
@@ -106,6 +94,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })
 }
 
-fn circuits(keys: &KeyOptions, asked: &[SectorSize]) -> anyhow::Result<Porep> {
-    Porep::load(keys, &keys.sizes(asked, SectorSize::vk_file_name)?)
+fn verifiers(circuits: &CircuitListFlags, keys: &KeyFlags) -> anyhow::Result<Verifiers> {
+    let keys = keys.key_dir();
+    let circuits = circuits.named_or_found(&keys, &[CircuitSpec::vk_file_name])?;
+    Ok(Verifiers::load(&keys, &circuits)?)
 }

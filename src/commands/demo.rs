@@ -3,47 +3,55 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use tenfold_circuit::{SAMPLE_MINER, SectorSize, sample};
+use tenfold_circuit::{AnyInput, CircuitSpec, SAMPLE_MINER, SectorSize};
 use tenfold_common::api::{JobView, Stages};
+use tenfold_common::text::describe;
+use tenfold_engine::keys::generate_test;
 
 use super::{keys, verify};
 use crate::embedded::Embedded;
 use crate::files::Destination;
-use crate::options::ProverOptions;
+use crate::flags::{CircuitFlags, KeyFolderFlag, ProverFlags, SIZES};
 use crate::output;
-use crate::service::block_on;
+use crate::progress::{self, Stderr};
+use crate::runtime::block_on;
 
 /// The sample's seed, which is also its sector number.
 const SECTOR: u64 = 1;
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("sector_size", |flag| flag.help(format!("{SIZES}. The last two need a GPU, and 48 GB of disk"))),
+    mut_arg("keys", |flag| flag.env(None).help("Where the test key is kept between runs [default: test-keys in the cache]"))
+)]
 pub struct Args {
-    /// 2KiB, 8MiB, 512MiB, 32GiB or 64GiB. The last two need a GPU, and 48 GB of disk
-    #[arg(long, value_name = "SIZE", default_value = "2KiB")]
-    sector_size: SectorSize,
-
-    /// Where the test key is kept between runs [default: test-keys in the cache]
-    #[arg(long, value_name = "DIR")]
-    keys: Option<PathBuf>,
+    #[command(flatten)]
+    circuit: CircuitFlags,
+    #[command(flatten)]
+    keys: KeyFolderFlag,
 
     /// Also write the proof to this file
     #[arg(short, long, value_name = "PROOF")]
     output: Option<PathBuf>,
 
     #[command(flatten)]
-    prover: ProverOptions,
+    prover: ProverFlags,
 }
 
-/// Names each stretch of time as it ends.
-struct Laps {
-    last: Instant,
+/// The table of times that the demo ends with.
+#[derive(Default)]
+struct Timings {
     rows: Vec<[String; 2]>,
 }
 
-impl Laps {
-    fn end(&mut self, step: &str) {
-        let elapsed = std::mem::replace(&mut self.last, Instant::now()).elapsed();
-        self.note(step, elapsed);
+impl Timings {
+    /// Announces a step, runs it, and records its time.
+    async fn step<T>(&mut self, step: &str, work: impl AsyncFnOnce() -> T) -> T {
+        tracing::info!("demo: {step}");
+        let start = Instant::now();
+        let result = work().await;
+        self.note(step, start.elapsed());
+        result
     }
 
     fn note(&mut self, step: &str, time: Duration) {
@@ -51,7 +59,7 @@ impl Laps {
             .push([step.to_owned(), format!("{:7.2} s", time.as_secs_f64())]);
     }
 
-    /// The parts of a job's time. A partition's stages overlap those of the others.
+    /// Breaks down a job's time. Partitions overlap, so their stages do not add up to the whole.
     fn detail(&mut self, job: &JobView) {
         self.note(
             "  checking the C1",
@@ -70,41 +78,81 @@ impl Laps {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    let size = args.sector_size;
+pub fn run(mut args: Args) -> anyhow::Result<()> {
+    let circuit = args.circuit.circuit();
     let destination = args.output.as_deref().map(Destination::new).transpose()?;
-    let keys = keys::test_keys(args.keys, &args.prover)?;
-    let mut laps = Laps {
-        last: Instant::now(),
-        rows: Vec::new(),
-    };
-
-    let c1 = output::with_spinner("making the sample", || sample(size, SECTOR));
-    let json = c1.to_json();
-    laps.end("making the sample");
-    if let Err(error) = keys.key_dir().params(size) {
-        tracing::debug!("no key to use again: {error}");
-        keys::generate_test(size, keys::DEFAULT_SEED, &keys, &args.prover)?;
-        laps.end("making the test key");
-    }
-    let proof = block_on(async {
-        let server = Embedded::start(size, &keys, &args.prover).await?;
-        laps.end("starting the server and loading the key");
-        let (job, proof) = server.finish(&server.submit(json.into()).await?).await?;
-        laps.end("from submission to proof");
-        laps.detail(&job);
-        server.stop().await?;
-        Ok(proof)
-    })?;
-    verify::ask_stock(&keys.folder(), &c1, SAMPLE_MINER, SECTOR, &proof)?;
-    laps.end("stopping, and the stock verifier");
+    check_gpus(circuit, &mut args.prover)?;
+    let mut timings = Timings::default();
+    let proof = block_on(prove(circuit, &args, &mut timings))?;
 
     if let Some(destination) = destination {
         destination.write(&proof)?;
     }
-    output::table(["STEP", "     TIME"], laps.rows)?;
+    output::table(["STEP", "     TIME"], timings.rows)?;
     Ok(output::line(format!(
-        "\nThe stock verify_seal accepts the {}-byte proof of a {size} sector, under a test key.",
+        "\nThe stock verify_seal accepts the {}-byte proof of a {circuit} sector, under a test key.",
         proof.len()
     ))?)
+}
+
+/// Opens the GPUs, so that one that cannot be used is found before any work. The usual cause is a
+/// driver without NVRTC. The CPU proves a 2 KiB sector in good time, so it then takes over, unless the
+/// user has named GPUs.
+fn check_gpus(circuit: CircuitSpec, prover: &mut ProverFlags) -> anyhow::Result<()> {
+    let is_smallest = circuit.sector_size() == SectorSize::KiB2;
+    let may_fall_back = is_smallest && !prover.cpu && prover.gpus.is_empty();
+    let open = || anyhow::Ok(prover.hardware()?.open()?);
+    match progress::step("opening the GPUs", open) {
+        Ok(_) => {}
+        Err(error) if may_fall_back => {
+            tracing::warn!("the demo will use the CPU: {}", describe(&*error));
+            prover.cpu = true;
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(())
+}
+
+/// Proves the sample through a private server, and has the stock verifier check the proof.
+async fn prove(
+    circuit: CircuitSpec,
+    args: &Args,
+    timings: &mut Timings,
+) -> anyhow::Result<Vec<u8>> {
+    let (keys, prover) = (args.keys.for_test_keys(&args.prover.cache)?, &args.prover);
+    let (key_dir, hardware) = (keys.key_dir(), prover.hardware()?);
+
+    let label = "making the sample";
+    let sample = || {
+        let input = AnyInput::sample(circuit, SECTOR);
+        (input.to_json(), input)
+    };
+    let (json, input) = timings
+        .step(label, async || progress::step(label, sample))
+        .await;
+
+    if let Err(error) = key_dir.checked_params(circuit) {
+        tracing::debug!("there is no test key to reuse: {error}");
+        let generate =
+            async || generate_test(circuit, keys::DEFAULT_SEED, &key_dir, &hardware, &Stderr);
+        timings.step("making the test key", generate).await?;
+    }
+
+    let start = async || Embedded::start(circuit, &keys, prover).await;
+    let server = timings
+        .step("starting the server and loading the key", start)
+        .await?;
+
+    let submit = async || server.finish(&server.submit(json.into()).await?).await;
+    let (job, proof) = timings.step("from submission to proof", submit).await?;
+    timings.detail(&job);
+
+    let verify = async || {
+        server.stop().await?;
+        verify::ask_stock(&key_dir, &input, SAMPLE_MINER, SECTOR, &proof)
+    };
+    timings
+        .step("stopping, and the stock verifier", verify)
+        .await?;
+    Ok(proof)
 }

@@ -1,15 +1,16 @@
-//! `tenfold prepare`: computing ahead what a first start would. It needs no GPU.
+//! `tenfold prepare`: doing ahead of time the slow work of a first start. It needs no GPU.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::ensure;
 use rayon::prelude::*;
-use tenfold_circuit::{SectorSize, load_pce, pce_path};
+use tenfold_engine::Progress;
 use tenfold_groth16::compile::{self, ARCHITECTURES, Module};
 
-use crate::options::CacheOptions;
+use crate::flags::{CacheFlag, CircuitListFlags, SIZES};
 use crate::output;
+use crate::progress::{self, Stderr};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,16 +31,15 @@ enum Command {
         output: Option<PathBuf>,
 
         #[command(flatten)]
-        cache: CacheOptions,
+        cache: CacheFlag,
     },
-    /// Record a circuit's PCE in the cache, and print its path
+    /// Record a circuit's constraints (its PCE) in the cache, and print the file's path
+    #[command(mut_arg("sector_size", |flag| flag.env(None).required(true).help(SIZES)))]
     Circuit {
-        /// 2KiB, 8MiB, 512MiB, 32GiB or 64GiB
-        #[arg(long, value_name = "SIZES", value_delimiter = ',', required = true)]
-        sector_size: Vec<SectorSize>,
-
         #[command(flatten)]
-        cache: CacheOptions,
+        circuits: CircuitListFlags,
+        #[command(flatten)]
+        cache: CacheFlag,
     },
 }
 
@@ -56,14 +56,13 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             )?;
             kernels(&arch, folder)
         }
-        Command::Circuit { sector_size, cache } => {
+        Command::Circuit { circuits, cache } => {
             let folder = cache.dir()?;
-            for size in sector_size {
-                output::with_spinner(format!("recording the {size} circuit"), || {
-                    load_pce(size, &folder)
-                })?;
-                // A cache that cannot be written is only a warning to a prover.
-                let path = pce_path(size, &folder);
+            for circuit in circuits.named() {
+                let label = format!("recording the {circuit} circuit");
+                progress::step(&label, || circuit.load_pce(&folder))?;
+                // `load_pce` only warns if it cannot write the file, but here the file is the result.
+                let path = circuit.pce_path(&folder);
                 ensure!(path.exists(), "cannot write {}", path.display());
                 output::line(path.display())?;
             }
@@ -80,11 +79,11 @@ fn kernels(architectures: &[u32], folder: PathBuf) -> anyhow::Result<()> {
     };
     let all: Vec<_> = architectures.iter().flat_map(modules).collect();
     let done = AtomicU64::new(0);
-    output::with_progress("compiling the kernels", |progress| {
-        all.par_iter().try_for_each(|&(module, architecture)| {
-            compile::prepare(module, architecture, &folder)
-                .map(|()| progress(done.fetch_add(1, Ordering::Relaxed) + 1, all.len() as u64))
-        })
+    let step = Stderr.start("compiling the kernels");
+    all.par_iter().try_for_each(|&(module, architecture)| {
+        compile::prepare(module, architecture, &folder)
+            .map(|()| step.items(done.fetch_add(1, Ordering::Relaxed) + 1, all.len() as u64))
     })?;
+    drop(step);
     Ok(output::line(folder.display())?)
 }

@@ -4,49 +4,55 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use tenfold_common::api::ProofFormat;
+use tenfold_engine::aggregation::AggregationKey;
+use tenfold_engine::keys;
+use tenfold_engine::local::{Prepared, prove_all};
 use tenfold_groth16::KeySource;
 
-use crate::files::{C1File, Destination};
-use crate::local;
-use crate::options::{KeyOptions, ProverOptions};
-use crate::porep::AggregationKey;
+use crate::files::Destination;
+use crate::flags::{FormatFlag, InputFile, KeyFlags, ProverFlags};
+use crate::progress::Stderr;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    c1: C1File,
+    input: InputFile,
 
     /// Where to write the proof; - is standard output
     #[arg(short, long, value_name = "PROOF")]
     output: PathBuf,
 
-    /// For non-interactive PoRep: chain, which is the SnarkPack aggregate, or partitions
-    #[arg(long, default_value_t)]
-    format: ProofFormat,
-
     #[command(flatten)]
-    keys: KeyOptions,
+    wanted: FormatFlag,
     #[command(flatten)]
-    prover: ProverOptions,
+    keys: KeyFlags,
+    #[command(flatten)]
+    prover: ProverFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let destination = Destination::new(&args.output)?;
-    let c1 = args.c1.read()?;
-    let size = c1.statement().sector_size();
-    let (verifier, params) = (args.keys.verifier(size)?, args.keys.key_dir().params(size)?);
-    let aggregates =
-        args.format == ProofFormat::Chain && c1.statement().proof_type().is_aggregated();
-    let aggregation = aggregates.then(|| AggregationKey::load(&args.keys.key_dir()));
-    let aggregation = aggregation.transpose()?;
-    let (backend, pce) = local::prepare(&args.prover, size)?;
-    let prover = local::load_prover(KeySource::File(&params), pce, &backend)?;
+    let (input, keys) = (args.input.read()?, args.keys.key_dir());
+    let statement = input.statement();
+    let circuit = statement.circuit();
+    let (verifier, params) = (
+        keys::verifier(circuit, &keys)?,
+        keys.checked_params(circuit)?,
+    );
+    // Load the SRS now, so that a missing one is found before the work.
+    let aggregation = match (args.wanted.format, statement.aggregated()) {
+        (ProofFormat::Chain, Some(sector)) => Some((AggregationKey::load(&keys)?, sector)),
+        _ => None,
+    };
+    let hardware = args.prover.hardware()?;
+    let prepared = Prepared::new(&hardware, circuit, &Stderr)?;
+    let prover = prepared.load(KeySource::File(&params), &Stderr)?;
 
-    let (start, partitions) = (Instant::now(), c1.partitions().iter().collect::<Vec<_>>());
-    let done = local::prove_all(&prover, &verifier, &partitions, || {})?;
+    let start = Instant::now();
+    let done = prove_all(&prover, &verifier, &input.into_partitions(), &Stderr, || {})?;
     let mut proof: Vec<u8> = done.iter().flat_map(|done| done.proved.proof).collect();
-    if let Some(key) = aggregation {
-        proof = verifier.aggregate(&key.srs, c1.statement(), &proof)?;
+    if let Some((key, sector)) = aggregation {
+        proof = verifier.aggregate(&key.srs, sector, &proof)?;
     }
     destination.write(&proof)?;
     tracing::info!(

@@ -5,20 +5,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use tenfold_circuit::SectorSize;
 use tenfold_common::objects::Bucket;
 use tenfold_common::queue::MemoryQueue;
 use tenfold_coordinator::state::FileState;
 use tenfold_coordinator::{Coordinator, LocalDispatcher, Parts, Server};
+use tenfold_engine::{Machine, ProvingEngine, Verifiers};
 use tenfold_worker::{Engine, Worker};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
-use crate::machine::Machine;
-use crate::options::{KeyOptions, MetricsOptions, ProverOptions};
-use crate::porep::{Porep, PorepEngine};
-use crate::service::{ApiOptions, PolicyOptions, ProvingOptions, block_on, stop_on_signal};
+use crate::flags::{ApiFlags, CircuitListFlags, KeyFlags, PolicyFlags, ProverFlags, WorkerFlags};
+use crate::progress::Stderr;
+use crate::runtime::{block_on, stop_on_signal};
 
 const WORKER_NAME: &str = "embedded";
 
@@ -33,27 +32,18 @@ pub struct Args {
     )]
     data_dir: PathBuf,
 
-    /// The sector sizes to prove [default: all whose proving keys are in the folder]
-    #[arg(
-        long,
-        env = "TENFOLD_SECTOR_SIZE",
-        value_name = "SIZES",
-        value_delimiter = ','
-    )]
-    sector_size: Vec<SectorSize>,
-
     #[command(flatten)]
-    pub keys: KeyOptions,
+    circuits: CircuitListFlags,
     #[command(flatten)]
-    pub prover: ProverOptions,
+    pub keys: KeyFlags,
     #[command(flatten)]
-    proving: ProvingOptions,
+    pub prover: ProverFlags,
     #[command(flatten)]
-    metrics: MetricsOptions,
+    worker: WorkerFlags,
     #[command(flatten)]
-    api: ApiOptions,
+    api: ApiFlags,
     #[command(flatten)]
-    policy: PolicyOptions,
+    policy: PolicyFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -73,34 +63,32 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })
 }
 
-/// A `serve` on the current runtime.
+/// A server that is running on the current runtime.
 pub struct Running {
     url: String,
-    /// Holds a reason until the keys are loaded.
+    /// Why the server is not ready yet. It becomes `None` once the keys are loaded.
     pending: watch::Receiver<Option<String>>,
-    /// Cancelled to stop the worker, and by the worker's own end.
+    /// Cancelling it stops the worker. It is also cancelled when the worker ends by itself.
     stop: CancellationToken,
     task: JoinHandle<anyhow::Result<()>>,
 }
 
 /// Refuses a machine that is too small. Then starts to listen, and to load the proving keys. Jobs are
-/// accepted meanwhile. The worker gets what `adapt` makes of the loaded engine.
+/// accepted meanwhile. `adapt` may wrap the engine before the worker gets it, which tests use.
 pub async fn start<E: Engine>(
     args: Args,
-    adapt: impl FnOnce(PorepEngine) -> E + Send + 'static,
+    adapt: impl FnOnce(ProvingEngine) -> E + Send + 'static,
 ) -> anyhow::Result<Running> {
     let server_options = args.api.server(args.data_dir.clone())?;
     let mut policy = args.policy.policy()?;
-    // There is no other worker to wait for.
+    // A cluster fails a job only once several workers' tokens have failed it. Here there is one worker.
     policy.accounts_to_fail = 1;
-    let devices = args.prover.devices()?;
-    let sizes = args
-        .keys
-        .sizes(&args.sector_size, SectorSize::params_file_name)?;
-    let porep = Porep::load(&args.keys, &sizes)?;
+    let (hardware, keys) = (args.prover.hardware()?, args.keys.key_dir());
+    let circuits = args.circuits.to_prove(&keys)?;
+    let verifiers = Verifiers::load(&keys, &circuits)?;
     let planning = spawn_blocking({
-        let (keys, prover) = (args.keys.clone(), args.prover.clone());
-        move || Machine::plan(&devices, &sizes, &keys, &prover)
+        let keys = keys.clone();
+        move || Machine::plan(&hardware, &circuits, &keys, &Stderr)
     });
     let machine = planning.await.context("planning the memory")??;
 
@@ -109,15 +97,15 @@ pub async fn start<E: Engine>(
         objects: Arc::new(Bucket::folder(&args.data_dir.join("objects"))?),
         state: Arc::new(FileState::open(&args.data_dir.join("state.redb"))?),
         queue: Arc::new(queue.clone()),
-        circuits: Arc::new(porep.clone()),
+        circuits: Arc::new(verifiers.clone()),
     };
     let coordinator = Arc::new(Coordinator::new(parts, policy)?);
     let server = Server::bind(coordinator.clone(), server_options).await?;
     coordinator.recover().await?;
 
     let dispatcher = LocalDispatcher::new(coordinator, WORKER_NAME.parse()?);
-    let options = args.proving.worker(WORKER_NAME.parse()?);
-    let probes = args.metrics.serve(&options).await?;
+    let options = args.worker.options(WORKER_NAME.parse()?);
+    let probes = args.worker.serve_metrics(&options).await?;
     let (url, pending, stop) = (server.url(), server.pending(), CancellationToken::new());
     pending.send_replace(Some("the proving keys are loading".to_owned()));
     let watching = pending.subscribe();
@@ -126,7 +114,8 @@ pub async fn start<E: Engine>(
     let work = async move {
         let _stopped = stop_worker.clone().drop_guard();
         let _probes = probes;
-        let loading = spawn_blocking(move || PorepEngine::load(porep, machine, &args.keys));
+        let loading =
+            spawn_blocking(move || ProvingEngine::load(machine, &verifiers, &keys, &Stderr));
         let Some(engine) = stop_worker.run_until_cancelled(loading).await else {
             return Ok(());
         };
@@ -168,7 +157,7 @@ impl Running {
         bail!("stopped before the keys were loaded")
     }
 
-    /// Finishes or hands back the work under way, and stops. The error is the worker's, if it failed.
+    /// Finishes or requeues the running partitions, and stops. The error is the worker's, if it failed.
     pub async fn shutdown(self) -> anyhow::Result<()> {
         self.stop.cancel();
         self.task.await?

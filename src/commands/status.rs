@@ -9,8 +9,9 @@ use tenfold_common::api::{CircuitQueue, JobView, PartitionState, PartitionView, 
 use tenfold_common::ids::JobId;
 
 use super::submit::{collect, wait};
+use crate::flags::ClientFlags;
 use crate::output::{self, line, seconds, table};
-use crate::service::{ClientOptions, block_on};
+use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,7 +35,7 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    client: ClientOptions,
+    client: ClientFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -84,7 +85,7 @@ async fn overview(client: &Client, args: &Args) -> anyhow::Result<()> {
         "RUNNING",
         "WORKERS",
         "WANTED",
-        "PACE",
+        "TIME/PROOF",
         "CLEAR IN",
         "SECTORS/H",
     ];
@@ -104,14 +105,14 @@ async fn overview(client: &Client, args: &Args) -> anyhow::Result<()> {
             format!("{}/{}", done.count(), job.partitions.len()),
             seconds(job.timings.total_ms),
             job.priority.to_string(),
-            kind(job),
+            proof_type(job),
         ]
     };
     let header = ["JOB", "STATE", "PROVED", "TIME", "PRIORITY", "TYPE"];
     Ok(table(header, page.jobs.iter().map(job))?)
 }
 
-/// An estimate, in the unit that suits it.
+/// An estimated time, rounded to seconds, minutes or hours.
 fn roughly(millis: u64) -> String {
     match millis.div_ceil(1000) {
         seconds @ ..120 => format!("{seconds} s"),
@@ -120,7 +121,7 @@ fn roughly(millis: u64) -> String {
     }
 }
 
-fn kind(job: &JobView) -> String {
+fn proof_type(job: &JobView) -> String {
     let mark = if job.test_key { " (test key)" } else { "" };
     format!("{}{mark}", job.kind)
 }
@@ -132,7 +133,7 @@ pub fn print_job(job: &JobView) -> io::Result<()> {
         Some(detail) => line(format!("state     {}: {detail}", job.state))?,
         None => line(format!("state     {}", job.state))?,
     }
-    line(format!("type      {}", kind(job)))?;
+    line(format!("type      {}", proof_type(job)))?;
     line(format!("priority  {}", job.priority))?;
     line(format!(
         "time      {} at intake, {} queued, {} proving\n",

@@ -9,18 +9,19 @@ use indicatif::MultiProgress;
 use serde_json::json;
 use tenfold_client::{Client, Input, NoProof};
 use tenfold_common::api::{JobState, JobView, ProofFormat, SubmitOptions};
-use tenfold_common::ids::{JobId, Priority};
+use tenfold_common::ids::JobId;
 use tenfold_common::text::{describe, plain};
 
 use crate::exit::WrongFlags;
 use crate::files::{self, Destination};
+use crate::flags::{ClaimFlags, ClientFlags, FormatFlag, PriorityFlag};
 use crate::output;
-use crate::progress::{Journal, Strip};
-use crate::service::{ClientOptions, block_on};
+use crate::progress::{JobBar, JobLog};
+use crate::runtime::block_on;
 
 const PARALLEL_UPLOADS: usize = 4;
 
-/// The jobs that are followed at once. The others are in the cluster too, and mostly behind these.
+/// How many jobs are watched at once. The rest are already submitted, and mostly finish later.
 const PARALLEL_WAITS: usize = 16;
 
 #[derive(clap::Args)]
@@ -39,32 +40,19 @@ pub struct Args {
     #[arg(short, long, value_name = "PROOF")]
     output: Option<PathBuf>,
 
-    /// low, normal, high or critical. Submitting again may raise it
-    #[arg(long, default_value_t)]
-    priority: Priority,
-
-    /// Refuse the C1 unless it is this miner's. It takes a sector too, from here or the file
-    #[arg(long)]
-    miner: Option<String>,
-
-    /// Refuse the C1 unless it is for this sector number. It takes a miner too
-    #[arg(long, value_name = "NUMBER")]
-    sector: Option<u64>,
-
-    /// The proof type, by id or name. A C1 in bincode needs it, and any other must agree
-    #[arg(long, value_name = "TYPE")]
-    proof_type: Option<String>,
-
-    /// For non-interactive PoRep: chain, which is the SnarkPack aggregate, or partitions
-    #[arg(long, default_value_t)]
-    format: ProofFormat,
+    #[command(flatten)]
+    urgency: PriorityFlag,
+    #[command(flatten)]
+    claims: ClaimFlags<String, String>,
+    #[command(flatten)]
+    wanted: FormatFlag,
 
     /// Print a line of JSON for each file: its job, or the error
     #[arg(long)]
     json: bool,
 
     #[command(flatten)]
-    client: ClientOptions,
+    client: ClientFlags,
 }
 
 /// Where proofs go.
@@ -75,15 +63,18 @@ enum Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    /// Tries the place first, so that a bad one costs no work.
+    /// Checks that the target can be written, so that a bad path is found before anything is submitted.
     fn of(args: &'a Args) -> anyhow::Result<Self> {
         let Some(path) = args.output.as_deref() else {
             return Ok(Self::Nowhere);
         };
         let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
         if files::is_standard(path) {
-            let is_free = args.files.len() == 1 && !args.json;
-            ensure!(is_free, WrongFlags("-o - takes one file, and no --json"));
+            let is_only_output = args.files.len() == 1 && !args.json;
+            ensure!(
+                is_only_output,
+                WrongFlags("-o - takes one file, and no --json")
+            );
         }
         if args.files.len() == 1 && !is_folder {
             return Destination::new(path).map(|_| Self::File(path));
@@ -112,7 +103,7 @@ impl<'a> Target<'a> {
     }
 }
 
-/// What became of one file.
+/// One file, its job if it has one, and its outcome so far.
 struct Entry<'a> {
     file: &'a Path,
     job: Option<JobView>,
@@ -137,7 +128,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 impl<'a> Batch<'a> {
-    /// One file's fault stops no other. The error is that of the first file that has one.
+    /// Submits every file, even if some fail. Returns the error of the first file that failed.
     async fn run(&self) -> anyhow::Result<()> {
         let args = self.args;
         let submissions = stream::iter(&args.files).map(|file| self.submit(file));
@@ -161,16 +152,18 @@ impl<'a> Batch<'a> {
     }
 
     async fn submit(&self, file: &'a Path) -> Entry<'a> {
+        let claims = &self.args.claims;
         let options = SubmitOptions {
-            priority: Some(self.args.priority),
-            miner: self.args.miner.clone(),
-            sector: self.args.sector,
-            proof_type: self.args.proof_type.clone(),
-            // An older coordinator refuses the parameter.
-            format: Some(self.args.format).filter(|format| *format != ProofFormat::default()),
+            priority: Some(self.args.urgency.priority),
+            miner: claims.miner.clone(),
+            sector: claims.sector,
+            proof_type: claims.typed.proof_type.clone(),
+            // Leave out the default, since an older coordinator refuses this parameter.
+            format: Some(self.args.wanted.format)
+                .filter(|format| *format != ProofFormat::default()),
         };
         let submission = async {
-            // A pipe can be read only once, and the request may have to go to a second coordinator.
+            // Read a pipe into memory, since the request may have to be sent to a second coordinator.
             let input = match !files::is_standard(file) && file.is_file() {
                 true => Input::File(file.to_owned()),
                 false => files::read(file)?.into(),
@@ -195,7 +188,7 @@ impl<'a> Batch<'a> {
     /// Prints a job's id as soon as there is one.
     fn announce(&self, entry: &Entry<'_>) {
         let Some(job) = &entry.job else {
-            return self.complain(entry);
+            return self.log_error(entry);
         };
         let holds_proof = matches!(self.target, Target::File(path) if files::is_standard(path));
         if !self.args.json && !holds_proof {
@@ -209,8 +202,8 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// The error of a single file is the command's own, and is printed as such.
-    fn complain(&self, entry: &Entry<'_>) {
+    /// Logs a file's error, if there are several files. With only one, `main` prints the error.
+    fn log_error(&self, entry: &Entry<'_>) {
         if let Err(error) = &entry.outcome
             && self.args.files.len() > 1
         {
@@ -226,17 +219,17 @@ impl<'a> Batch<'a> {
             return entry;
         };
         let ending = async {
-            let (strip, mut journal) = (Strip::new(&self.screen, name), Journal::default());
+            let (bar, mut log) = (JobBar::among(&self.screen, &name), JobLog::default());
             let show = |job: &JobView| {
-                strip.show(job);
-                journal.note(job);
+                bar.show(job);
+                log.note(job);
             };
             *job = self.client.wait(&job.id, show).await?;
             let path = self.target.path(file, &job.id);
-            collect_as(&self.client, job, path.as_deref(), self.args.format).await
+            collect_as(&self.client, job, path.as_deref(), self.args.wanted.format).await
         };
         entry.outcome = ending.await;
-        self.complain(&entry);
+        self.log_error(&entry);
         entry
     }
 }
@@ -255,14 +248,13 @@ impl Entry<'_> {
     }
 }
 
-/// Waits for a job to end, showing its partitions on a terminal.
+/// Waits for a job to end, and shows its progress meanwhile.
 pub async fn wait(client: &Client, id: &JobId) -> anyhow::Result<JobView> {
-    let screen = MultiProgress::new();
-    let strip = Strip::new(&screen, "proving".to_owned());
-    Ok(client.wait(id, |job| strip.show(job)).await?)
+    let bar = JobBar::only();
+    Ok(client.wait(id, |job| bar.show(job)).await?)
 }
 
-/// Fails unless a job that has ended is done. Then writes its proof to `path`, if there is one.
+/// Takes a job that has ended. Fails if it has no proof, and otherwise writes that to `path`, if given.
 pub async fn collect(client: &Client, job: &JobView, path: Option<&Path>) -> anyhow::Result<()> {
     collect_as(client, job, path, ProofFormat::Chain).await
 }

@@ -1,28 +1,27 @@
 //! `tenfold tokens`: edit the file of access tokens that coordinators read.
 
-use std::path::PathBuf;
-
 use anyhow::Context;
 use tenfold_common::ids::Account;
-use tenfold_coordinator::tokens::{Role, TokenFile};
+use tenfold_coordinator::tokens::Role;
 
+use crate::flags::TokensFlag;
 use crate::output;
 
 #[derive(clap::Args)]
+#[command(mut_arg("tokens", |flag| flag.global(true).help("The token file. Coordinators see a change within a second")))]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
 
-    /// The token file. Coordinators see a change within a second
-    #[arg(long, global = true, env = "TENFOLD_TOKENS", value_name = "FILE")]
-    tokens: Option<PathBuf>,
+    #[command(flatten)]
+    tokens: TokensFlag,
 }
 
 #[derive(clap::Subcommand)]
 enum Action {
     /// Make a token and print it. Only its hash is kept
     Create {
-        /// Its name, which owns the jobs or workers that use it
+        /// The token's name. For a submitter's token, it is the submitter that its jobs show
         name: Account,
 
         /// submitter, worker, viewer or admin
@@ -33,16 +32,13 @@ enum Action {
     List,
     /// Remove a token
     Revoke {
-        /// Its name
+        /// The token's name
         name: Account,
     },
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let file = TokenFile::new(
-        args.tokens
-            .context("name the token file with --tokens FILE")?,
-    );
+    let file = (args.tokens.file()).context("name the token file with --tokens FILE")?;
     match args.action {
         Action::Create { name, role } => output::line(file.create(name, role)?.expose())?,
         Action::Revoke { name } => file.revoke(&name)?,

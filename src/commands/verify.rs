@@ -1,20 +1,20 @@
-//! `tenfold verify`: whether a proof is a C1's.
+//! `tenfold verify`: check a proof against its C1.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
-use tenfold_circuit::{C1, KeyDir, Miner, PROOF_BYTES, stock};
+use tenfold_circuit::{AnyInput, KeyDir, Miner, PROOF_BYTES};
+use tenfold_engine::aggregation::AggregationKey;
+use tenfold_engine::keys;
 
-use crate::files::{self, C1File};
-use crate::options::KeyOptions;
-use crate::output;
-use crate::porep::AggregationKey;
+use crate::flags::{InputFile, KeyFlags};
+use crate::{files, output, progress};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    c1: C1File,
+    input: InputFile,
 
     /// The proof's raw bytes. For non-interactive PoRep, the aggregate or the partitions' proofs
     proof: PathBuf,
@@ -24,26 +24,32 @@ pub struct Args {
     stock: bool,
 
     #[command(flatten)]
-    keys: KeyOptions,
+    keys: KeyFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (c1, proof) = (args.c1.read()?, files::read(&args.proof)?);
-    let statement = c1.statement();
-    let verifier = args.keys.verifier(statement.sector_size())?;
+    let (input, proof) = (args.input.read()?, files::read(&args.proof)?);
+    let (statement, keys) = (input.statement(), args.keys.key_dir());
+    let verifier = keys::verifier(statement.circuit(), &keys)?;
     let mut is_test_key = verifier.is_test_key();
-    let is_interactive = !statement.proof_type().is_aggregated();
-    if is_interactive || proof.len() == PROOF_BYTES * statement.partitions() {
-        let unfit = "these are the partitions' proofs, and verify_seal takes only their aggregate";
-        ensure!(is_interactive || !args.stock, unfit);
-        verifier.verify_sector(statement, &proof)?;
-    } else {
-        let key = AggregationKey::load(&args.keys.key_dir())?;
-        verifier.verify_aggregate(&key.srs, statement, &proof)?;
-        is_test_key |= key.is_test_key;
+    match statement.aggregated() {
+        // A non-interactive sector's proof comes in two formats, which differ in length.
+        Some(sector) if proof.len() != PROOF_BYTES * statement.partitions() => {
+            let key = AggregationKey::load(&keys)?;
+            verifier.verify_aggregate(&key.srs, sector, &proof)?;
+            is_test_key |= key.is_test_key;
+        }
+        aggregated => {
+            ensure!(
+                aggregated.is_none() || !args.stock,
+                "these are the partitions' proofs, and verify_seal takes only their aggregate"
+            );
+            verifier.verify_all(&statement, &proof)?;
+        }
     }
-    if let (true, Some(miner), Some(sector)) = (args.stock, args.c1.miner, args.c1.sector) {
-        ask_stock(&args.keys.folder(), &c1, miner, sector, &proof)?;
+    let claims = args.input.claims();
+    if let (true, Some(miner), Some(sector)) = (args.stock, claims.miner, claims.sector) {
+        ask_stock(&keys, &input, miner, sector, &proof)?;
     }
     Ok(output::line(match is_test_key {
         true => "valid under a test key",
@@ -53,27 +59,28 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 /// Fails unless the stock `verify_seal` accepts the proof, under a key that is in `keys`.
 ///
-/// It reads its folder from the environment, once for the process. Changing that is not safe while
-/// threads run, so for any other folder a child process is asked.
+/// The stock code takes its key folder from an environment variable, which is unsafe to change while
+/// threads run. So for any other folder, this runs `tenfold verify` again with the variable set.
 pub fn ask_stock(
-    keys: &Path,
-    c1: &C1,
+    keys: &KeyDir,
+    input: &AnyInput,
     miner: Miner,
     sector: u64,
     proof: &[u8],
 ) -> anyhow::Result<()> {
-    if keys == KeyDir::default_path() {
-        return Ok(stock::verify_seal(c1, miner, sector, proof)?);
+    if keys.path() == KeyDir::default_path() {
+        let verify = || input.stock_verify(miner, sector, proof);
+        return Ok(progress::step("asking the stock verifier", verify)?);
     }
     let scratch = tempfile::tempdir()?;
     let (c1_file, proof_file) = (scratch.path().join("c1"), scratch.path().join("proof"));
-    std::fs::write(&c1_file, c1.to_json())?;
+    std::fs::write(&c1_file, input.to_json())?;
     std::fs::write(&proof_file, proof)?;
     let status = Command::new(std::env::current_exe()?)
         .args(["verify", "--stock", "--test-keys", "--log=error"])
         .args([format!("--miner={miner}"), format!("--sector={sector}")])
         .args([c1_file, proof_file])
-        .env(KeyDir::VARIABLE, keys)
+        .env(KeyDir::VARIABLE, keys.path())
         .env_remove("TENFOLD_KEYS")
         .stdout(Stdio::null())
         .status()

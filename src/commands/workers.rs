@@ -3,8 +3,9 @@
 use tenfold_common::api::WorkerView;
 use tenfold_common::ids::WorkerId;
 
+use crate::flags::ClientFlags;
 use crate::output;
-use crate::service::{ClientOptions, block_on};
+use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,19 +17,19 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    client: ClientOptions,
+    client: ClientFlags,
 }
 
 #[derive(clap::Subcommand)]
 enum Action {
     /// List the workers (the default)
     List,
-    /// Let a worker finish what it holds, and give it no more
+    /// Let a worker finish its partitions, and give it no more
     Drain {
         /// The worker's id
         worker: WorkerId,
     },
-    /// Lift a worker's drain or quarantine
+    /// Give work again to a worker that is drained or quarantined
     Release {
         /// The worker's id
         worker: WorkerId,
@@ -48,7 +49,15 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         return Ok(output::json(&workers)?);
     }
     let header = [
-        "ID", "STANDING", "RUNNING", "PROVED", "FAILED", "PACE", "TOKEN", "NAME", "DEVICES",
+        "ID",
+        "STATUS",
+        "RUNNING",
+        "PROVED",
+        "FAILED",
+        "TIME/PROOF",
+        "TOKEN",
+        "NAME",
+        "DEVICES",
     ];
     output::table(header, workers.iter().map(row))?;
     for worker in &workers {
@@ -60,15 +69,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 fn row(worker: &WorkerView) -> [String; 9] {
-    let paces = worker.pace_ms.values().copied().map(output::seconds);
-    let pace = paces.reduce(|all, pace| format!("{all}, {pace}"));
+    // The mean time between its proofs, for each circuit.
+    let times = worker.pace_ms.values().copied().map(output::seconds);
+    let times = times.reduce(|all, time| format!("{all}, {time}"));
     [
         worker.id.to_string(),
         worker.standing.to_string(),
         worker.running.to_string(),
         worker.proved.to_string(),
         worker.failed.to_string(),
-        pace.unwrap_or_else(|| "-".to_owned()),
+        times.unwrap_or_else(|| "-".to_owned()),
         worker.account.to_string(),
         worker.name.to_string(),
         worker.devices.join(", "),

@@ -8,15 +8,15 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, FromArgMatches};
 use tempfile::TempDir;
-use tenfold_circuit::SectorSize;
+use tenfold_circuit::CircuitSpec;
 use tenfold_client::{Client, Input};
 use tenfold_common::api::{JobView, SubmitOptions};
 use tenfold_common::ids::JobId;
+use tenfold_engine::ProvingEngine;
 use tenfold_worker::Engine;
 
 use crate::commands::{serve, submit};
-use crate::options::{KeyOptions, ProverOptions};
-use crate::porep::PorepEngine;
+use crate::flags::{KeyFlags, ProverFlags, flags_naming};
 
 pub struct Embedded {
     running: serve::Running,
@@ -27,26 +27,26 @@ pub struct Embedded {
 impl Embedded {
     /// Starts a server with default settings, and waits until its key is loaded.
     pub async fn start(
-        size: SectorSize,
-        keys: &KeyOptions,
-        prover: &ProverOptions,
+        circuit: CircuitSpec,
+        keys: &KeyFlags,
+        prover: &ProverFlags,
     ) -> anyhow::Result<Self> {
-        Self::start_with(size, keys, prover, identity).await
+        Self::start_with(circuit, keys, prover, identity).await
     }
 
     async fn start_with<E: Engine>(
-        size: SectorSize,
-        keys: &KeyOptions,
-        prover: &ProverOptions,
-        adapt: impl FnOnce(PorepEngine) -> E + Send + 'static,
+        circuit: CircuitSpec,
+        keys: &KeyFlags,
+        prover: &ProverFlags,
+        adapt: impl FnOnce(ProvingEngine) -> E + Send + 'static,
     ) -> anyhow::Result<Self> {
         let data = tempfile::tempdir()?;
-        let size = format!("--sector-size={size}");
-        let flags = ["serve", "--listen=127.0.0.1:0", &size, "--data-dir"].map(OsString::from);
-        // The variables of a real service on this machine, such as its tokens, are not for this one.
+        let mut words: Vec<OsString> = vec!["serve".into(), "--listen=127.0.0.1:0".into()];
+        words.extend(["--data-dir".into(), data.path().into()]);
+        words.extend(flags_naming(circuit).into_iter().map(OsString::from));
+        // Ignore the environment, which may hold the settings of a real service, such as its tokens.
         let command = serve::Args::command().mut_args(|flag| flag.env(None));
-        let matches =
-            command.try_get_matches_from(flags.into_iter().chain([data.path().into()]))?;
+        let matches = command.try_get_matches_from(words)?;
         let mut args = serve::Args::from_arg_matches(&matches)?;
         (args.keys, args.prover) = (keys.clone(), prover.clone());
 
@@ -64,7 +64,7 @@ impl Embedded {
         Ok(submitted.job.id)
     }
 
-    /// Waits for a job, and gives it with its proof.
+    /// Waits for a job, and returns it with its proof.
     pub async fn finish(&self, id: &JobId) -> anyhow::Result<(JobView, Vec<u8>)> {
         let job = submit::wait(&self.client, id).await?;
         submit::collect(&self.client, &job, None).await?;

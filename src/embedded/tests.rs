@@ -1,30 +1,36 @@
 //! The real engine on two devices of one card, with a failure injected into one.
 //!
-//! A real fault would not do: both devices live in the card's one context, and would fail together.
+//! A real GPU fault cannot test this: both devices live in the card's one context, and would fail together.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use clap::Parser;
-use tenfold_circuit::{PROOF_BYTES, SectorSize, sample};
+use tenfold_circuit::{CircuitSpec, PROOF_BYTES, SectorSize, sample};
 use tenfold_common::ids::CircuitId;
+use tenfold_engine::NoProgress;
+use tenfold_engine::keys::generate_test;
 use tenfold_worker::{Device, Engine, EngineError, Proved};
 
 use super::Embedded;
-use crate::commands::{keys, serve};
-use crate::service::block_on;
+use crate::commands::keys::DEFAULT_SEED;
+use crate::commands::serve;
+use crate::flags::KeyFolderFlag;
+use crate::runtime::block_on;
 
 const SIZE: SectorSize = SectorSize::GiB32;
+const CIRCUIT: CircuitSpec = CircuitSpec::porep(SIZE);
 
+/// What the test shares with the engine.
 #[derive(Default)]
-struct Bench {
+struct Controls {
     second_is_broken: AtomicBool,
-    /// For each device.
+    /// How many proofs each device has made.
     proofs: [AtomicUsize; 2],
 }
 
-struct Breakable<E>(E, Arc<Bench>);
+struct Breakable<E>(E, Arc<Controls>);
 
 impl<E: Engine> Engine for Breakable<E> {
     type Witness = E::Witness;
@@ -60,20 +66,30 @@ impl<E: Engine> Engine for Breakable<E> {
     }
 }
 
-/// It shares the test key of `tenfold demo --sector-size 32GiB`, since a disk may hold only one.
+/// This test shares the test key of `tenfold demo --sector-size 32GiB`, since a disk may hold only one.
 #[test]
 #[ignore = "needs a GPU with 24 GiB, 52 GiB of host memory and 48 GB of disk"]
 fn on_a_gpu_two_devices_share_a_job_and_the_failure_of_one_loses_nothing() -> anyhow::Result<()> {
     let prover = serve::Args::parse_from(["serve", "--gpus=0,0", "--batch=1"]).prover;
-    let keys = keys::test_keys(None, &prover)?;
-    if keys.key_dir().params(SIZE).is_err() {
-        keys::generate_test(SIZE, keys::DEFAULT_SEED, &keys, &prover)?;
+    let keys = KeyFolderFlag { keys: None }.for_test_keys(&prover.cache)?;
+    let folder = keys.key_dir();
+    if folder.checked_params(CIRCUIT).is_err() {
+        generate_test(
+            CIRCUIT,
+            DEFAULT_SEED,
+            &folder,
+            &prover.hardware()?,
+            &NoProgress,
+        )?;
     }
-    let (verifier, bench) = (keys.verifier(SIZE)?, Arc::new(Bench::default()));
-    let shared = bench.clone();
+    let (verifier, controls) = (
+        folder.load_verifier(CIRCUIT)?,
+        Arc::new(Controls::default()),
+    );
+    let shared = controls.clone();
     block_on(async {
         let adapt = |engine| Breakable(engine, shared);
-        let server = Embedded::start_with(SIZE, &keys, &prover, adapt).await?;
+        let server = Embedded::start_with(CIRCUIT, &keys, &prover, adapt).await?;
         let prove = async |sector| -> anyhow::Result<[usize; 2]> {
             let c1 = sample(SIZE, sector);
             let job = server.submit(c1.to_json().into()).await?;
@@ -82,13 +98,16 @@ fn on_a_gpu_two_devices_share_a_job_and_the_failure_of_one_loses_nothing() -> an
             for (index, proof) in proof.chunks(PROOF_BYTES).enumerate() {
                 verifier.verify(c1.statement(), index, proof)?;
             }
-            Ok(bench.proofs.each_ref().map(|count| count.swap(0, SeqCst)))
+            Ok(controls
+                .proofs
+                .each_ref()
+                .map(|count| count.swap(0, SeqCst)))
         };
 
         let shares = prove(1).await?;
         assert!(shares.iter().all(|&share| share > 0), "{shares:?}");
 
-        bench.second_is_broken.store(true, SeqCst);
+        controls.second_is_broken.store(true, SeqCst);
         assert_eq!(prove(2).await?, [10, 0]);
         let devices = &server.client.workers().await?[0].devices;
         let failed: Vec<_> = devices.iter().map(|it| it.ends_with("failed")).collect();

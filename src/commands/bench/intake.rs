@@ -7,30 +7,31 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value};
-use tenfold_circuit::{C1, Claims, Partition, ProofType, SectorSize, sample};
+use tenfold_circuit::{AnyInput, AnyPartition, CircuitSpec, Claims, Form, ProofType};
 
 use super::report::{Report, peak_resident, resident};
-use crate::commands::sample::Form;
 use crate::files;
+use crate::flags::{FormFlag, ProofTypeFlag};
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("proof_type", |flag| flag.requires("file")),
+    mut_arg("form", |flag| flag.conflicts_with("file"))
+)]
 pub struct Args {
     /// A C1 to measure [default: a sample]
     file: Option<PathBuf>,
 
-    /// Its proof type, if it is in bincode
-    #[arg(long, value_name = "TYPE", requires = "file")]
-    proof_type: Option<ProofType>,
-
-    /// The sample's form
-    #[arg(long, default_value = "bare", conflicts_with = "file")]
-    form: Form,
+    #[command(flatten)]
+    typed: ProofTypeFlag<ProofType>,
+    #[command(flatten)]
+    written: FormFlag,
 }
 
-pub fn run(size: SectorSize, args: &Args) -> anyhow::Result<Report> {
+pub fn run(circuit: CircuitSpec, args: &Args) -> anyhow::Result<Report> {
     match &args.file {
-        Some(file) => measure(file, args.proof_type),
-        None => measure_sample(size, args.form),
+        Some(file) => measure(file, args.typed.proof_type),
+        None => measure_sample(circuit, args.written.form),
     }
 }
 
@@ -42,14 +43,16 @@ fn measure(file: &Path, proof_type: Option<ProofType>) -> anyhow::Result<Report>
     let before = resident();
     let bytes = files::decompress(files::read(file)?)?;
     let start = Instant::now();
-    let c1 = C1::read(&bytes, &claims)?;
+    let input = AnyInput::read(&bytes, &claims)?;
     let checked = start.elapsed();
-    let inputs: Vec<_> = c1.partitions().iter().map(Partition::encode).collect();
-    black_box((c1.digest(), inputs));
+    let (circuit, digest) = (input.statement().circuit(), input.digest());
+    let partitions = input.into_partitions();
+    let objects: Vec<_> = partitions.iter().map(AnyPartition::encode).collect();
+    black_box((digest, objects));
     let split = start.elapsed() - checked;
     let memory = peak_resident().zip(before).map(|(peak, low)| peak - low);
 
-    let mut report = Report::new(c1.statement().sector_size());
+    let mut report = Report::new(circuit);
     report.seconds("seconds", checked);
     report.seconds("split_seconds", split);
     report.add("threads", rayon::current_num_threads());
@@ -60,20 +63,23 @@ fn measure(file: &Path, proof_type: Option<ProofType>) -> anyhow::Result<Report>
     Ok(report)
 }
 
-/// A new process measures it, since this one keeps the memory that making the sample took.
-fn measure_sample(size: SectorSize, form: Form) -> anyhow::Result<Report> {
+/// Measures a sample in a new process, since this one keeps the memory that making the sample took.
+fn measure_sample(circuit: CircuitSpec, form: Form) -> anyhow::Result<Report> {
     let file = tempfile::NamedTempFile::new()?;
-    std::fs::write(&file, form.write(&sample(size, 1), 1)?)?;
+    std::fs::write(&file, AnyInput::sample_bytes(circuit, 1, form))?;
     let output = Command::new(std::env::current_exe()?)
         .args(["bench", "intake", "--json"])
-        .arg(format!("--proof-type={}", size.proof_type()))
+        .arg(format!(
+            "--proof-type={}",
+            circuit.sector_size().proof_type()
+        ))
         .arg(file.path())
         .stderr(Stdio::inherit())
         .output()
         .context("cannot start the measurement")?;
     ensure!(output.status.success(), "the measurement failed");
 
-    let mut report = Report::new(size);
+    let mut report = Report::new(circuit);
     let figures: Map<String, Value> = serde_json::from_slice(&output.stdout)?;
     for (name, value) in figures.iter().filter(|(name, _)| *name != "sector_size") {
         report.add(name, value);

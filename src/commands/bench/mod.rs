@@ -8,16 +8,16 @@ mod serve;
 mod trace;
 mod witness;
 
-use tenfold_circuit::SectorSize;
+use crate::flags::CircuitFlags;
 
 #[derive(clap::Args)]
+#[command(mut_arg("sector_size", |flag| flag.global(true)))]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
 
-    /// 2KiB, 8MiB, 512MiB, 32GiB or 64GiB
-    #[arg(long, global = true, value_name = "SIZE", default_value = "2KiB")]
-    sector_size: SectorSize,
+    #[command(flatten)]
+    circuit: CircuitFlags,
 
     /// Print the figures as JSON
     #[arg(long, global = true)]
@@ -26,7 +26,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Time a partition's witness on one core, beside the stock gadgets'
+    /// Time a partition's witness on one core, with our generator and with Filecoin's
     Witness,
     /// Time each stage of proving
     Prove(prove::Args),
@@ -39,13 +39,13 @@ enum Command {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let size = args.sector_size;
+    let circuit = args.circuit.circuit();
     let report = match args.command {
-        Command::Witness => witness::run(size)?,
-        Command::Prove(args) => prove::run(size, args)?,
-        Command::Serve(args) => serve::run(size, args)?,
-        Command::Intake(args) => intake::run(size, &args)?,
-        Command::Pce => pce::run(size)?,
+        Command::Witness => witness::run(circuit)?,
+        Command::Prove(args) => prove::run(circuit, args)?,
+        Command::Serve(args) => serve::run(circuit, args)?,
+        Command::Intake(args) => intake::run(circuit, &args)?,
+        Command::Pce => pce::run(circuit)?,
     };
     Ok(report.print(args.json)?)
 }

@@ -2,17 +2,17 @@
 
 use std::time::Instant;
 
-use tenfold_circuit::{SectorSize, load_pce};
+use tenfold_circuit::CircuitSpec;
 
 use super::report::Report;
-use crate::output;
+use crate::progress;
 
-pub fn run(size: SectorSize) -> anyhow::Result<Report> {
+pub fn run(circuit: CircuitSpec) -> anyhow::Result<Report> {
     let cache = tempfile::tempdir()?;
-    let mut report = Report::new(size);
+    let mut report = Report::new(circuit);
     for figure in ["build_seconds", "load_seconds"] {
         let start = Instant::now();
-        output::with_spinner("preparing the circuit", || load_pce(size, cache.path()))?;
+        progress::step("preparing the circuit", || circuit.load_pce(cache.path()))?;
         report.seconds(figure, start.elapsed());
     }
     let sizes = std::fs::read_dir(&cache)?.map(|file| Ok(file?.metadata()?.len()));

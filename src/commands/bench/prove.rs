@@ -1,4 +1,4 @@
-//! `bench prove`: the prover's stages, with witnesses made and proofs verified beside it.
+//! `bench prove`: the time of each of the prover's stages, while witnesses are made and proofs verified.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -7,16 +7,16 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use tenfold_circuit::{KeyDir, SectorSize, Verifier, sample};
+use tenfold_circuit::{AnyInput, CircuitSpec, KeyDir, Verifier};
+use tenfold_engine::local::{Done, Prepared, prove_all};
 use tenfold_groth16::{KeySource, Prover, Span};
 
 use super::report::{Report, peak_resident};
 use super::trace;
 use crate::commands::keys::DEFAULT_SEED;
 use crate::files::Destination;
-use crate::local::{self, Done};
-use crate::options::{KeyOptions, ProverOptions};
-use crate::units;
+use crate::flags::{KeyFlags, ProverFlags, Size};
+use crate::progress::Stderr;
 
 #[derive(clap::Args)]
 #[command(mut_arg("keys", |keys| keys.help("The folder of keys [default: make a test key in the device's memory]")))]
@@ -29,41 +29,38 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
 
-    /// Fill the card with ballast until only this much is left, to stand in for a smaller one
-    #[arg(long, value_name = "SIZE", value_parser = units::size)]
-    leave: Option<u64>,
+    /// Allocate the GPU's memory until only this much is left, to simulate a smaller GPU
+    #[arg(long, value_name = "SIZE")]
+    leave: Option<Size>,
 
     #[command(flatten)]
-    keys: KeyOptions,
+    keys: KeyFlags,
     #[command(flatten)]
-    prover: ProverOptions,
+    prover: ProverFlags,
 }
 
-pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
+pub fn run(circuit: CircuitSpec, args: Args) -> anyhow::Result<Report> {
     let destination = args.trace.as_deref().map(Destination::new).transpose()?;
-    let params = args
-        .keys
-        .keys
-        .as_ref()
-        .map(|_| args.keys.key_dir().params(size))
-        .transpose()?;
+    let has_folder = args.keys.folder.keys.is_some();
+    let params = has_folder.then(|| args.keys.key_dir().checked_params(circuit));
+    let params = params.transpose()?;
     let source = params
         .as_deref()
         .map_or(KeySource::TestSeed(DEFAULT_SEED), KeySource::File);
-    let (device, pce) = local::prepare(&args.prover, size)?;
-    let backend = &device.backend;
-    let ballast = args.leave.map(|left| backend.ballast(left as usize));
+    let hardware = args.prover.hardware()?;
+    let prepared = Prepared::new(&hardware, circuit, &Stderr)?;
+    let backend = &prepared.backend;
+    let ballast = args.leave.map(|left| backend.ballast(left.to_usize()));
     let ballast = ballast.transpose()?.flatten();
     let ballast_bytes = ballast.as_ref().map_or(0, |ballast| ballast.view().len());
     let start = Instant::now();
-    let prover = local::load_prover(source, pce, &device)?;
+    let prover = prepared.load(source, &Stderr)?;
     let key_time = start.elapsed();
-    let verifier = own_verifier(&prover, size)?;
+    let verifier = verifier_of(&prover, circuit)?;
 
-    let sectors: Vec<_> = (1..=args.sectors.get() as u64)
-        .map(|seed| sample(size, seed))
+    let partitions: Vec<_> = (1..=args.sectors.get() as u64)
+        .flat_map(|seed| AnyInput::sample(circuit, seed).into_partitions())
         .collect();
-    let partitions: Vec<_> = sectors.iter().flat_map(|c1| c1.partitions()).collect();
     let device_peak = AtomicUsize::new(0);
     let watch_memory = || {
         let used = backend.device_memory().ok().flatten();
@@ -73,17 +70,17 @@ pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
         );
     };
     let start = Instant::now();
-    let done = local::prove_all(&prover, &verifier, &partitions, watch_memory)?;
+    let done = prove_all(&prover, &verifier, &partitions, &Stderr, watch_memory)?;
     let wall = start.elapsed();
 
-    let mut report = Report::new(size);
+    let mut report = Report::new(circuit);
     report.add("device", backend.to_string());
     report.add("partitions", done.len());
     report.add("batch", prover.batch());
     report.seconds("key_seconds", key_time);
     add_stages(&mut report, &done);
     report.seconds("seconds_per_partition", wall / done.len() as u32);
-    report.seconds("seconds_per_sector", wall / sectors.len() as u32);
+    report.seconds("seconds_per_sector", wall / args.sectors.get() as u32);
     let busy: Duration = done.iter().map(|done| done.proved.timings.total()).sum();
     report.add("device_busy_share", busy.div_duration_f64(wall));
     report.add("overlap_share", overlap(&done));
@@ -103,14 +100,14 @@ pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
     Ok(report)
 }
 
-/// The verifier of a key that may be in no file.
-fn own_verifier(prover: &Prover, size: SectorSize) -> anyhow::Result<Verifier> {
+/// The verifier of the prover's key, which may exist only in the device's memory.
+fn verifier_of(prover: &Prover, circuit: CircuitSpec) -> anyhow::Result<Verifier> {
     let folder = tempfile::tempdir()?;
     std::fs::write(
-        folder.path().join(size.vk_file_name()),
+        folder.path().join(circuit.vk_file_name()),
         prover.verifying_key(),
     )?;
-    Ok(KeyDir::new(folder.path().to_owned(), true).verifier(size)?)
+    Ok(KeyDir::new(folder.path().to_owned(), true).load_verifier(circuit)?)
 }
 
 fn length(time: &Range<Instant>) -> Duration {
@@ -141,7 +138,7 @@ fn add_stages(report: &mut Report, done: &[Done]) {
     add("verify", done.iter().map(|done| length(&done.verify)).sum());
 }
 
-/// The share of the time for witnesses and verifying during which the device was busy too.
+/// The share of the host's work (witnesses and verifying) that ran while the device was busy.
 fn overlap(done: &[Done]) -> f64 {
     let host = || done.iter().flat_map(|done| [&done.witness, &done.verify]);
     let hidden = host().flat_map(|work| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
-use tenfold_circuit::SectorSize;
+use tenfold_circuit::CircuitSpec;
 
 use crate::output;
 
@@ -13,9 +13,9 @@ use crate::output;
 pub struct Report(Vec<(String, Value)>);
 
 impl Report {
-    pub fn new(size: SectorSize) -> Report {
+    pub fn new(circuit: CircuitSpec) -> Report {
         let mut report = Report(Vec::new());
-        report.add("sector_size", size);
+        report.add("sector_size", circuit.sector_size());
         report
     }
 
@@ -61,12 +61,12 @@ fn show(value: &Value, unit: &str) -> String {
     }
 }
 
-/// The bytes of this process that are in memory now.
+/// This process's resident memory now, in bytes.
 pub fn resident() -> Option<u64> {
     process_status("VmRSS:")
 }
 
-/// The most that have been.
+/// This process's peak resident memory, in bytes.
 pub fn peak_resident() -> Option<u64> {
     process_status("VmHWM:")
 }

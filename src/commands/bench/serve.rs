@@ -3,15 +3,16 @@
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
-use tenfold_circuit::{SectorSize, sample};
+use tenfold_circuit::{AnyInput, CircuitSpec};
 use tenfold_client::Input;
+use tenfold_engine::{Progress, keys};
 use tenfold_groth16::Backend;
 
 use super::report::{Report, peak_resident, resident};
 use crate::embedded::Embedded;
-use crate::options::{KeyOptions, ProverOptions};
-use crate::output;
-use crate::service::block_on;
+use crate::flags::{KeyFlags, ProverFlags};
+use crate::progress::Stderr;
+use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,34 +21,33 @@ pub struct Args {
     sectors: NonZeroUsize,
 
     #[command(flatten)]
-    keys: KeyOptions,
+    keys: KeyFlags,
     #[command(flatten)]
-    prover: ProverOptions,
+    prover: ProverFlags,
 }
 
-pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
-    let verifier = args.keys.verifier(size)?;
+pub fn run(circuit: CircuitSpec, args: Args) -> anyhow::Result<Report> {
+    let verifier = keys::verifier(circuit, &args.keys.key_dir())?;
     // The inputs wait on disk, so that the memory measured is the server's.
     let inputs = tempfile::tempdir()?;
     let path = |seed: usize| inputs.path().join(seed.to_string());
-    let statements = output::with_progress("making the samples", |progress| {
-        let store = |seed| {
-            let c1 = sample(size, seed as u64);
-            progress(seed as u64, args.sectors.get() as u64);
-            std::fs::write(path(seed), c1.to_json()).map(|()| c1.statement().clone())
-        };
-        (0..=args.sectors.get())
-            .map(store)
-            .collect::<std::io::Result<Vec<_>>>()
-    })?;
-    let devices = args.prover.devices()?;
+    let (step, mut statements) = (Stderr.start("making the samples"), Vec::new());
+    for seed in 0..=args.sectors.get() {
+        step.items(seed as u64, 1 + args.sectors.get() as u64);
+        let input = AnyInput::sample(circuit, seed as u64);
+        std::fs::write(path(seed), input.to_json())?;
+        statements.push(input.statement());
+    }
+    drop(step);
+    let hardware = args.prover.hardware()?;
+    let devices = &hardware.devices;
 
-    let mut report = Report::new(size);
+    let mut report = Report::new(circuit);
     block_on(async {
         let start = Instant::now();
-        let server = Embedded::start(size, &args.keys, &args.prover).await?;
+        let server = Embedded::start(circuit, &args.keys, &args.prover).await?;
         report.seconds("ready_seconds", start.elapsed());
-        let backend = Backend::open(devices[0], &args.prover.cache_dir()?)?;
+        let backend = Backend::open(devices[0], &hardware.cache_dir)?;
         report.add("device", backend.to_string());
 
         let start = Instant::now();
@@ -70,7 +70,8 @@ pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
             on_device.push(backend.device_memory()?);
             attempts.extend(job.partitions.iter().filter_map(|p| p.winner().cloned()));
         }
-        // From the backlog's first claim to its last proof, with the pipeline's filling and draining.
+        // The backlog is timed from its first claim to its last proof, which includes the time that
+        // the pipeline takes to fill and to drain.
         let first = attempts.iter().map(|attempt| attempt.started_at_ms).min();
         let last = attempts
             .iter()
@@ -99,7 +100,7 @@ pub fn run(size: SectorSize, args: Args) -> anyhow::Result<Report> {
         report.add("peak_host_bytes", peak_resident());
 
         for (statement, proof) in statements.iter().zip(&proofs) {
-            verifier.verify_sector(statement, proof)?;
+            verifier.verify_all(statement, proof)?;
         }
         server.stop().await
     })?;

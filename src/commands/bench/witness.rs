@@ -2,18 +2,16 @@
 
 use std::time::Instant;
 
-use tenfold_circuit::stock::StockCircuit;
-use tenfold_circuit::{SectorSize, sample};
+use tenfold_circuit::{AnyInput, CircuitSpec};
 
 use super::report::Report;
-use crate::output;
+use crate::progress;
 
-/// Ours is short enough for one run to be noisy, so the median of several is taken.
+/// Our generator is so quick that one run is noisy, so the median of this many is taken.
 const RUNS: usize = 5;
 
-pub fn run(size: SectorSize) -> anyhow::Result<Report> {
-    let c1 = sample(size, 1);
-    let partition = c1.partition(0);
+pub fn run(circuit: CircuitSpec) -> anyhow::Result<Report> {
+    let partition = &AnyInput::sample(circuit, 1).into_partitions()[0];
     let one_core = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
     let mut times = [(); RUNS].map(|()| {
         let start = Instant::now();
@@ -23,12 +21,11 @@ pub fn run(size: SectorSize) -> anyhow::Result<Report> {
     times.sort();
     let ours = times[RUNS / 2];
 
-    let circuit = StockCircuit::of(partition);
     let start = Instant::now();
-    let _stock = output::with_spinner("running the stock gadgets", || circuit.plain_witness())?;
+    let _stock = progress::step("running the stock gadgets", || partition.stock_witness())?;
     let stock_time = start.elapsed();
 
-    let mut report = Report::new(size);
+    let mut report = Report::new(circuit);
     report.seconds("seconds", ours);
     report.seconds("stock_seconds", stock_time);
     report.add("times_faster", stock_time.div_duration_f64(ours));

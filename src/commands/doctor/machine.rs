@@ -2,37 +2,40 @@
 
 use std::path::Path;
 
-use tenfold_circuit::SectorSize;
+use bytesize::ByteSize;
+use tenfold_circuit::{CircuitSpec, KeyDir};
 use tenfold_common::download::free_space;
-use tenfold_groth16::{Backend, Bytes, Device, ProvingKey, driver_version, host_memory};
+use tenfold_engine::keys::proving_key;
+use tenfold_engine::{Hardware, Machine};
+use tenfold_groth16::{Backend, Device, ProvingKey, driver_version, host_memory};
 
 use super::Findings;
-use crate::machine::{Machine, proving_key};
-use crate::options::{KeyOptions, ProverOptions};
-use crate::output;
+use crate::flags::{ProverFlags, flags_naming};
+use crate::progress::{self, Stderr};
 
 const CACHE_REMEDY: &str = "name a folder that can be written with --cache-dir";
 
 pub(super) fn check(
     findings: &mut Findings,
-    sizes: &[SectorSize],
-    keys: &KeyOptions,
-    prover: &ProverOptions,
+    circuits: &[CircuitSpec],
+    keys: &KeyDir,
+    prover: &ProverFlags,
 ) {
     let cache = prover
-        .cache_dir()
+        .cache
+        .dir()
         .and_then(|folder| Ok(is_writable(&folder).map(|()| folder)?));
     let cache = findings.require("cache", cache, CACHE_REMEDY);
-    let devices = cache.as_ref().and_then(|cache| {
+    let hardware = cache.as_ref().and_then(|cache| {
         findings.pass("cache", cache.display());
-        devices(findings, prover, cache)
+        hardware(findings, prover)
     });
-    let machine = devices.and_then(|devices| {
+    let machine = hardware.and_then(|hardware| {
         let remedy =
             "end other processes, raise --gpu-memory, lower --batch, or rent a larger machine";
         findings.require(
             "memory",
-            Machine::plan(&devices, sizes, keys, prover),
+            Machine::plan(&hardware, circuits, keys, &Stderr),
             remedy,
         )
     });
@@ -40,44 +43,44 @@ pub(super) fn check(
         memory(findings, machine);
     }
     let mut missing = Vec::new();
-    for (index, &size) in sizes.iter().enumerate() {
-        // A fault of the cards must not hide one of the keys or the disk.
+    for (index, &circuit) in circuits.iter().enumerate() {
+        // If planning failed, load the circuit here, so that the keys and the disk are still checked.
         let key = match &machine {
-            Some(machine) => Some(machine.keys[index].clone()),
+            Some(machine) => Some(machine.keys()[index].clone()),
             None => cache.as_ref().and_then(|cache| {
-                let key = output::with_spinner(format!("preparing the {size} circuit"), || {
-                    proving_key(size, keys, cache)
-                });
-                findings.require(format!("{size} circuit"), key, CACHE_REMEDY)
+                let label = format!("preparing the {circuit} circuit");
+                let key = progress::step(&label, || proving_key(circuit, keys, cache));
+                findings.require(format!("{circuit} circuit"), key, CACHE_REMEDY)
             }),
         };
-        if !key_file(findings, size, keys, key.as_deref()) {
+        if !key_file(findings, circuit, keys, key.as_deref()) {
             missing.push(key.map(|key| key.bytes()));
         }
     }
-    disk(findings, &keys.folder(), missing.into_iter().sum());
+    disk(findings, keys.path(), missing.into_iter().sum());
 }
 
-/// Whether the file is there, sound or not.
+/// Checks a circuit's key. Returns whether its file exists, even if it is unusable.
 fn key_file(
     findings: &mut Findings,
-    size: SectorSize,
-    keys: &KeyOptions,
+    circuit: CircuitSpec,
+    keys: &KeyDir,
     key: Option<&ProvingKey>,
 ) -> bool {
-    let check = format!("{size} key");
-    let fetch = format!("run `tenfold keys fetch --sector-size {size}`");
-    let found = output::with_spinner(format!("checking the {check}"), || {
-        keys.key_dir().params(size)
+    let check = format!("{circuit} key");
+    let flags = flags_naming(circuit).join(" ");
+    let fetch = format!("run `tenfold keys fetch {flags}`");
+    let found = progress::step(&format!("checking the {check}"), || {
+        keys.checked_params(circuit)
     });
     if found.as_ref().is_err_and(|error| error.is_missing()) {
-        let detail = format!("it is not in {}", keys.folder().display());
+        let detail = format!("it is not in {}", keys.path().display());
         findings.fail(check, detail, fetch + ", or pass --keys");
         return false;
     }
     let usable = found.map_err(anyhow::Error::from).and_then(|_| {
         key.map(ProvingKey::check_file).transpose()?;
-        Ok(keys.key_dir().verifier(size)?)
+        Ok(keys.load_verifier(circuit)?)
     });
     let remedy = format!("move the file away, and {fetch}");
     if let Some(verifier) = findings.require(&check, usable, remedy) {
@@ -96,8 +99,8 @@ fn is_writable(folder: &Path) -> std::io::Result<()> {
     tempfile::tempfile_in(folder).map(drop)
 }
 
-/// The devices, if they can all be opened.
-fn devices(findings: &mut Findings, prover: &ProverOptions, cache: &Path) -> Option<Vec<Device>> {
+/// Checks the driver and the devices. Returns the hardware if every device can be opened.
+fn hardware(findings: &mut Findings, prover: &ProverFlags) -> Option<Hardware> {
     if !prover.cpu {
         let remedy = "install NVIDIA's driver 525 or later (in a container, pass `--gpus all` to Docker), or pass --cpu";
         let Some((major, minor)) = findings.require("driver", driver_version(), remedy)? else {
@@ -107,28 +110,29 @@ fn devices(findings: &mut Findings, prover: &ProverOptions, cache: &Path) -> Opt
         findings.pass("driver", format!("it supports CUDA {major}.{minor}"));
     }
     let remedy = "compare --gpus and CUDA_VISIBLE_DEVICES with what `nvidia-smi -L` lists";
-    let devices = findings.require("cards", prover.worker_devices(), remedy)?;
+    let hardware = findings.require("cards", prover.worker_hardware(), remedy)?;
+    let (devices, cache) = (&hardware.devices, &hardware.cache_dir);
     let remedy = "use a release with its lib/ folder, or leave this card out with --gpus";
     let open = |&device: &Device| findings.require(device, Backend::open(device, cache), remedy);
     let opened = devices.iter().filter_map(open).count();
-    (opened == devices.len()).then_some(devices)
+    (opened == devices.len()).then_some(hardware)
 }
 
 fn memory(findings: &mut Findings, machine: &Machine) {
-    for card in &machine.cards {
-        let how = |(index, size)| match card.shelf.streams(index) {
-            true => format!("streams the {size} key from the host"),
-            false => format!("holds the whole {size} key"),
+    for (device, circuits) in machine.streaming() {
+        let describe = |(circuit, streams)| match streams {
+            true => format!("streams the {circuit} key from the host"),
+            false => format!("holds the whole {circuit} key"),
         };
-        let how: Vec<_> = machine.sizes.iter().enumerate().map(how).collect();
-        findings.pass("device", format!("{} {}", card.name, how.join(", and ")));
+        let plans: Vec<_> = circuits.into_iter().map(describe).collect();
+        findings.pass("device", format!("{device} {}", plans.join(", and ")));
     }
     let available = host_memory().map_or("an unknown amount".to_owned(), |bytes| {
-        Bytes(bytes).to_string()
+        ByteSize(bytes as u64).to_string()
     });
     let needed = machine
         .host_bytes()
-        .map(|bytes| format!(", and {} are needed", Bytes(bytes)));
+        .map(|bytes| format!(", and {} are needed", ByteSize(bytes as u64)));
     findings.pass(
         "memory",
         format!(
@@ -138,13 +142,14 @@ fn memory(findings: &mut Findings, machine: &Machine) {
     );
 }
 
-/// `needed` is for the missing keys, and unknown if the circuit of one could not be loaded.
+/// Checks that the missing keys fit on the disk. `needed` is their size, or `None` if it is unknown
+/// because a circuit could not be loaded.
 fn disk(findings: &mut Findings, folder: &Path, needed: Option<usize>) {
     let remedy = "free some space, or name a folder on a larger disk with --keys";
     let Some(free) = findings.require("disk", free_space(folder), remedy) else {
         return;
     };
-    let detail = format!("{} has {} free", folder.display(), Bytes(free as usize));
+    let detail = format!("{} has {} free", folder.display(), ByteSize(free));
     match needed {
         None => findings.fail(
             "disk",
@@ -157,7 +162,10 @@ fn disk(findings: &mut Findings, folder: &Path, needed: Option<usize>) {
         }
         Some(needed) => findings.fail(
             "disk",
-            format!("{detail}, and the missing keys take {}", Bytes(needed)),
+            format!(
+                "{detail}, and the missing keys take {}",
+                ByteSize(needed as u64)
+            ),
             remedy,
         ),
     }

@@ -1,4 +1,4 @@
-//! `tenfold doctor`: whether this machine can be a worker, and how to mend what stops it.
+//! `tenfold doctor`: whether this machine can be a worker, and how to fix each fault.
 
 mod machine;
 mod services;
@@ -8,32 +8,22 @@ use std::fmt::Display;
 use anyhow::ensure;
 use serde::Serialize;
 use tenfold_circuit::SectorSize;
-use tenfold_common::secret::Secret;
 use tenfold_common::text::describe;
 
-use crate::options::{KeyOptions, ProverOptions};
+use crate::flags::{BrokerFlag, CircuitListFlags, ClientFlags, KeyFlags, ProverFlags};
 use crate::output;
-use crate::service::{ClientOptions, block_on};
+use crate::runtime::block_on;
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("sector_size", |flag| flag.help("The sector sizes to prove [default: all whose proving keys are in the folder, or else 32GiB]")),
+    mut_arg("amqp_url", |flag| flag.required(false))
+)]
 pub struct Args {
-    /// The sector sizes to prove [default: all whose proving keys are in the folder, or else 32GiB]
-    #[arg(
-        long,
-        env = "TENFOLD_SECTOR_SIZE",
-        value_name = "SIZES",
-        value_delimiter = ','
-    )]
-    sector_size: Vec<SectorSize>,
-
-    /// RabbitMQ: `amqp[s]://USER:PASSWORD@HOST:PORT/VHOST`
-    #[arg(
-        long,
-        env = "TENFOLD_AMQP_URL",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
-    amqp_url: Option<Secret>,
+    #[command(flatten)]
+    circuits: CircuitListFlags,
+    #[command(flatten)]
+    broker: Option<BrokerFlag>,
 
     /// Check only the machine, and no service
     #[arg(long)]
@@ -44,11 +34,11 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
-    client: ClientOptions,
+    client: ClientFlags,
     #[command(flatten)]
-    keys: KeyOptions,
+    keys: KeyFlags,
     #[command(flatten)]
-    prover: ProverOptions,
+    prover: ProverFlags,
 }
 
 #[derive(Serialize)]
@@ -71,7 +61,7 @@ impl Findings {
         self.add(check, detail, Some(remedy.to_string()));
     }
 
-    /// The value, or none with the error as a finding.
+    /// Returns the outcome's value. For an error, records a failed check and returns `None`.
     fn require<T>(
         &mut self,
         check: impl Display,
@@ -113,15 +103,15 @@ impl Findings {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let sizes = args
-        .keys
-        .sizes(&args.sector_size, SectorSize::params_file_name);
-    let sizes = sizes.unwrap_or(vec![SectorSize::GiB32]);
+    let keys = args.keys.key_dir();
+    let circuits = args.circuits.to_prove(&keys);
+    let circuits = circuits.unwrap_or_else(|_| args.circuits.of_sizes(&[SectorSize::GiB32]));
     let mut findings = Findings::default();
-    machine::check(&mut findings, &sizes, &args.keys, &args.prover);
+    machine::check(&mut findings, &circuits, &keys, &args.prover);
     if !args.offline {
         block_on(async {
-            services::check(&mut findings, &args.client, args.amqp_url.as_ref()).await;
+            let amqp_url = args.broker.as_ref().map(|broker| &broker.amqp_url);
+            services::check(&mut findings, &args.client, amqp_url).await;
             Ok(())
         })?;
     }

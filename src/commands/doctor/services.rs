@@ -1,4 +1,4 @@
-//! The checks of the coordinator, the token and the broker. None of them enrols a worker.
+//! The checks of the coordinator, the token and the broker. None of them registers a worker.
 
 use tenfold_client::Client;
 use tenfold_common::ids::{JobId, PartitionId};
@@ -7,11 +7,11 @@ use tenfold_common::queue::AmqpQueue;
 use tenfold_common::secret::Secret;
 
 use super::Findings;
-use crate::service::ClientOptions;
+use crate::flags::ClientFlags;
 
 pub(super) async fn check(
     findings: &mut Findings,
-    client: &ClientOptions,
+    client: &ClientFlags,
     amqp_url: Option<&Secret>,
 ) {
     let remedy = "correct --coordinator or --token-file";
@@ -32,7 +32,7 @@ async fn coordinator(findings: &mut Findings, client: &Client) {
     match client.ready().await {
         Ok(()) => findings.pass("coordinator", "it is ready"),
         Err(error) if error.status().is_some() => {
-            findings.fail("coordinator", error, "mend the service that it names");
+            findings.fail("coordinator", error, "fix the service that it names");
         }
         Err(error) => {
             let remedy =
@@ -40,7 +40,7 @@ async fn coordinator(findings: &mut Findings, client: &Client) {
             return findings.fail("coordinator", error, remedy);
         }
     }
-    match client.report(&report_on_nothing()).await {
+    match client.report(&harmless_report()).await {
         Ok(_) => findings.pass("token", "the coordinator accepts this machine as a worker"),
         Err(error @ CallError::Unauthorized(_)) => {
             let remedy = "set TENFOLD_TOKEN to one from `tenfold tokens create NAME --role worker`";
@@ -50,8 +50,8 @@ async fn coordinator(findings: &mut Findings, client: &Client) {
     }
 }
 
-/// A call that only a worker may make, and that changes nothing.
-fn report_on_nothing() -> Report {
+/// A report on a job that does not exist. It changes nothing, but only a worker's token may send it.
+fn harmless_report() -> Report {
     let (account, circuit) = ("doctor".parse(), "doctor".parse());
     let job = JobId::first(
         &account.expect("a word"),

@@ -1,33 +1,36 @@
-//! SnarkPack's SRS, which is read when a non-interactive sector first needs it.
+//! The key with which SnarkPack aggregates proofs: its structured reference string (SRS).
 
 use std::sync::OnceLock;
 
-use anyhow::Context;
 use tenfold_circuit::{KeyDir, SRS_FILE_NAME, Srs};
 
-/// The SRS of a key folder.
+use crate::error::{Error, Result};
+
+/// The SRS in a key folder.
 pub struct AggregationKey {
+    /// The part of it that one sector needs.
     pub srs: Srs,
     /// Whether it is not the published one, so that the chain would reject its aggregates.
     pub is_test_key: bool,
 }
 
 impl AggregationKey {
-    pub fn load(keys: &KeyDir) -> anyhow::Result<Self> {
-        let needed = "a non-interactive sector's aggregate needs SnarkPack's SRS";
-        let (path, is_test_key) = keys.published(SRS_FILE_NAME).context(needed)?;
+    /// Checks and reads the SRS, and logs a warning if it is a test file.
+    pub fn load(keys: &KeyDir) -> Result<Self> {
+        let (path, is_test_key) = keys.published(SRS_FILE_NAME).map_err(Error::NoSrs)?;
         if is_test_key {
             tracing::warn!("using a test SRS: the chain would reject these aggregates");
         }
         Ok(Self {
-            srs: Srs::read(&path).context(needed)?,
+            srs: Srs::read(&path).map_err(Error::BadSrs)?,
             is_test_key,
         })
     }
 }
 
-/// Only success is kept, so a file that is fetched later needs no restart.
-pub(super) struct LazyAggregationKey {
+/// An SRS that is loaded when a sector first needs it. A failure is not remembered, so the file can
+/// be fetched later without a restart.
+pub(crate) struct LazyAggregationKey {
     keys: KeyDir,
     loaded: OnceLock<AggregationKey>,
 }
@@ -40,7 +43,7 @@ impl LazyAggregationKey {
         }
     }
 
-    pub fn get(&self) -> anyhow::Result<&AggregationKey> {
+    pub fn get(&self) -> Result<&AggregationKey> {
         if let Some(key) = self.loaded.get() {
             return Ok(key);
         }

@@ -1,14 +1,10 @@
-//! What the commands that run or call a service share: their flags, a runtime and signals.
-
-mod flags;
+//! The async runtime and the signal handling of the commands that run or call a service.
 
 use anyhow::Context;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-pub use self::flags::{ApiOptions, ClientOptions, PolicyOptions, ProvingOptions};
-
-/// Runs `work` on a new runtime. A proof or a key load that it leaves running does not delay the end.
+/// Runs `work` on a new runtime. It does not wait for a proof or a key load that `work` leaves running.
 pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
     let outcome = runtime.block_on(work);

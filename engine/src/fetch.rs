@@ -1,0 +1,110 @@
+//! Downloading key files, and checking them against their published digests.
+
+use std::path::{Path, PathBuf};
+
+use tenfold_circuit::{CircuitSpec, KeyDir, KeyError, Published, SRS_FILE_NAME};
+use tenfold_common::download::{DownloadError, Downloader, Source, Wanted};
+use tokio::task::block_in_place;
+
+use crate::progress::Progress;
+
+/// Why key files cannot be fetched.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FetchError {
+    /// The list of test keys is unreadable, or the folder must not hold test keys.
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    /// The list of test keys lacks a file.
+    #[error("{} does not list {name}", list.display())]
+    NotListed {
+        /// The list's path.
+        list: PathBuf,
+        /// The file's name.
+        name: String,
+    },
+    /// The download of the named file failed. Another try resumes it.
+    #[error("cannot fetch {0}")]
+    Download(String, #[source] DownloadError),
+    /// The folder already has a file of this name, with other content.
+    #[error("cannot fetch {0}: a file of that name is in the way: move it, and fetch again")]
+    InTheWay(String, #[source] KeyError),
+}
+
+/// The names of the files that a coordinator needs.
+pub fn verifying_files(circuits: &[CircuitSpec]) -> Vec<String> {
+    let keys = circuits.iter().map(|circuit| circuit.vk_file_name());
+    keys.chain([SRS_FILE_NAME.to_owned()]).collect()
+}
+
+/// The names of the files that a worker needs.
+pub fn proving_files(circuits: &[CircuitSpec]) -> Vec<String> {
+    let names = |circuit: &CircuitSpec| [circuit.vk_file_name(), circuit.params_file_name()];
+    circuits.iter().flat_map(names).collect()
+}
+
+/// Finds the files' CIDs and digests: in `test_list` if there is one, or else in Filecoin's list.
+///
+/// # Panics
+/// If Filecoin's list is used and lacks a name. It has all those that this module returns.
+pub fn look_up(
+    names: &[String],
+    test_list: Option<&Path>,
+    keys: &KeyDir,
+) -> Result<Vec<Published>, FetchError> {
+    let Some(path) = test_list else {
+        let find = |name: &String| Published::ceremony(name).expect("Filecoin lists every key");
+        return Ok(names.iter().map(find).collect());
+    };
+    keys.refuse_if_protected()?;
+    let list = Published::list(path)?;
+    let find = |name: &String| {
+        let entry = list.iter().find(|entry| entry.name == *name).cloned();
+        entry.ok_or_else(|| FetchError::NotListed {
+            list: path.to_owned(),
+            name: name.clone(),
+        })
+    };
+    names.iter().map(find).collect()
+}
+
+/// Downloads the files that the folder lacks, and checks those that it has. It needs a
+/// multi-threaded tokio runtime.
+pub async fn fetch(
+    files: &[Published],
+    source: Source,
+    keys: &KeyDir,
+    progress: &dyn Progress,
+) -> Result<(), FetchError> {
+    let downloader = Downloader::new(source);
+    for file in files {
+        fetch_one(&downloader, file, keys.path(), progress).await?;
+    }
+    Ok(())
+}
+
+async fn fetch_one(
+    downloader: &Downloader,
+    file: &Published,
+    folder: &Path,
+    progress: &dyn Progress,
+) -> Result<(), FetchError> {
+    let wanted = Wanted {
+        name: file.name.clone(),
+        cid: file.cid.clone(),
+        digest: file.digest.clone(),
+    };
+    // A key's name is too long for a label, so it goes into the span instead.
+    let extension = file.name.rsplit('.').next().unwrap_or_default();
+    let step = tracing::info_span!("fetch", file = file.name)
+        .in_scope(|| progress.start(&format!("fetching a .{extension}")));
+    let received = |done, total| step.bytes(done, total);
+    let fetched = downloader.fetch(&wanted, folder, &received, |path| file.remember(path));
+    let is_new = (fetched.await).map_err(|error| FetchError::Download(file.name.clone(), error))?;
+    if is_new {
+        tracing::info!(file = file.name, "fetched and checked");
+        return Ok(());
+    }
+    let checked = block_in_place(|| file.check(&folder.join(&file.name)));
+    checked.map_err(|error| FetchError::InTheWay(file.name.clone(), error))
+}

@@ -1,0 +1,57 @@
+//! Loading a circuit's keys from a folder, and making test keys.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use tenfold_circuit::{CircuitSpec, KeyDir, SRS_FILE_NAME, Verifier, write_test_srs};
+use tenfold_groth16::{KeySource, ProvingKey, write_test_key};
+
+use crate::error::{Error, Result};
+use crate::hardware::Hardware;
+use crate::local::Prepared;
+use crate::progress::{Progress, step};
+
+/// Loads a circuit's verifying key, and logs a warning if it is a test key.
+pub fn verifier(circuit: CircuitSpec, keys: &KeyDir) -> Result<Verifier> {
+    let verifier = keys.load_verifier(circuit)?;
+    if verifier.is_test_key() {
+        tracing::warn!("using a {circuit} test key: the chain would reject these proofs");
+    }
+    Ok(verifier)
+}
+
+/// Loads or records a circuit's PCE, and pairs it with its key file, which need not exist yet.
+pub fn proving_key(
+    circuit: CircuitSpec,
+    keys: &KeyDir,
+    cache_dir: &Path,
+) -> Result<Arc<ProvingKey>> {
+    let params = keys.path().join(circuit.params_file_name());
+    let pce = Arc::new(circuit.load_pce(cache_dir)?);
+    Ok(Arc::new(ProvingKey::new(KeySource::File(&params), pce)))
+}
+
+/// Writes the circuit's test key for `seed`, and a test SRS if the folder has no SRS.
+pub fn generate_test(
+    circuit: CircuitSpec,
+    seed: u64,
+    keys: &KeyDir,
+    hardware: &Hardware,
+    progress: &dyn Progress,
+) -> Result<()> {
+    let (params, vk) = keys.paths_for_test_key(circuit)?;
+    let Prepared { backend, pce, .. } = Prepared::new(hardware, circuit, progress)?;
+    let folder = keys.path().display();
+    tracing::info!("making a {circuit} test key in {folder} on the {backend}");
+    let start = Instant::now();
+    step(progress, "making the test key", |written| {
+        write_test_key(&params, &vk, &pce, seed, &backend, written)
+    })?;
+    let srs = keys.path().join(SRS_FILE_NAME);
+    if !srs.exists() {
+        write_test_srs(&srs, seed).map_err(|error| Error::Write(srs, error))?;
+    }
+    tracing::info!("made the test key in {:.1?}", start.elapsed());
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! The coordinator's side: checking submitted inputs, and verifying and aggregating proofs.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use tenfold_circuit::{AnyInput, AnyStatement, CircuitSpec, Claims, KeyDir, Verifier};
+use tenfold_common::api::{ProofFormat, SubmitOptions};
+use tenfold_common::ids::CircuitId;
+use tenfold_common::text::describe;
+use tenfold_coordinator::{Circuits, ReadError, Submission, VerifyError};
+
+use crate::aggregation::LazyAggregationKey;
+use crate::error::Error;
+use crate::keys;
+
+/// The id under which a cluster knows a circuit: its name and its verifying key's digest, such as
+/// `porep-32GiB-…`. Workers with different keys therefore never get each other's jobs.
+pub fn circuit_id(verifier: &Verifier) -> CircuitId {
+    let id = CircuitId::new(&verifier.circuit().name(), &verifier.digest());
+    id.expect("a circuit's name is a short word")
+}
+
+/// The circuits that a process serves, with their verifying keys. Clones share the keys.
+#[derive(Clone)]
+pub struct Verifiers {
+    by_id: Arc<BTreeMap<CircuitId, Arc<Verifier>>>,
+    aggregation: Arc<LazyAggregationKey>,
+}
+
+impl Verifiers {
+    /// Loads the verifying keys of `circuits`.
+    pub fn load(keys: &KeyDir, circuits: &[CircuitSpec]) -> Result<Self, Error> {
+        let mut by_id = BTreeMap::new();
+        for &circuit in circuits {
+            let verifier = keys::verifier(circuit, keys)?;
+            by_id.insert(circuit_id(&verifier), Arc::new(verifier));
+        }
+        Ok(Self {
+            by_id: Arc::new(by_id),
+            aggregation: Arc::new(LazyAggregationKey::new(keys.clone())),
+        })
+    }
+
+    /// A circuit's id and verifying key, if it is served.
+    pub(crate) fn find(&self, circuit: CircuitSpec) -> Option<(&CircuitId, &Arc<Verifier>)> {
+        (self.by_id.iter()).find(|(_, verifier)| verifier.circuit() == circuit)
+    }
+
+    /// The verifying key and the parsed statement of a stored job.
+    fn open_job(
+        &self,
+        circuit: &CircuitId,
+        statement: &str,
+    ) -> Result<(&Verifier, AnyStatement), VerifyError> {
+        let missing =
+            || VerifyError::Unable(format!("this coordinator lacks the key of {circuit}"));
+        let verifier = self.by_id.get(circuit).ok_or_else(missing)?;
+        let statement = AnyStatement::from_json(statement).map_err(|error| {
+            VerifyError::Unable(format!("the job's statement is unreadable: {error}"))
+        })?;
+        Ok((verifier, statement))
+    }
+}
+
+impl Circuits for Verifiers {
+    fn served(&self) -> Vec<CircuitId> {
+        self.by_id.keys().cloned().collect()
+    }
+
+    fn is_test_key(&self, circuit: &CircuitId) -> bool {
+        self.by_id.get(circuit).is_some_and(|it| it.is_test_key())
+    }
+
+    fn read(&self, body: &[u8], options: &SubmitOptions) -> Result<Submission, ReadError> {
+        let claims = Claims {
+            miner: parse_option("miner", &options.miner)?,
+            sector: options.sector,
+            proof_type: parse_option("proof_type", &options.proof_type)?,
+        };
+        let input =
+            AnyInput::read(body, &claims).map_err(|error| ReadError::Invalid(describe(&error)))?;
+        let statement = input.statement();
+        let circuit = statement.circuit();
+        let Some((id, verifier)) = self.find(circuit) else {
+            let served = self.by_id.values().map(|it| it.circuit().to_string());
+            return Err(ReadError::Unserved(format!(
+                "this is a {circuit} sector, and the coordinator has keys only for {}",
+                served.collect::<Vec<_>>().join(", ")
+            )));
+        };
+        let mut test_key = verifier.is_test_key();
+        if statement.aggregated().is_some() {
+            match self.aggregation.get() {
+                Ok(key) => test_key |= key.is_test_key,
+                Err(_) if options.format == Some(ProofFormat::Partitions) => {}
+                Err(error) => return Err(ReadError::Unserved(without_srs(&error))),
+            }
+        }
+        let digest = input.digest();
+        let partitions = input.into_partitions().into_iter();
+        Ok(Submission {
+            circuit: id.clone(),
+            test_key,
+            kind: statement.proof_type_name(),
+            digest,
+            statement: statement.to_json(),
+            inputs: partitions.map(|it| it.encode().into()).collect(),
+        })
+    }
+
+    fn verify(
+        &self,
+        circuit: &CircuitId,
+        statement: &str,
+        partition: usize,
+        proof: &[u8],
+    ) -> Result<(), VerifyError> {
+        let (verifier, statement) = self.open_job(circuit, statement)?;
+        let verdict = verifier.verify_partition(&statement, partition, proof);
+        verdict.map_err(|error| VerifyError::Invalid(error.to_string()))
+    }
+
+    fn is_aggregated(&self, statement: &str) -> bool {
+        // If the statement does not parse, return true, so that `aggregate` reports the error.
+        let statement = AnyStatement::from_json(statement).ok();
+        statement.is_none_or(|statement| statement.aggregated().is_some())
+    }
+
+    fn aggregate(
+        &self,
+        circuit: &CircuitId,
+        statement: &str,
+        proofs: &[u8],
+    ) -> Result<Vec<u8>, VerifyError> {
+        let (verifier, statement) = self.open_job(circuit, statement)?;
+        let statement = statement.aggregated().ok_or_else(|| {
+            let proof_type = statement.proof_type_name();
+            VerifyError::Unable(format!("a {proof_type} proof has no aggregate"))
+        })?;
+        let key = self.aggregation.get();
+        let key = key.map_err(|error| VerifyError::Unable(without_srs(&error)))?;
+        let aggregate = verifier.aggregate(&key.srs, statement, proofs);
+        aggregate.map_err(|error| VerifyError::Invalid(error.to_string()))
+    }
+}
+
+/// Parses one of a submission's options, and names it in the error.
+fn parse_option<T: FromStr<Err: Display>>(
+    name: &str,
+    text: &Option<String>,
+) -> Result<Option<T>, ReadError> {
+    let value = text.as_deref().map(str::parse).transpose();
+    value.map_err(|error| ReadError::Invalid(format!("{name}: {error}")))
+}
+
+fn without_srs(error: &Error) -> String {
+    format!(
+        "this coordinator can give only format=partitions for this sector: {}",
+        describe(error)
+    )
+}

@@ -1,0 +1,46 @@
+//! The flags that say where the keys are.
+
+use std::path::PathBuf;
+
+use clap::builder::BoolishValueParser;
+use tenfold_circuit::KeyDir;
+
+use super::CacheFlag;
+
+#[derive(Clone, clap::Args)]
+pub struct KeyFolderFlag {
+    /// The folder of keys [default: FIL_PROOFS_PARAMETER_CACHE, or Filecoin's usual folder]
+    #[arg(long, env = "TENFOLD_KEYS", value_name = "DIR")]
+    pub keys: Option<PathBuf>,
+}
+
+impl KeyFolderFlag {
+    /// The flags for a folder of test keys, which by default is in the cache.
+    pub fn for_test_keys(&self, cache: &CacheFlag) -> anyhow::Result<KeyFlags> {
+        let folder = match &self.keys {
+            Some(folder) => folder.clone(),
+            None => cache.dir()?.join("test-keys"),
+        };
+        Ok(KeyFlags {
+            folder: KeyFolderFlag { keys: Some(folder) },
+            test_keys: true,
+        })
+    }
+}
+
+#[derive(Clone, clap::Args)]
+pub struct KeyFlags {
+    #[command(flatten)]
+    pub folder: KeyFolderFlag,
+
+    /// Accept keys that are not from Filecoin's ceremony. The chain rejects their proofs
+    #[arg(long, env = "TENFOLD_TEST_KEYS", value_parser = BoolishValueParser::new())]
+    pub test_keys: bool,
+}
+
+impl KeyFlags {
+    pub fn key_dir(&self) -> KeyDir {
+        let folder = self.folder.keys.clone();
+        KeyDir::new(folder.unwrap_or_else(KeyDir::default_path), self.test_keys)
+    }
+}

@@ -1,0 +1,58 @@
+//! The flags of a worker, whether it is in a cluster or inside `serve`.
+
+use std::io;
+use std::net::SocketAddr;
+
+use anyhow::Context;
+use tenfold_common::ids::WorkerName;
+use tenfold_worker::WorkerOptions;
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Time;
+
+#[derive(clap::Args)]
+pub struct WorkerFlags {
+    /// How many partitions to prepare ahead [default: two for each GPU, one for the CPU]
+    #[arg(long, env = "TENFOLD_LOOKAHEAD", value_name = "N")]
+    lookahead: Option<usize>,
+
+    /// On SIGTERM, how long running proofs may take before their partitions go back to the queue
+    #[arg(long, env = "TENFOLD_GRACE", value_name = "TIME", default_value_t = Time(defaults().grace))]
+    grace: Time,
+
+    /// Serve the worker's /metrics, /healthz and /readyz at this address, without a token
+    #[arg(long, env = "TENFOLD_METRICS_LISTEN", value_name = "ADDR")]
+    metrics_listen: Option<SocketAddr>,
+}
+
+fn defaults() -> WorkerOptions {
+    WorkerOptions::new("unnamed".parse().expect("a word is a valid name"))
+}
+
+impl WorkerFlags {
+    pub fn options(&self, name: WorkerName) -> WorkerOptions {
+        let mut options = WorkerOptions::new(name);
+        options.lookahead = self.lookahead;
+        options.grace = self.grace.0;
+        options
+    }
+
+    /// Serves the worker's metrics and probes, if the flags ask for that, until the result is dropped.
+    pub async fn serve_metrics(
+        &self,
+        worker: &WorkerOptions,
+    ) -> anyhow::Result<Option<AbortOnDropHandle<io::Result<()>>>> {
+        let Some(address) = self.metrics_listen else {
+            return Ok(None);
+        };
+        let listener = TcpListener::bind(address).await;
+        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+        tracing::info!(
+            "metrics and probes are at http://{}",
+            listener.local_addr()?
+        );
+        let serving = tokio::spawn(worker.metrics.clone().serve(listener));
+        Ok(Some(AbortOnDropHandle::new(serving)))
+    }
+}
