@@ -78,14 +78,11 @@ struct alignas(16) WarpFp {
         return reduce(Wide<LIMBS>::product(a.limb, b.limb));
     }
 
-private:
-    OUTLINE static WarpFp square(WarpFp a) { return reduce(Wide<LIMBS>::square(a.limb)); }
-
+    // The Montgomery reduction of a product of 2 * LIMBS words.
+    //
     // With p the modulus, the product is less than 8p^2, and p less than 2^384 / 9. The weighted
     // sum is less than 2^14 p. So the result is less than (8/9 + 2^-18 + 1) p.
-    INLINE static WarpFp reduce(const Wide<LIMBS>& product) {
-        u32 words[2 * LIMBS];
-        product.finish(words);
+    INLINE static WarpFp reduce(const u32* words) {
         u32 low[LIMBS];
         UNROLL
         for (int i = 0; i < LIMBS; i++) {
@@ -100,6 +97,15 @@ private:
         sum.finish(result.limb);
         return result;
     }
+
+    INLINE static WarpFp reduce(const Wide<LIMBS>& product) {
+        u32 words[2 * LIMBS];
+        product.finish(words);
+        return reduce(words);
+    }
+
+private:
+    OUTLINE static WarpFp square(WarpFp a) { return reduce(Wide<LIMBS>::square(a.limb)); }
 };
 
 using WarpFp2 = Complex<WarpFp>;
