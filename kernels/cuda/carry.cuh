@@ -1,7 +1,7 @@
 // Chains of additions and multiplications that pass a carry from one to the next.
 //
-// On the card the carry is the hardware's flag, and the assembler fuses the two halves of a
-// product into one wide instruction. On the host it is a member, so the same code runs there.
+// On the GPU the carry is the hardware's flag, and the assembler fuses the two halves of a product
+// into one wide instruction. In the emulator the carry is a member of Chain.
 #pragma once
 
 #include "prelude.cuh"

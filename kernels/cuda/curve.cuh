@@ -30,7 +30,7 @@ struct Xyzz {
 
     INLINE bool is_identity() const { return zz.is_zero(); }
 
-    // Six products, two squares and one sum of two products.
+    // The mixed addition: six products, two squares and one sum of two products.
     INLINE void add(const Affine<F>& point) {
         if (point.is_identity()) {
             return;
@@ -39,13 +39,13 @@ struct Xyzz {
             *this = {point.x, point.y, F::one(), F::one()};
             return;
         }
-        F run = point.x * zz - x;
-        F rise = point.y * zzz - y;
-        if (run.is_zero()) {
-            *this = rise.is_zero() ? doubled(*this) : identity();
+        F dx = point.x * zz - x;
+        F dy = point.y * zzz - y;
+        if (dx.is_zero()) {
+            *this = dy.is_zero() ? doubled(*this) : identity();
             return;
         }
-        chord(run, rise);
+        chord(dx, dy);
     }
 
     OUTLINE static Xyzz sum(Xyzz a, Xyzz b) {
@@ -55,29 +55,29 @@ struct Xyzz {
         if (a.is_identity()) {
             return b;
         }
-        // Bring both to one denominator.
+        // Bring both points to a common denominator.
         F x = a.x * b.zz;
         F y = a.y * b.zzz;
-        F run = b.x * a.zz - x;
-        F rise = b.y * a.zzz - y;
-        if (run.is_zero()) {
-            return rise.is_zero() ? doubled(a) : identity();
+        F dx = b.x * a.zz - x;
+        F dy = b.y * a.zzz - y;
+        if (dx.is_zero()) {
+            return dy.is_zero() ? doubled(a) : identity();
         }
         Xyzz result = {x, y, a.zz * b.zz, a.zzz * b.zzz};
-        result.chord(run, rise);
+        result.chord(dx, dy);
         return result;
     }
 
     OUTLINE static Xyzz doubled(Xyzz a) {
-        F run = a.y + a.y;
+        F dx = a.y + a.y;
         F square = F::product(a.x, a.x);
-        F rise = square + square + square;
-        F run2 = F::product(run, run);
-        F run3 = F::product(run2, run);
-        F scaled_x = F::product(a.x, run2);
-        F x = F::product(rise, rise) - scaled_x - scaled_x;
-        F y = F::product(rise, scaled_x - x) - F::product(a.y, run3);
-        return {x, y, F::product(a.zz, run2), F::product(a.zzz, run3)};
+        F dy = square + square + square;
+        F dx2 = F::product(dx, dx);
+        F dx3 = F::product(dx2, dx);
+        F scaled_x = F::product(a.x, dx2);
+        F x = F::product(dy, dy) - scaled_x - scaled_x;
+        F y = F::product(dy, scaled_x - x) - F::product(a.y, dx3);
+        return {x, y, F::product(a.zz, dx2), F::product(a.zzz, dx3)};
     }
 
     INLINE Xyzz times(u32 factor) const {
@@ -92,27 +92,27 @@ struct Xyzz {
         return result;
     }
 
-    // Takes zzz for the new z.
+    // Converts without an inversion, by taking zzz as the new z.
     INLINE Jacobian<F> to_jacobian() const {
         return {F::product(x, F::product(zz, zz)), F::product(y, F::product(zzz, zzz)), zzz};
     }
 
-    // Given 1 / zzz, or zero for the identity.
+    // The caller supplies 1 / zzz, or zero for the identity, so that it can batch its inversions.
     INLINE Affine<F> to_affine(const F& zzz_inverse) const {
         F z_inverse = F::product(zz, zzz_inverse);
         return {F::product(x, F::product(z_inverse, z_inverse)), F::product(y, zzz_inverse)};
     }
 
 private:
-    // Adds the point that lies `run` to the right and `rise` above, over this one's denominators.
-    INLINE void chord(const F& run, const F& rise) {
-        F run2 = run.squared();
-        F run3 = run * run2;
-        F scaled_x = x * run2;
-        zz = zz * run2;
-        zzz = zzz * run3;
-        x = rise.squared() - run3 - scaled_x - scaled_x;
-        y = F::dot(rise, scaled_x - x, -y, run3);
+    // Adds another point, given as its differences from this one in x and y, times zz and zzz.
+    INLINE void chord(const F& dx, const F& dy) {
+        F dx2 = dx.squared();
+        F dx3 = dx * dx2;
+        F scaled_x = x * dx2;
+        zz = zz * dx2;
+        zzz = zzz * dx3;
+        x = dy.squared() - dx3 - scaled_x - scaled_x;
+        y = F::dot(dy, scaled_x - x, -y, dx3);
     }
 };
 

@@ -1,4 +1,4 @@
-// Prime fields in Montgomery form. Elements are fully reduced, and have the bytes of blst's.
+// Prime fields in Montgomery form. Elements are fully reduced, and laid out in memory as in blst.
 #pragma once
 
 #include "bls12_381.cuh"
@@ -60,7 +60,8 @@ struct alignas(16) Field {
         return finish(sum);
     }
 
-    // The doubled rows need two spare bits, which the scalar field does not have.
+    // Computes each cross product once, and doubles it. That needs two spare bits above the
+    // modulus, which the scalar field does not have.
     INLINE Field squared() const {
         if constexpr (!HAS_SPARE_BITS) {
             return *this * *this;
@@ -104,7 +105,7 @@ struct alignas(16) Field {
     // The product as a call, for code that is rarely run or would otherwise be too long.
     OUTLINE static Field product(Field a, Field b) { return a * b; }
 
-    // By Fermat's little theorem. Zero gives zero.
+    // The inverse, by Fermat's little theorem. Zero gives zero.
     OUTLINE Field inverse() const {
         u32 two[LIMBS] = {2};
         Field exponent;
@@ -120,7 +121,7 @@ struct alignas(16) Field {
         return power;
     }
 
-    // The limbs of the integer that this element stands for.
+    // Converts from Montgomery form to the plain integer.
     INLINE Field to_integer() const { return *this * Field{{1}}; }
 
     // Reads a big-endian integer, and says whether it is less than the modulus.
@@ -142,7 +143,7 @@ struct alignas(16) Field {
         }
     }
 
-    // The result of a sum that has had its last reduction.
+    // The fully reduced result of a Montgomery product, after its last `reduce`.
     INLINE static Field finish(const Montgomery<Params>& sum) {
         Field result;
         sum.finish(result.limb);

@@ -1,6 +1,7 @@
 // The field of G2's coordinates: real + imaginary * i, where i^2 = -1.
 //
-// Its products are calls. Inlined, one point addition would overflow the instruction cache.
+// Products are function calls. If they were inlined, one point addition would overflow the
+// instruction cache.
 #pragma once
 
 #include "field.cuh"
@@ -27,7 +28,8 @@ struct Complex {
 
     INLINE Complex operator-() const { return {-real, -imaginary}; }
 
-    // Two sums of products cost the multiplier what Karatsuba's three products do, and add less.
+    // Two sums of products need as many multiplications as Karatsuba's three products, because each
+    // sum has only one reduction. They also need fewer additions.
     INLINE Complex operator*(const Complex& other) const {
         return {sum_of_products(real, other.real, -imaginary, other.imaginary),
                 sum_of_products(real, other.imaginary, imaginary, other.real)};

@@ -2,7 +2,8 @@
 
 #define F Fp
 #define NAME(kernel) g1_##kernel
-// As many blocks of 128 threads as leave an addition the registers that it needs.
+// Blocks of 128 threads on each multiprocessor: the most that leave a point addition enough
+// registers. The first is for kernels that use Xyzz, and the second for those that use WarpSum.
 #define ADDER_BLOCKS 3
 #define WARP_SUM_BLOCKS 4
 

@@ -4,7 +4,8 @@
 
 #define F Fp2
 #define NAME(kernel) g2_##kernel
-// As many blocks of 128 threads as leave an addition the registers that it needs.
+// Blocks of 128 threads on each multiprocessor: the most that leave a point addition enough
+// registers. The first is for kernels that use Xyzz, and the second for those that use WarpSum.
 #define ADDER_BLOCKS 2
 #define WARP_SUM_BLOCKS 2
 

@@ -3,7 +3,7 @@
 
 #include "carry.cuh"
 
-// The carry out is dropped.
+// a + b. The carry out of the top word is dropped.
 template <int N>
 INLINE void add_words(const u32* a, const u32* b, u32* sum) {
     Chain chain;
@@ -26,7 +26,7 @@ INLINE u32 subtract_words(const u32* a, const u32* b, u32* difference) {
     return chain.sub(0, 0);
 }
 
-// Brings a value that is less than twice the bound below it.
+// Subtracts `bound` unless the value is below it already. The value must be below twice the bound.
 template <int N>
 INLINE void bring_below(u32* value, const u32* bound) {
     u32 lowered[N];
@@ -37,7 +37,7 @@ INLINE void bring_below(u32* value, const u32* bound) {
     }
 }
 
-// The difference of two values below a modulus.
+// (a - b) mod modulus, for a and b below the modulus.
 template <int N>
 INLINE void subtract_modulo(const u32* a, const u32* b, const u32* modulus, u32* difference) {
     if (subtract_words<N>(a, b, difference) != 0) {
@@ -45,8 +45,9 @@ INLINE void subtract_modulo(const u32* a, const u32* b, const u32* modulus, u32*
     }
 }
 
-// In a square that makes each cross product once, limb `row` is multiplied by itself and by twice
-// the higher limbs. This is limb `i` of that factor. The top bit of `a` must be clear.
+// A squaring computes each cross product once: it multiplies limb `row` by the number made of that
+// limb and twice the higher limbs. This gives limb `i` of that number. The top bit of `a` must be
+// clear.
 INLINE u32 square_factor(const u32* a, int row, int i) {
     if (row < 0 || i < row) {
         return 0;

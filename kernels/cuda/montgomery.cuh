@@ -16,7 +16,7 @@ class Montgomery {
     u32 even[N] = {};
     u32 odd[N] = {};
 
-    // The carry out of the even words has the weight of the last odd word.
+    // Adds the even limbs times `word`. The chain's carry out belongs in the last word of `odd`.
     INLINE void add_even_limbs(const u32* limbs, u32 word, int first) {
         int start = (first + 1) & ~1;
         if (start == N) {
@@ -34,7 +34,8 @@ class Montgomery {
         odd[N - 1] = chain.add(odd[N - 1], 0);
     }
 
-    // Continues a chain that has reached `odd[from]`. The whole sum fits, so no carry leaves.
+    // Adds the odd limbs times `word`, continuing a chain that has reached `odd[from]`. The whole
+    // sum fits in the words, so there is no carry out.
     INLINE void add_odd_limbs(Chain& chain, int from, const u32* limbs, u32 word, int first) {
         UNROLL
         for (int i = 0; i < N; i += 2) {

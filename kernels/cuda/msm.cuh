@@ -1,8 +1,8 @@
-// The second half of an MSM: adding sorted points into buckets, and weighting the buckets.
+// The second half of an MSM: adding sorted points into buckets, and the bucket reduction.
 //
 // Every thread adds the same number of consecutive entries, wherever the buckets end, so warps
 // stay full however uneven the buckets are. A thread that starts in the middle of a bucket writes
-// that part of it to a spill, and the spills are added to their buckets afterwards.
+// its share to a partial sum, and `merge` adds the partial sums to their buckets afterwards.
 //
 // The including file defines the coordinate field F, and NAME, which gives kernels their prefix.
 
@@ -26,17 +26,18 @@ INLINE u32 find_bucket(const u32* starts, u32 low, u32 buckets, u32 place) {
     return low;
 }
 
-// The point that an entry stands for.
+// An entry is a point's index, with the sign of its digit. This gives the point, with that sign.
 template <class F>
 INLINE Affine<Loose<F>> point_of(const Affine<F>* bases, u32 entry) {
     Affine<F> base = bases[entry & ~NEGATIVE];
     return {loose(base.x), entry & NEGATIVE ? -loose(base.y) : loose(base.y)};
 }
 
-// One row of blocks for each window. Empty buckets are not written.
+// Adds the sorted points into their buckets. blockIdx.y is the window. Empty buckets are not
+// written.
 KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __restrict__ bases,
        const u32* __restrict__ entries, const u32* __restrict__ starts, u32 points, u32 chunk_size,
-       u32 chunks, Xyzz<F>* buckets, Xyzz<F>* spills, u32* spill_buckets) {
+       u32 chunks, Xyzz<F>* buckets, Xyzz<F>* partials, u32* partial_buckets) {
     u32 window = blockIdx.y;
     u32 chunk = thread_index();
     Windows windows(gridDim.y);
@@ -47,19 +48,19 @@ KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __rest
 
     u32 place = chunk * chunk_size;
     u32 end = min(place + chunk_size, starts[bucket_count]);
-    u32 spill = window * chunks + chunk;
+    u32 partial = window * chunks + chunk;
     u32 bucket = 0;
     u32 bucket_end = NONE;
     u32 entry = 0;
-    bool spilling = false;
+    bool is_partial = false;
     if (place < end) {
         bucket = find_bucket(starts, 0, bucket_count, place);
         bucket_end = min(starts[bucket + 1], end);
         entry = entries[place];
-        spilling = starts[bucket] < place;
+        is_partial = starts[bucket] < place;
     }
     if (chunk < chunks) {
-        spill_buckets[spill] = spilling ? bucket : NONE;
+        partial_buckets[partial] = is_partial ? bucket : NONE;
     }
 
     auto take = [&] {
@@ -73,14 +74,14 @@ KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __rest
     if (!__any_sync(WHOLE_WARP, place < end)) {
         return;
     }
-    // A bucket's first point needs no addition. A thread that has finished keeps the others
-    // company, with sums that nobody reads.
+    // A bucket's first point needs no addition. The tensor cores need the whole warp, so a thread
+    // that has finished goes on adding until the others have too, and its results are discarded.
     WarpSum<F> sum(take());
     ROLLED
     while (true) {
         while (place == bucket_end) {
-            *(spilling ? spills + spill : buckets + bucket) = sum.total();
-            spilling = false;
+            *(is_partial ? partials + partial : buckets + bucket) = sum.total();
+            is_partial = false;
             bucket_end = NONE;
             if (place < end) {
                 bucket = find_bucket(starts, bucket + 1, bucket_count, place);
@@ -95,19 +96,19 @@ KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __rest
     }
 }
 
-// One level of a tree over each bucket's spills: adds up to `radix` of them, `stride` apart. The
-// level at which a bucket's spills become one also adds that to the bucket.
-KERNEL(NAME(merge), ADDER_THREADS, ADDER_BLOCKS, const u32* starts, const u32* spill_buckets,
-       u32 chunk_size, u32 chunks, u32 stride, u32 radix, Xyzz<F>* spills, Xyzz<F>* buckets) {
+// One level of a tree over each bucket's partial sums: adds up to `radix` of them, `stride` apart.
+// The level that leaves a single sum also adds that to the bucket.
+KERNEL(NAME(merge), ADDER_THREADS, ADDER_BLOCKS, const u32* starts, const u32* partial_buckets,
+       u32 chunk_size, u32 chunks, u32 stride, u32 radix, Xyzz<F>* partials, Xyzz<F>* buckets) {
     u32 window = blockIdx.y;
     u32 chunk = thread_index();
-    u32 bucket = chunk < chunks ? spill_buckets[window * chunks + chunk] : NONE;
+    u32 bucket = chunk < chunks ? partial_buckets[window * chunks + chunk] : NONE;
     if (bucket == NONE) {
         return;
     }
     Windows windows(gridDim.y);
     starts += windows.first_start(window);
-    spills += window * chunks;
+    partials += window * chunks;
     u32 first = starts[bucket] / chunk_size + 1;
     u32 last = (starts[bucket + 1] - 1) / chunk_size;
     u32 span = stride * radix;
@@ -117,18 +118,19 @@ KERNEL(NAME(merge), ADDER_THREADS, ADDER_BLOCKS, const u32* starts, const u32* s
     }
 
     bool is_root = last - first < span;
-    Xyzz<F>* target = is_root ? buckets + windows.first_bucket(window) + bucket : spills + chunk;
+    Xyzz<F>* target = is_root ? buckets + windows.first_bucket(window) + bucket : partials + chunk;
     Xyzz<F> sum = *target;
     u32 end = min(last + 1, chunk + span);
     ROLLED
     for (u32 other = is_root ? chunk : chunk + stride; other < end; other += stride) {
-        sum = Xyzz<F>::sum(sum, spills[other]);
+        sum = Xyzz<F>::sum(sum, partials[other]);
     }
     *target = sum;
 }
 
-// Each of a window's `lanes` threads sums a run of buckets, each times its digit.
-KERNEL(NAME(weigh), ADDER_THREADS, ADDER_BLOCKS, const Xyzz<F>* buckets, const u32* starts,
+// The bucket reduction. Each of a window's `lanes` threads takes a range of consecutive buckets,
+// and sums each bucket times its digit.
+KERNEL(NAME(reduce_buckets), ADDER_THREADS, ADDER_BLOCKS, const Xyzz<F>* buckets, const u32* starts,
        u32 lanes, Xyzz<F>* sums) {
     u32 window = blockIdx.y;
     u32 lane = thread_index();
@@ -138,20 +140,21 @@ KERNEL(NAME(weigh), ADDER_THREADS, ADDER_BLOCKS, const Xyzz<F>* buckets, const u
     Windows windows(gridDim.y);
     starts += windows.first_start(window);
     buckets += windows.first_bucket(window);
-    u32 run = windows.buckets(window) / lanes;
-    u32 first = lane * run;
+    u32 share = windows.buckets(window) / lanes;
+    u32 first = lane * share;
 
-    // From the top down, a bucket joins `plain` once and is then counted at every later step.
-    Xyzz<F> plain = Xyzz<F>::identity();
+    // `running` is the sum of the buckets so far, from the top down. Adding it to `weighted` at
+    // every step counts the range's k-th bucket k times.
+    Xyzz<F> running = Xyzz<F>::identity();
     Xyzz<F> weighted = Xyzz<F>::identity();
     ROLLED
-    for (u32 bucket = first + run; bucket-- > first;) {
+    for (u32 bucket = first + share; bucket-- > first;) {
         if (starts[bucket] != starts[bucket + 1]) {
-            plain = Xyzz<F>::sum(plain, buckets[bucket]);
+            running = Xyzz<F>::sum(running, buckets[bucket]);
         }
-        weighted = Xyzz<F>::sum(weighted, plain);
+        weighted = Xyzz<F>::sum(weighted, running);
     }
-    sums[window * lanes + lane] = Xyzz<F>::sum(weighted, plain.times(first));
+    sums[window * lanes + lane] = Xyzz<F>::sum(weighted, running.times(first));
 }
 
 // Each thread sums its share of the listed points: an MSM whose scalars are all one.

@@ -1,12 +1,12 @@
-// Number-theoretic transforms, up to nine levels a pass.
+// Number-theoretic transforms, with up to nine levels of butterflies in each pass over the vector.
 //
-// A pass works on the bits [low_bits, low_bits + levels) of the position. It is a set of small
-// transforms, one for each column of elements that agree in all other bits, joined to the lower
-// passes by one twiddle an element. Decimation in frequency takes natural order to bit-reversed
-// order, and decimation in time takes it back, so nothing is ever permuted.
+// A pass works on the bits [low_bits, low_bits + levels) of an element's position. Elements that
+// agree in all other bits form a column, and each column gets a small transform in shared memory.
+// Between two passes every element is multiplied by one twiddle. Decimation in frequency (DIF)
+// takes natural order to bit-reversed order, and decimation in time (DIT) takes it back.
 //
-// A small transform is split in the same way, into up to four upper levels and five lower ones.
-// Within each of the two, a whole warp shares its twiddles, and so the tensor cores apply them.
+// A column's transform is split in the same way, into up to four upper levels and five lower ones.
+// Within each of the two, a whole warp uses the same twiddles, so the tensor cores can apply them.
 
 #include "warp_factor.cuh"
 
@@ -32,9 +32,10 @@ INLINE Fr power(const Fr* table, u32 exponent, bool has_low_bits) {
     return result;
 }
 
-// A block's columns, one after another, in shared memory.
+// The columns that one block transforms, one after another in shared memory.
 struct Tile {
-    // Two planes of 16 bytes, with the index scrambled so that no stride falls on one bank.
+    // Each element is split into two halves of 16 bytes. `slot` swizzles the index, so that no
+    // stride causes bank conflicts.
     Quad halves[2][1u << TILE_BITS];
 
     INLINE static u32 slot(u32 index) {
@@ -66,7 +67,7 @@ INLINE void butterfly(Fr& a, Fr& b) {
     a = sum;
 }
 
-// One element of a tile, and where it belongs.
+// An element's index in the tile, its position in the vector, and its twiddle between passes.
 struct Element {
     u32 index, position, twiddle_exponent;
 };
@@ -94,7 +95,7 @@ struct Pass {
         return power(roots, element.twiddle_exponent, high_bits() < LOW_POWER_BITS);
     }
 
-    // The lowest level of every column, where a column has an odd number. Its twiddles are one.
+    // If `levels` is odd, does the lowest level by itself. All its twiddles are one.
     INLINE void odd_level(Tile& tile) const {
         if (levels % 2 == 0) {
             return;
@@ -110,7 +111,8 @@ struct Pass {
         __syncthreads();
     }
 
-    // The twiddles below the levels `level` and `level + 1`, for the rows `first + i * 2^level`.
+    // Multiplies rows `first + i * 2^level`, for i below 4, by the twiddles that join levels
+    // `level` and `level + 1` to the lower ones.
     INLINE void twiddle_four(Fr* x, const SmallRoots* roots, u32 level, u32 first) const {
         u32 lower_levels = SHARED_LEVELS - 1 + levels % 2;
         u32 offset = first & ((1u << level) - 1);
@@ -135,7 +137,7 @@ struct Pass {
     // Levels `level` and `level + 1` of every column, four elements to a thread. Threads are
     // numbered so that a warp shares its twiddles. They work on the whole tile, even where a small
     // transform leaves some of it unused.
-    template <bool IN_TIME>
+    template <bool IS_DIT>
     INLINE void two_levels(Tile& tile, const SmallRoots* roots, u32 level) const {
         u32 group_bits = TILE_BITS - 2 - level;
         u32 group = threadIdx.x & ((1u << group_bits) - 1);
@@ -154,7 +156,7 @@ struct Pass {
             butterfly(x[1], x[3]);
         };
         const WarpFactor& quarter_turn = roots->shared[1u << (SHARED_LEVELS - 2)];
-        if (IN_TIME) {
+        if (IS_DIT) {
             twiddle_four(x, roots, level, first);
             lower_level();
             x[3] = quarter_turn.times<NTT_THREADS>(x[3]);
@@ -173,17 +175,17 @@ struct Pass {
     }
 };
 
-// Fills in the shared twiddles from the plain ones.
+// Computes the tensor cores' form of the twiddles from the plain form.
 KERNEL(ntt_share_roots, 1u << SHARED_LEVELS, 1, SmallRoots* roots) {
     roots->shared[threadIdx.x].set(roots->plain[threadIdx.x << (MAX_LEVELS - SHARED_LEVELS)]);
 }
 
-// A pass of decimation in frequency. Its input is first multiplied by `factors`, if that is set.
-// The last pass multiplies output k by power k of `scale`; or, if `minuend` is set, it multiplies
-// every output by power 0 and subtracts it from that.
-KERNEL(ntt_in_frequency, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 levels,
+// A DIF pass, with a fused prologue and epilogue. Each of these steps is skipped if its pointer is
+// null. The input is multiplied by `factors`. The last pass multiplies output k by entry k of the
+// power table `scale` (entry 0 unless `has_coset`), and then subtracts the result from `minuend`.
+KERNEL(ntt_dif, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 levels,
        const SmallRoots* __restrict__ small_roots, const Fr* __restrict__ roots,
-       const Fr* __restrict__ factors, const Fr* __restrict__ scale,
+       const Fr* __restrict__ factors, const Fr* __restrict__ scale, u32 has_coset,
        const Fr* __restrict__ minuend) {
     __shared__ Tile tile;
     Pass pass = {log_size, low_bits, levels};
@@ -211,8 +213,10 @@ KERNEL(ntt_in_frequency, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits,
         if (low_bits != 0) {
             value = Fr::product(value, pass.twiddle(roots, element));
         } else {
-            u32 exponent = minuend ? 0 : reverse_bits(element.position, log_size);
-            value = Fr::product(value, power(scale, exponent, !minuend));
+            if (scale) {
+                u32 exponent = has_coset ? reverse_bits(element.position, log_size) : 0;
+                value = Fr::product(value, power(scale, exponent, has_coset));
+            }
             if (minuend) {
                 value = Fr(minuend[element.position]) - value;
             }
@@ -221,8 +225,8 @@ KERNEL(ntt_in_frequency, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits,
     }
 }
 
-// A pass of decimation in time.
-KERNEL(ntt_in_time, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 levels,
+// A DIT pass.
+KERNEL(ntt_dit, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 levels,
        const SmallRoots* __restrict__ small_roots, const Fr* __restrict__ roots) {
     __shared__ Tile tile;
     Pass pass = {log_size, low_bits, levels};
@@ -247,5 +251,26 @@ KERNEL(ntt_in_time, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 
     for (u32 number = threadIdx.x; number < 1u << pass.tile_bits(); number += NTT_THREADS) {
         Element element = pass.element(number);
         values[element.position] = tile.get(element.index);
+    }
+}
+
+// Multiplies element k by entry k of a power table.
+KERNEL(ntt_scale, NTT_THREADS, 3, Fr* values, u32 log_size, u32 is_reversed,
+       const Fr* __restrict__ scale) {
+    u32 position = thread_index();
+    if (position < 1u << log_size) {
+        u32 exponent = is_reversed ? reverse_bits(position, log_size) : position;
+        values[position] = Fr::product(values[position], power(scale, exponent, true));
+    }
+}
+
+// Permutes a vector from natural to bit-reversed order, or back.
+KERNEL(ntt_bit_reverse, NTT_THREADS, 3, Fr* values, u32 log_size) {
+    u32 position = thread_index();
+    u32 partner = reverse_bits(position, log_size);
+    if (position < partner) {
+        Fr value = values[position];
+        values[position] = values[partner];
+        values[partner] = value;
     }
 }

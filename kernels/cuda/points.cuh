@@ -4,13 +4,14 @@
 
 #include "curve.cuh"
 
-// Where point `index` of a query is kept. The H query is kept in the order of the NTT's output.
+// Where point `index` is stored: in natural order, or bit-reversed to match an NTT's output.
 INLINE u32 place_of(u32 index, u32 reversed_bits) {
     return reversed_bits == 0 ? index : reverse_bits(index, reversed_bits);
 }
 
-// Reads points `first` and onward. `first_bad` gets the lowest index that is not a curve point in
-// the uncompressed form; a flag bit puts a coordinate out of range.
+// Converts uncompressed points from a key file, numbered from `first`. `first_bad` is lowered to
+// the index of any that is not on the curve. A set flag bit puts x out of range, so it is refused
+// too.
 KERNEL(NAME(decode), 128, 2, const u32* words, u32 count, u32 first, u32 reversed_bits,
        Affine<F>* points, u32* first_bad) {
     u32 i = thread_index();

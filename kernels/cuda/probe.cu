@@ -24,7 +24,7 @@ INLINE void probe_field(const F* left, const F* right, u32 count, F* results) {
     }
 }
 
-// The element, as the lesser or the greater of the two values that stand for it.
+// A WarpFp has two representations of each element, x and x + p. This picks one.
 INLINE WarpFp loosened(const Fp& value, bool greater) {
     WarpFp result = loose(value);
     if (greater) {
@@ -51,9 +51,9 @@ INLINE void probe_warp_field(const F* left, const F* right, u32 count, F* result
     }
 }
 
-// The point, but with a denominator other than one.
+// The same point in XYZZ coordinates, with the given z in place of one.
 template <class F>
-INLINE Xyzz<F> disguised(const Affine<F>& point, const F& z) {
+INLINE Xyzz<F> with_denominator(const Affine<F>& point, const F& z) {
     if (point.is_identity()) {
         return Xyzz<F>::identity();
     }
@@ -70,12 +70,12 @@ INLINE void probe_curve(const Affine<F>* left, const Affine<F>* right, u32 count
         return;
     }
     Affine<F> b = right[i];
-    Xyzz<F> a = disguised(left[i], left[i].y);
+    Xyzz<F> a = with_denominator(left[i], left[i].y);
     Xyzz<F> mixed = a;
     mixed.add(b);
     results += 4 * i;
     results[0] = mixed.to_jacobian();
-    results[1] = Xyzz<F>::sum(a, disguised(b, b.x)).to_jacobian();
+    results[1] = Xyzz<F>::sum(a, with_denominator(b, b.x)).to_jacobian();
     results[2] = Xyzz<F>::doubled(a).to_jacobian();
     results[3] = a.times(i).to_jacobian();
 }

@@ -1,8 +1,9 @@
-// Evaluating one matrix of the PCE on a packed witness, for every copy of a tile.
+// Multiplying one constraint matrix by a packed witness. The matrix is that of a tile (the
+// circuit's header, or its repeated block), and is applied to every copy of the tile.
 
 #include "field.cuh"
 
-// The encoding of a variable, as in the PCE.
+// The encoding of a variable. This must match `Var` in the PCE crate.
 constexpr u32 IN_HEADER = 1u << 31;
 constexpr u32 WIDE = 1u << 30;
 constexpr u32 CONSTANT_ONE = IN_HEADER | WIDE;

@@ -13,7 +13,7 @@ constexpr u32 MAX_BINS = 2048;
 constexpr u32 TILE_SHARE = 24;
 constexpr u32 SORT_TILE = TILE_SHARE * SORT_THREADS;
 
-// An entry on its way: a point's index with the digit's sign, and its bucket within the bin.
+// An entry between the two steps: a point's index with its digit's sign, and its bucket in the bin.
 struct alignas(8) Staged {
     u32 entry, bucket;
 };
@@ -132,7 +132,7 @@ INLINE void distribute(u32 items, u32 bins, Load load, BinOf bin_of, Reserve res
     }
     __syncthreads();
 
-    // Several loads are in flight before the first is needed.
+    // Loading in batches keeps several loads in flight, which hides their latency.
     constexpr u32 BATCH = 8;
     for (u32 first = threadIdx.x; first < kept; first += BATCH * SORT_THREADS) {
         decltype(load(0)) batch[BATCH];
@@ -150,7 +150,7 @@ INLINE void distribute(u32 items, u32 bins, Load load, BinOf bin_of, Reserve res
     }
 }
 
-// Writes each scalar's digits, a window to a row.
+// Writes each scalar's signed digits. `digits` has one row of `points` for each window.
 KERNEL(sort_digits, 256, 4, const Fr* scalars, u32 points, u32 window_count, u32* digits) {
     u32 point = thread_index();
     if (point >= points) {
@@ -175,8 +175,8 @@ KERNEL(sort_digits, 256, 4, const Fr* scalars, u32 points, u32 window_count, u32
     }
 }
 
-// Adds the counts of `share` digits a block to `cursors`, which has MAX_BINS for each window and
-// starts as zeros.
+// Counts the digits in each coarse bin, with `share` digits for each block. `cursors` has MAX_BINS
+// counters for each window, and starts as zeros.
 KERNEL(sort_count, SORT_THREADS, 2, const u32* digits, u32 points, u32 share, u32* cursors) {
     __shared__ u32 counts[MAX_BINS];
     u32 window = blockIdx.y;

@@ -1,13 +1,15 @@
-// Multiplying on the tensor cores: each thread's bytes weight the same rows of long integers.
+// Long multiplication on the tensor cores. Each thread has a number, and computes the sum of that
+// number's bytes times fixed long integers (the rows). The whole warp uses the same rows.
 //
-// For a warp that is a product of two matrices of bytes, with a thread to each row of the left one.
+// For the warp this is a product of two byte matrices, where each thread has a row of the left one.
 // The tensor cores take their operands, and leave their results, spread over the whole warp, so
 // both pass through shared memory. All 32 threads must call together.
 #pragma once
 
 #include "carry.cuh"
 
-// 16 * RUNS integers of 16 * RUNS bytes each, in the order in which the tensor cores take them.
+// 16 * RUNS integers of 16 * RUNS bytes each, in the order in which the tensor cores take them. A
+// run is 16 bytes, the depth of the smallest matrix instruction.
 template <int RUNS>
 struct Rows {
     // A thread receives this many neighbouring columns of a result, two from each instruction.
@@ -16,12 +18,13 @@ struct Rows {
 
     Quad quads[(WORDS + 3) / 4][WARP];
 
-    // A word has one column's bytes of a group of four rows. This is the lane that holds it.
+    // A word holds the bytes that four consecutive rows have in one column. This gives the lane
+    // that holds that word.
     INLINE static constexpr int lane_of(int group, int column) {
         return (column / SHARE * 2 + column % 2) * 4 + group % 4;
     }
 
-    // And this is its place in the lane, by the run of 16 rows and the pair of columns in a share.
+    // The word's index within its lane, from its run of 16 rows and its pair of columns.
     INLINE static constexpr int word_of(int run, int pair) {
         return run < 2 ? 2 * pair + run : 4 * RUNS + pair;
     }
@@ -42,10 +45,11 @@ struct Parts {
     Quad part[4];
 };
 
-// Joins sums of columns, which are a byte apart and less than 2^22.
+// Adds up column sums into one integer. Their weights are a byte apart, and each is below 2^22.
 template <int RUNS>
 INLINE Quad join_columns(const u32 (*pairs)[2]) {
-    // A rotation does what a shift would, but the compiler cannot give it to the busy multiplier.
+    // The top bits are clear, so this rotation is a shift. The compiler would turn a real shift
+    // into a multiplication, and the multiplier is the busiest unit.
     auto join = [&](int i) { return pairs[i][0] + __funnelshift_l(pairs[i][1], pairs[i][1], 8); };
     u32 even[RUNS], odd[RUNS];
     UNROLL
@@ -66,7 +70,8 @@ INLINE Quad join_columns(const u32 (*pairs)[2]) {
 
 #ifdef __CUDACC__
 
-// Adds a run of 16 bytes, for two groups of eight threads, times two columns to each thread.
+// One matrix multiply-add: a run of 16 bytes from each of two groups of eight threads, times eight
+// columns of the rows. Each thread receives two columns' sums for each group.
 INLINE void multiply_run(u32* sums, u32* other_sums, u32 bytes, u32 other_bytes, u32 rows) {
 #if __CUDA_ARCH__ >= 800
     asm("mma.sync.aligned.m16n8k16.row.col.s32.u8.u8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
@@ -81,7 +86,7 @@ INLINE void multiply_run(u32* sums, u32* other_sums, u32 bytes, u32 other_bytes,
 #endif
 }
 
-// The same for two runs, with the groups' words in turn.
+// As multiply_run, for two runs at once. `bytes` alternates between the two groups.
 INLINE void multiply_two_runs(u32* sums, u32* other_sums, const u32* bytes, const u32* rows) {
 #if __CUDA_ARCH__ >= 800
     asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.u8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
@@ -94,8 +99,8 @@ INLINE void multiply_two_runs(u32* sums, u32* other_sums, const u32* bytes, cons
 #endif
 }
 
-// Every thread names a quad. Word i of the result is this thread's share of the quads that threads
-// 8i to 8i + 7 named.
+// Loads matrix fragments. Every thread passes the address of a quad. Word i of the result is this
+// thread's fragment of the eight quads that threads 8i to 8i + 7 passed.
 INLINE Quad spread(const Quad* named) {
     Quad shares;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
@@ -158,7 +163,7 @@ INLINE Parts weighted_sum(const Rows<RUNS>& rows, const u32* words) {
 
 #else
 
-// On the host a thread works alone.
+// The emulator has no warps, so each thread computes its own sum.
 template <int WARPS, int RUNS>
 Parts weighted_sum(const Rows<RUNS>& rows, const u32* words) {
     Parts parts;

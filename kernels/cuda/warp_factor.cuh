@@ -1,7 +1,8 @@
 // A scalar that a whole warp multiplies by, on the tensor cores.
 //
-// A product with a fixed factor is linear: each byte of the other operand weights a fixed residue.
-// That leaves the multiplier one step of a Montgomery reduction, a sixteenth of its usual work.
+// Multiplying by a fixed factor is linear: the product is the sum of the other operand's bytes,
+// each times a precomputed residue. The integer multiplier then does only one step of a Montgomery
+// reduction, a sixteenth of its usual work.
 #pragma once
 
 #include "field.cuh"

@@ -1,8 +1,9 @@
 // The fields of the coordinates, for loops in which a whole warp multiplies together.
 //
-// The multiplier bounds a point addition, and half of a Montgomery product goes on reducing. But
-// dividing by a power of two is linear: each low byte of the product stands for a fixed multiple of
-// a fixed residue. So the tensor cores divide by 2^352, and the multiplier only by the last 2^32.
+// The integer multiplier limits the speed of a point addition, and half of its work in a Montgomery
+// product is the reduction, a division by 2^384. That division is linear: it is the sum of the
+// product's low bytes, each times a precomputed residue. So the tensor cores divide by 2^352, and
+// the multiplier only by the last 2^32.
 #pragma once
 
 #include "fp2.cuh"
@@ -38,8 +39,9 @@ INLINE constexpr Rows<3> folding_rows() {
 
 __device__ constexpr Rows<3> FOLDING_ROWS = folding_rows();
 
-// An element in the Montgomery form of `Fp`, but only less than twice the modulus, which spares
-// every product its last subtraction. All threads of a warp must reach a product together.
+// An element in the Montgomery form of `Fp`, but lazily reduced ("loose"): it is only less than
+// twice the modulus, so products skip their last subtraction. All threads of a warp must reach a
+// product together.
 //
 // Products are calls, so that a point addition stays in the multiprocessor's instruction cache.
 struct alignas(16) WarpFp {
@@ -47,7 +49,8 @@ struct alignas(16) WarpFp {
 
     u32 limb[LIMBS];
 
-    // True only for the lesser of the two values that stand for zero, which negation keeps.
+    // Zero has two representations, 0 and p. This is true only for 0. Negating 0 gives 0, so the
+    // test suffices for the coordinates of a key's points.
     INLINE bool is_zero() const { return Fp::from_limbs(limb).is_zero(); }
 
     INLINE WarpFp operator+(const WarpFp& other) const {
@@ -86,8 +89,8 @@ struct alignas(16) WarpFp {
         u32 low[LIMBS];
         UNROLL
         for (int i = 0; i < LIMBS; i++) {
-            // The last word has no weight. Were it not the top one, the assembler would put the
-            // high half off, and need more registers.
+            // The last word meets rows of zeros, so any value would do. Passing the top word makes
+            // the assembler finish the whole product first, which needs fewer registers.
             low[i] = words[i < FOLDED_WORDS ? i : 2 * LIMBS - 1];
         }
         Montgomery<FpParams> sum(weighted_sum<ADDER_THREADS / WARP>(FOLDING_ROWS, low));
@@ -133,7 +136,7 @@ INLINE Fp2 reduced(const WarpFp2& value) {
     return {reduced(value.real), reduced(value.imaginary)};
 }
 
-// True for zero, and for two other elements in 2^32.
+// A quick test on the lowest limb. It is true for zero, and for 2 in 2^32 other elements.
 INLINE bool may_be_zero(const WarpFp& value) {
     return value.limb[0] == 0 || value.limb[0] == FP_MODULUS[0];
 }
@@ -142,6 +145,6 @@ INLINE bool may_be_zero(const WarpFp2& value) {
     return may_be_zero(value.real) && may_be_zero(value.imaginary);
 }
 
-// The warp's field for the field F.
+// The lazily reduced form of the field F: WarpFp for Fp, and WarpFp2 for Fp2.
 template <class F>
 using Loose = decltype(loose(F{}));

@@ -4,15 +4,15 @@
 #include "curve.cuh"
 #include "warp_field.cuh"
 
-// It is kept in shared memory as far as that has room, which leaves registers for more warps. So a
-// thread can have only one.
+// The sum's coordinates are kept in shared memory as far as they fit, which leaves registers for
+// more warps. A thread has one place there, so it can have only one WarpSum.
 template <class F>
 class WarpSum {
     using W = Loose<F>;
 
     static constexpr int SHARED = 4 * sizeof(WarpFp) / sizeof(W);
 
-    // The coordinates of an `Xyzz` after the shared ones.
+    // The coordinates that do not fit in shared memory.
     W own[SHARED < 4 ? 4 - SHARED : 1] = {};
 
     INLINE W& coordinate(int i) {
@@ -27,7 +27,7 @@ class WarpSum {
         coordinate(3) = point.zzz;
     }
 
-    OUTLINE static WarpSum add_alone(WarpSum sum, Affine<W> point) {
+    OUTLINE static WarpSum add_slowly(WarpSum sum, Affine<W> point) {
         Xyzz<F> exact = sum.total();
         exact.add({reduced(point.x), reduced(point.y)});
         sum.set({loose(exact.x), loose(exact.y), loose(exact.zz), loose(exact.zzz)});
@@ -51,11 +51,11 @@ public:
     INLINE void add(const Affine<W>& point) {
         W &x = coordinate(0), &y = coordinate(1), &zz = coordinate(2), &zzz = coordinate(3);
         bool adds = !point.is_identity();
-        W run = point.x * zz - x;
-        // If any thread may have equal or opposite points, each adds by itself. That includes an
-        // identity for a sum, which is all zeros.
-        if (__any_sync(WHOLE_WARP, adds && may_be_zero(run))) {
-            *this = add_alone(*this, point);
+        W dx = point.x * zz - x;
+        // The formulas below fail for equal or opposite points, and for a sum that is the identity.
+        // All those give dx = 0. If any thread may have one, the whole warp takes the slow path.
+        if (__any_sync(WHOLE_WARP, adds && may_be_zero(dx))) {
+            *this = add_slowly(*this, point);
             return;
         }
         auto update = [&](W& target, const W& value) {
@@ -63,14 +63,14 @@ public:
                 target = value;
             }
         };
-        W rise = point.y * zzz - y;
-        W run2 = run.squared();
-        W run3 = run * run2;
-        update(zz, zz * run2);
-        W scaled_x = x * run2;
-        update(zzz, zzz * run3);
-        W new_x = rise.squared() - run3 - scaled_x - scaled_x;
+        W dy = point.y * zzz - y;
+        W dx2 = dx.squared();
+        W dx3 = dx * dx2;
+        update(zz, zz * dx2);
+        W scaled_x = x * dx2;
+        update(zzz, zzz * dx3);
+        W new_x = dy.squared() - dx3 - scaled_x - scaled_x;
         update(x, new_x);
-        update(y, W::dot(rise, scaled_x - new_x, -y, run3));
+        update(y, W::dot(dy, scaled_x - new_x, -y, dx3));
     }
 };

@@ -1,12 +1,13 @@
 // Whole products of integers of N words, before any reduction.
 //
 // As in `montgomery.cuh`, the sum is kept as `even + odd * 2^32`, so that every wide multiply-add
-// has an aligned pair of registers. A carry runs along a diagonal of the table of products, so it
-// ends at a top limb. The short diagonals come first, so it ends on words that hold only products
-// of top limbs. Factors must leave their two top bits clear, and then no diagonal carries out.
+// has an aligned pair of registers. The products a[i] * b[j] are added one diagonal (a fixed j - i)
+// at a time, and each diagonal ends with a product of a top limb. The short diagonals come first,
+// so the words where a diagonal ends hold only such products. Both factors must have their two top
+// bits clear, and then no diagonal has a carry out.
 //
-// The diagonals still share a chain. Given many short chains, the assembler starts them all at
-// once, and runs out of registers for their carries.
+// Even so, the diagonals share one carry chain. With a chain for each, the assembler would start
+// them all at once, and run out of registers for their carries.
 #pragma once
 
 #include "integer.cuh"

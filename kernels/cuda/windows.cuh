@@ -2,7 +2,7 @@
 //
 // The first `wider` windows have one bit more than the rest, so no window is a short remainder
 // with a few huge buckets. A digit of `width` bits has a magnitude of at most 2^(width - 1), and
-// goes to the bucket before that number.
+// magnitude m goes to bucket m - 1.
 #pragma once
 
 #include "prelude.cuh"
@@ -23,6 +23,7 @@ struct Windows {
         return (window + min(window, wider)) << (narrow_width - 1);
     }
 
-    // A window has a start for each bucket, and then the number of its entries.
+    // Where a window begins in the array of bucket starts. Each window has one start for each
+    // bucket, followed by its number of entries.
     INLINE u32 first_start(u32 window) const { return first_bucket(window) + window; }
 };

@@ -17,15 +17,15 @@ namespace {
 
 constexpr std::size_t STACK = 128 << 10;
 
-// The compiler's own jumps save three words, and take a fraction of the C library's time.
+// A buffer for __builtin_setjmp, which saves three words and is much faster than the C library's.
 using Place = void* [5];
 
 [[noreturn]] __attribute__((noinline)) void jump(Place place) {
     __builtin_longjmp(place, 1);
 }
 
-// A thread that can be paused at a barrier. A context gives it its stack, once. After that it is
-// left and entered by jumps, which unlike contexts make no system call.
+// A CUDA thread that can be paused at a barrier. makecontext moves it onto its own stack, once.
+// After that it is paused and resumed by longjmp, which unlike swapcontext makes no system call.
 struct Fiber {
     Place paused;
     std::vector<char> stack = std::vector<char>(STACK);
@@ -59,7 +59,8 @@ void resume(unsigned thread) {
     fiber.has_started = true;
     static ucontext_t context;
     getcontext(&context);
-    // Stacks that all ended at one offset in a page would fight over the same few cache lines.
+    // Stagger the stacks. At equal offsets in their pages they would all map to the same cache
+    // sets.
     context.uc_stack = {fiber.stack.data(), 0, STACK - threadIdx.x % 64 * 64};
     makecontext(&context, fiber_main, 0);
     setcontext(&context);

@@ -116,7 +116,7 @@ Status cuMemHostAlloc(void** address, std::size_t bytes) {
     return allocate(address, bytes);
 }
 
-// Every other one is refused, so that one key meets both kinds of system.
+// Every second call fails, so that loading one key tests both ways of locking memory.
 Status cuMemHostRegister_v2(void* address, std::size_t bytes) {
     static std::atomic<unsigned> calls;
     std::memset(address, 0xa5, bytes);
@@ -143,7 +143,8 @@ Status cuMemsetD8Async(void* target, unsigned char byte, std::size_t bytes, Stre
     return locked([&] { stream->push([=] { std::memset(target, byte, bytes); }); });
 }
 
-// Half of these run as early as they may, to overwrite what a late kernel has yet to read.
+// Half of these copies run at once. If one lacks a wait, it overwrites data that a delayed kernel
+// has yet to read.
 Status cuMemcpyHtoDAsync_v2(void* target, const void* source, std::size_t bytes, Stream* stream) {
     static std::mt19937 coin;
     return locked([&] {

@@ -98,7 +98,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
 #include "rows.cu"
 #include "sort.cu"
 
-// The two groups use the same names for different things.
+// G1 and G2 include the same headers with different macros, so each gets a namespace.
 namespace g1 {
 #include "g1.cu"
 }

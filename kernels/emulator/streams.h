@@ -9,7 +9,7 @@
 
 class Stream {
 public:
-    // The number of tasks given so far, which stands for all of them.
+    // The position after the last task. Pass it to run_to to finish everything enqueued so far.
     std::size_t end() const { return done + tasks.size(); }
 
     void push(std::function<void()> task) { tasks.push_back(std::move(task)); }

@@ -1,4 +1,4 @@
-//! The two groups, as far as the kernels tell them apart.
+//! The trait that lets one function launch the kernels of either group, G1 or G2.
 
 use blstrs::{G1Affine, G2Affine, Scalar};
 use group::prime::PrimeCurveAffine;
@@ -10,7 +10,7 @@ use crate::driver::Plain;
 pub trait Curve: PrimeCurveAffine<Scalar = Scalar, Curve: Plain> + Plain {
     /// The module with this group's kernels.
     const MODULE: Module;
-    /// The length of a point, in memory and in a key file.
+    /// The size of an affine point, in memory and in a key file.
     const BYTES: usize = size_of::<Self>();
 }
 

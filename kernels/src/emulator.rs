@@ -2,8 +2,8 @@
 //!
 //! The kernels' sources compile as plain C++ too. With them behind the driver's own interface, a
 //! machine with no GPU tests their arithmetic and indexing, and all the code that launches them.
-//! Streams put work off for as long as their events allow, so a missing wait shows too. It cannot
-//! test the inline PTX, or find races within a kernel.
+//! Emulated streams delay their work for as long as their events allow, so a missing wait gives a
+//! wrong result too. The emulator cannot test the inline PTX, or find races within a kernel.
 
 #![allow(unsafe_code)]
 

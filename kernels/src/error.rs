@@ -25,10 +25,10 @@ pub enum Error {
         /// The driver's name for the fault.
         code: String,
     },
-    /// The driver cannot run our kernels.
+    /// The driver is too old to run our kernels.
     #[error("the NVIDIA driver supports CUDA {0}, and 12 is needed: install driver 525 or later")]
     OldDriver(u32),
-    /// The card cannot run our kernels.
+    /// The GPU is too old to run our kernels.
     #[error("{name} is sm_{architecture}, and the oldest that the kernels suit is sm_75")]
     OldCard {
         /// The card's model.

@@ -13,15 +13,14 @@ const THREADS: usize = 128;
 /// The points that share one inversion, as in `points.cuh`.
 const BATCH: usize = 8;
 
-/// Where a run of points goes in a larger array.
+/// Where a range of consecutive points goes in a larger array.
 #[derive(Clone, Copy)]
 pub struct Target<'a, G> {
     /// The whole array.
     pub points: View<'a, G>,
-    /// The index of the run's first point.
+    /// The index of the range's first point.
     pub first: usize,
-    /// Whether a point is kept at its index with the bits reversed. The array's length is then a
-    /// power of two.
+    /// Whether the array is in bit-reversed order. Its length must then be a power of two.
     pub reversed: bool,
 }
 
@@ -82,7 +81,8 @@ pub struct Generator<G> {
 impl<G: Curve> Generator<G> {
     /// A table that suits about `count` multiplications.
     pub fn new(stream: &Stream, count: usize) -> Result<Generator<G>> {
-        // A table of single bits is small enough for the host to make, and makes the real one.
+        // The host makes a small table with one-bit windows, and the GPU uses it to make the real
+        // one.
         let doublings = std::iter::successors(Some(G::Curve::generator()), |p| Some(p.double()));
         let bits = doublings
             .take(256)

@@ -7,8 +7,8 @@ use crate::error::Result;
 /// Runs the kernel `probe_{name}` of `probe.cu` on each pair of operands.
 ///
 /// The fields `fr`, `fp` and `fp2` give seven results: `a + b`, `a − b`, `−a`, `a·b`, `a²`, `1/a`
-/// and `a² + b²`. `warp_fp` and `warp_fp2` give the same but for `1/a`, and should have each pair
-/// four times running. The groups `g1` and `g2` give four, in projective form: `a + b` by the
+/// and `a² + b²`. `warp_fp` and `warp_fp2` give the same but for `1/a`, and need each pair
+/// four times in a row. The groups `g1` and `g2` give four, in projective form: `a + b` by the
 /// mixed and by the full addition, `2a`, and `a` times its index.
 pub fn probe<T: Plain, Results: Plain>(
     stream: &Stream,

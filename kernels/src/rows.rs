@@ -10,7 +10,7 @@ const THREADS: usize = 256;
 /// A row with more terms than this would keep the rest of its warp waiting.
 const SHORT_ROW: u32 = 8;
 
-/// In a list of indices, one that refers to nothing.
+/// An index that refers to nothing.
 pub const NONE: u32 = u32::MAX;
 
 /// A packed witness on the card, with the coefficients that the matrices refer to.
@@ -24,7 +24,8 @@ pub struct Assignment<'a> {
     pub coefficients: View<'a, Scalar>,
 }
 
-/// Where the copies of a tile have their own variables in an [`Assignment`].
+/// Where the copies of a tile have their own variables in an [`Assignment`]. A tile is a part of
+/// the circuit whose matrices are stored once: its header, or its repeated block.
 #[derive(Clone, Copy, Debug)]
 pub struct Copies {
     /// The number of copies.
@@ -49,7 +50,7 @@ pub struct Matrix {
 }
 
 impl Matrix {
-    /// Uploads compressed rows, in the PCE's encoding.
+    /// Uploads a matrix in compressed sparse rows, encoded as `tenfold_pce::Matrix` holds it.
     pub fn new(
         stream: &Stream,
         starts: &[u32],

@@ -67,6 +67,14 @@ mod on_a_gpu {
 
         #[test]
         #[ignore = "needs a GPU"]
+        fn transforms() {
+            for log_size in [18, 19] {
+                suite::ntt::check_transforms(&Stream::new(&GPU).unwrap(), log_size);
+            }
+        }
+
+        #[test]
+        #[ignore = "needs a GPU"]
         fn msm() {
             suite::msm::check_large(&Stream::new(&GPU).unwrap());
         }

@@ -52,7 +52,7 @@ fn a_damaged_cubin_is_compiled_again() {
 }
 
 #[test]
-fn an_unknown_architecture_is_an_error_with_the_compilers_words() {
+fn an_unknown_architecture_is_an_error_with_the_compilers_message() {
     let cache = tempfile::tempdir().unwrap();
     let error = cubin(Module::Rows, 1, cache.path())
         .unwrap_err()

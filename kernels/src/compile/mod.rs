@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use self::nvrtc::Nvrtc;
 use crate::error::Result;
 
-/// The architectures that a release has cubins for. Each also suits the later ones of its decade.
+/// The architectures that a release has cubins for. Each also suits the later ones of its major
+/// version.
 pub const ARCHITECTURES: [u32; 7] = [75, 80, 86, 89, 90, 100, 120];
 
 /// The cubins' folder in the cache.
@@ -46,19 +47,19 @@ pub(crate) const SOURCES: &[(&str, &str)] = sources![
     "windows.cuh",
 ];
 
-/// A set of kernels that is compiled as one. Their names start with the module's.
+/// A set of kernels that is compiled together. Each kernel's name starts with the module's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Module {
     /// Sums and multiples of points of G1.
     G1,
-    /// The same for G2.
+    /// Sums and multiples of points of G2.
     G2,
     /// Number-theoretic transforms.
     Ntt,
     /// Constraint rows.
     Rows,
-    /// The MSM's digits and their sort.
+    /// Splitting an MSM's scalars into digits, and sorting points by digit.
     Sort,
     /// Single field and curve operations, for tests.
     Probe,
@@ -135,7 +136,8 @@ pub fn prepare(module: Module, architecture: u32, folder: &Path) -> Result<()> {
     compile_once(module, architecture, folder)?.1
 }
 
-/// The machine code, and whether `folder` now has it.
+/// Reads a module from `folder`, or compiles it and stores it there. The inner result says whether
+/// storing worked.
 fn compile_once(module: Module, architecture: u32, folder: &Path) -> Result<(Vec<u8>, Result<()>)> {
     let nvrtc = Nvrtc::load()?;
     let version = nvrtc.version();

@@ -1,14 +1,17 @@
-//! Cubins on disk. A name says what the file was compiled from, for and by, and the code is
-//! followed by its BLAKE3 digest.
+//! Cubins on disk. A file's name holds the module, the sources' digest, the architecture and the
+//! compiler's version. Its content is the machine code, followed by that code's BLAKE3 digest.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use atomic_write_file::AtomicWriteFile;
+use atomic_write_file::unix::OpenOptionsExt;
 
 use super::{Module, sources_digest};
 use crate::error::{Error, Result};
 
-/// All of a name but the compiler's version.
+/// A file's name, up to the compiler's version.
 fn stem(module: Module, architecture: u32) -> String {
     format!(
         "{}-{}-sm_{architecture}-nvrtc",
@@ -21,8 +24,8 @@ pub(super) fn path(folder: &Path, module: Module, architecture: u32, compiler: &
     folder.join(format!("{}{compiler}.cubin", stem(module, architecture)))
 }
 
-/// The sound cubin that suits a card best, by any compiler. A card runs the code of earlier
-/// architectures in its own decade.
+/// The undamaged cubin that suits a GPU best, from any compiler version. A GPU runs code for its
+/// own architecture, or an earlier one of the same major version: `sm_89` runs `sm_86` and `sm_80`.
 pub(super) fn find(folder: &Path, module: Module, architecture: u32) -> Option<Vec<u8>> {
     let files: Vec<_> = fs::read_dir(folder).ok()?.flatten().collect();
     (architecture / 10 * 10..=architecture)
@@ -46,11 +49,14 @@ pub(super) fn write(path: &Path, cubin: &[u8]) -> Result<()> {
     let write = || -> io::Result<()> {
         let folder = path.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+        let mut options = AtomicWriteFile::options();
+        let mut file = options
+            .preserve_mode(false)
+            .preserve_owner(false)
+            .open(path)?;
         file.write_all(cubin)?;
         file.write_all(blake3::hash(cubin).as_bytes())?;
-        file.persist(path)?;
-        Ok(())
+        file.commit()
     };
     write().map_err(|cause| Error::Store {
         path: path.to_owned(),
@@ -63,7 +69,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_card_gets_the_nearest_sound_cubin_of_its_decade() {
+    fn a_gpu_gets_the_nearest_undamaged_cubin_of_its_major_version() {
         let folder = tempfile::tempdir().unwrap();
         let path = |architecture| path(folder.path(), Module::Ntt, architecture, "12.9");
         for architecture in [80, 86, 100] {

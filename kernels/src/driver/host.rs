@@ -1,6 +1,8 @@
-//! Page-locked memory on the host, which a card copies to and from while the host goes on.
+//! Page-locked (pinned) host memory, which a GPU can copy to and from asynchronously.
 
+use std::mem::MaybeUninit;
 use std::ptr::NonNull;
+use std::slice;
 
 use cudarc::driver::result;
 use cudarc::driver::sys::{self, CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE};
@@ -13,12 +15,14 @@ use crate::error::{During, Result};
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 
-/// An array that is filled once, and then read by any card and any thread.
+/// A page-locked array that is filled once, and then read by any GPU and any thread.
+///
+/// Put it in an `Arc` to copy from it with [`Stream::send_shared`](super::Stream::send_shared).
 pub struct Locked<T> {
     gpu: Gpu,
     start: NonNull<T>,
     len: usize,
-    /// The pages, unless they are the driver's own.
+    /// Our own mapping of the pages, or `None` if the driver allocated them.
     mapping: Option<MmapMut>,
 }
 
@@ -28,7 +32,8 @@ unsafe impl<T: Plain> Send for Locked<T> {}
 unsafe impl<T: Plain> Sync for Locked<T> {}
 
 impl<T: Plain> Locked<T> {
-    /// An array whose content is unspecified. Locking pages is slow, so make it once.
+    /// An array whose items are initialised, to unspecified values. Locking pages is slow, so make
+    /// it once.
     pub fn new(gpu: &Gpu, len: usize) -> Result<Locked<T>> {
         Locked::mapped(gpu, len).or_else(|error| {
             tracing::info!(%error, "leaving it to the driver to lock memory, which is slower");
@@ -36,11 +41,11 @@ impl<T: Plain> Locked<T> {
         })
     }
 
-    /// The driver clears new pages one by one, on one thread. Here every core does, and the driver
-    /// only locks them. Not every system lets it lock pages that it did not allocate.
+    /// Maps the pages, touches them on all cores, and has the driver lock them. That is much faster
+    /// than the driver's allocation, which uses one thread, but some systems do not allow it.
     fn mapped(gpu: &Gpu, len: usize) -> std::result::Result<Locked<T>, Box<dyn std::error::Error>> {
         let mut mapping = MmapMut::map_anon((len * size_of::<T>()).max(1))?;
-        // This is refused where there are no huge pages. Small ones take twice as long.
+        // The advice fails on a system without huge pages, where locking only takes twice as long.
         let _ = mapping.advise(Advice::HugePage);
         mapping
             .par_chunks_mut(8 * HUGE_PAGE)
@@ -61,15 +66,24 @@ impl<T: Plain> Locked<T> {
         })
     }
 
+    /// Has the driver allocate the pages, and clears them.
     fn allocated(gpu: &Gpu, len: usize) -> Result<Locked<T>> {
         gpu.bind()?;
         // SAFETY: Allocating has no preconditions.
         let start =
             unsafe { result::malloc_host((len * size_of::<T>()).max(1), CU_MEMHOSTALLOC_PORTABLE) };
-        let start = NonNull::new(start.during("cuMemHostAlloc")?.cast());
+        let start = NonNull::new(start.during("cuMemHostAlloc")?.cast::<T>());
+        let start = start.expect("the call succeeded");
+        // The driver does not promise to clear the pages, and `items` must not expose them as they
+        // are.
+        // SAFETY: The allocation is ours and has this many items, which need not be initialised.
+        let items = unsafe { slice::from_raw_parts_mut(start.cast().as_ptr(), len) };
+        items
+            .par_chunks_mut(8 * HUGE_PAGE)
+            .for_each(|share| share.fill(MaybeUninit::<T>::zeroed()));
         Ok(Locked {
             gpu: gpu.clone(),
-            start: start.expect("the call succeeded"),
+            start,
             len,
             mapping: None,
         })
@@ -77,21 +91,23 @@ impl<T: Plain> Locked<T> {
 
     /// The items.
     pub fn items(&self) -> &[T] {
-        // SAFETY: The pages are aligned and hold some bytes, and any bytes are a `T`.
-        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+        // SAFETY: The pages are aligned, both constructors initialise them, and any bytes are a
+        // `T`.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 
-    /// The items, to be written. A copy to a card that is still under way may see either value.
+    /// The items, for writing.
     pub fn items_mut(&mut self) -> &mut [T] {
-        // SAFETY: As above, and the borrow is exclusive.
-        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+        // SAFETY: As above, and the borrow is exclusive. No copy is under way: a stream that copies
+        // from the array holds an `Arc` of it, and `Pinned` waits for its copies first.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
 }
 
 impl<T> Drop for Locked<T> {
     fn drop(&mut self) {
         let address = self.start.as_ptr().cast();
-        // SAFETY: The pages are ours, and no card is writing to them.
+        // SAFETY: The pages are ours, and no copy is under way, as in `items_mut`.
         self.gpu.release(|| unsafe {
             match self.mapping {
                 Some(_) => sys::cuMemHostUnregister(address).result(),
@@ -101,21 +117,18 @@ impl<T> Drop for Locked<T> {
     }
 }
 
-/// An array that the host and one card take turns with.
+/// A page-locked staging buffer. The host and one GPU take turns to access it.
 pub struct Pinned<T> {
     memory: Locked<T>,
-    /// Follows the last copy. The host waits for it before every access.
+    /// Recorded after each copy. The host waits for it before every access.
     pub(super) copied: Event,
 }
 
 impl<T: Plain> Pinned<T> {
     /// An array of zeros. Locking pages is slow, so make it once.
     pub fn new(gpu: &Gpu, len: usize) -> Result<Pinned<T>> {
-        let memory = Locked::allocated(gpu, len)?;
-        // SAFETY: The allocation has that many items, and zeros are a value of any `Plain` type.
-        unsafe { memory.start.write_bytes(0, len) };
         Ok(Pinned {
-            memory,
+            memory: Locked::allocated(gpu, len)?,
             copied: Event::new(gpu)?,
         })
     }

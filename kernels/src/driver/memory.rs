@@ -41,7 +41,7 @@ plain!(
 // SAFETY: An array has no padding that its elements lack.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}
 
-/// One allocation of the driver's.
+/// One block of GPU memory from the driver, freed on drop.
 struct Allocation {
     gpu: Gpu,
     address: CUdeviceptr,
@@ -101,7 +101,7 @@ impl<T: Plain> Buffer<T> {
         })
     }
 
-    /// Lends this array's memory to other arrays, for the times when its content is not needed.
+    /// An allocator that reuses this array's memory, for use while its content is not needed.
     pub fn spare(&self) -> Spare {
         Spare {
             allocation: self.allocation.clone(),
@@ -125,7 +125,7 @@ impl<T: Plain> Buffer<T> {
     }
 }
 
-/// A source of arrays on the card.
+/// Allocates arrays in GPU memory.
 pub trait Allocator {
     /// An array whose content is unspecified.
     fn buffer<T: Plain>(&self, len: usize) -> Result<Buffer<T>>;
@@ -137,8 +137,8 @@ impl Allocator for Gpu {
     }
 }
 
-/// Cuts arrays from a [`Buffer`], so that writing to either destroys the other's content. An array
-/// that no longer fits gets memory of its own.
+/// A bump allocator over a [`Buffer`]. Its arrays alias that buffer, so writing to one destroys the
+/// other's content. An array that no longer fits gets memory of its own.
 pub struct Spare {
     allocation: Arc<Allocation>,
     next: Cell<CUdeviceptr>,
@@ -167,7 +167,8 @@ impl Allocator for Spare {
     }
 }
 
-/// A part of a [`Buffer`]. Kernels may write through it: their order is the stream's business.
+/// A slice of a [`Buffer`]. Kernels may write through any view: streams and events order their
+/// accesses, and borrows do not.
 #[derive(Clone, Copy)]
 pub struct View<'a, T> {
     pub(super) address: CUdeviceptr,
@@ -186,7 +187,7 @@ impl<'a, T: Plain> View<'a, T> {
         self.len == 0
     }
 
-    /// A smaller part.
+    /// A slice of this view.
     pub fn slice(self, range: impl RangeBounds<usize>) -> View<'a, T> {
         let start = match range.start_bound() {
             Bound::Included(&start) => start,

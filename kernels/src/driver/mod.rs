@@ -1,7 +1,7 @@
 //! A thin layer over cudarc's driver calls, in which every error names its call.
 //!
-//! cudarc's own buffers insert an event at every use and come from a pool. A prover allocates once
-//! and orders its work by hand, and wants neither.
+//! cudarc's own buffers come from a pool, and record an event at every use. A prover needs neither,
+//! because it allocates once and orders its streams itself.
 
 #![allow(unsafe_code)]
 
@@ -54,7 +54,7 @@ pub fn driver_version() -> Result<Option<(u32, u32)>> {
     Ok(Some((version as u32 / 1000, version as u32 % 1000 / 10)))
 }
 
-/// One card, with our kernels. Clones share it.
+/// A handle to one GPU, with our kernels loaded. Clones share the GPU's context.
 #[derive(Clone)]
 pub struct Gpu(Arc<Card>);
 
@@ -148,18 +148,18 @@ impl Gpu {
         Ok(self.memory()?.1)
     }
 
-    /// The bytes of the buffers that exist, of those made through this value and its clones.
+    /// The total size of the live buffers that were made through this handle and its clones.
     pub fn allocated(&self) -> usize {
         self.0.allocated.load(Ordering::Relaxed)
     }
 
     /// The bytes that further buffers can take, if the process is to stay within `limit`.
     pub fn room(&self, limit: Option<usize>) -> Result<usize> {
-        // The driver has taken about this much already.
+        // The CUDA context has taken about this much already.
         const CONTEXT: usize = 512 << 20;
-        // At the first launch of a kernel it takes a stack for every thread that could run.
+        // At a kernel's first launch, the driver takes a stack for every thread that could run.
         const STACK: usize = 4 << 10;
-        // It rounds allocations up.
+        // The driver also rounds allocations up.
         const SLACK: usize = 256 << 20;
         let (free, _) = self.memory()?;
         let allowed = limit.map_or(free, |limit| {
@@ -179,7 +179,7 @@ impl Gpu {
         result::mem_get_info().during("cuMemGetInfo")
     }
 
-    /// Makes this card the calling thread's. Every call to the driver comes after this one.
+    /// Makes this GPU's context current on the calling thread. Every driver call needs that first.
     fn bind(&self) -> Result<()> {
         // SAFETY: The context lives as long as the card.
         unsafe { result::ctx::set_current(self.0.context) }.during("cuCtxSetCurrent")

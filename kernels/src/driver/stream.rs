@@ -1,6 +1,7 @@
 //! Queues of work for the card, and the events that order and time it.
 
 use std::ffi::c_void;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use cudarc::driver::result::{self, stream::StreamKind};
@@ -13,10 +14,15 @@ use crate::error::{During, Result};
 /// No kernel has more parameters than this.
 const MAX_PARAMETERS: usize = 20;
 
-/// Work that the card does in order.
+/// A host array of any item type, held only to keep it alive.
+type Source = Arc<dyn Send + Sync>;
+
+/// A queue of work that the GPU does in order.
 pub struct Stream {
     gpu: Gpu,
     handle: CUstream,
+    /// The host arrays that enqueued copies may still be reading.
+    sources: Mutex<Vec<Source>>,
 }
 
 // SAFETY: The driver lets any thread use a stream, also several at once.
@@ -24,7 +30,7 @@ unsafe impl Send for Stream {}
 // SAFETY: As above.
 unsafe impl Sync for Stream {}
 
-/// The threads of a launch: rows of equal blocks.
+/// The shape of a launch: `blocks` in the grid's x dimension, and `rows` in its y dimension.
 #[derive(Clone, Copy)]
 pub(crate) struct Grid {
     blocks: usize,
@@ -41,7 +47,7 @@ impl Grid {
         }
     }
 
-    /// At least this many threads.
+    /// Enough blocks for this many threads.
     pub fn threads(threads: usize, block_threads: usize) -> Grid {
         Grid::blocks(threads.div_ceil(block_threads), block_threads)
     }
@@ -95,6 +101,7 @@ impl Stream {
         Ok(Stream {
             gpu: gpu.clone(),
             handle: result::stream::create(StreamKind::NonBlocking).during("cuStreamCreate")?,
+            sources: Mutex::default(),
         })
     }
 
@@ -106,18 +113,20 @@ impl Stream {
     /// Waits for all the work so far.
     pub fn wait(&self) -> Result<()> {
         self.gpu.bind()?;
+        // These are dropped after the wait, when the copies from them have ended.
+        let _sources = std::mem::take(&mut *self.sources());
         // SAFETY: The stream is live.
         unsafe { result::stream::synchronize(self.handle) }.during("cuStreamSynchronize")
     }
 
-    /// Makes the event stand for the work so far.
+    /// Records an event, which happens when the work enqueued so far has ended.
     pub fn record(&self, event: &Event) -> Result<()> {
         self.gpu.bind()?;
         // SAFETY: Both are live.
         unsafe { result::event::record(event.handle, self.handle) }.during("cuEventRecord")
     }
 
-    /// Holds later work back until the event has happened.
+    /// Makes this stream's later work wait until the event has happened.
     pub fn follow(&self, event: &Event) -> Result<()> {
         self.gpu.bind()?;
         let flags = CUevent_wait_flags::CU_EVENT_WAIT_DEFAULT;
@@ -126,7 +135,7 @@ impl Stream {
             .during("cuStreamWaitEvent")
     }
 
-    /// Sets every byte.
+    /// Sets every byte of `target`.
     pub fn fill<T: Plain>(&self, target: View<'_, T>, byte: u8) -> Result<()> {
         self.gpu.bind()?;
         let bytes = target.cast::<u8>().len();
@@ -152,7 +161,7 @@ impl Stream {
         self.wait()
     }
 
-    /// Waits, and copies from the card.
+    /// Copies `source` to a new vector, and waits.
     pub fn read<T: Plain>(&self, source: View<'_, T>) -> Result<Vec<T>> {
         // SAFETY: Zeros are a value of any `Plain` type.
         let mut items = vec![unsafe { std::mem::zeroed() }; source.len()];
@@ -160,7 +169,7 @@ impl Stream {
         Ok(items)
     }
 
-    /// The same, into memory that exists.
+    /// Copies `source` to `items`, and waits.
     pub fn read_into<T: Plain>(&self, source: View<'_, T>, items: &mut [T]) -> Result<()> {
         assert_eq!(items.len(), source.len());
         self.gpu.bind()?;
@@ -171,18 +180,29 @@ impl Stream {
     }
 
     /// Fills `target` from `source`, starting at item `first`, without waiting.
-    pub fn fetch<T: Plain>(
+    ///
+    /// The stream keeps a clone of `source` until it is waited for or dropped. So the array can be
+    /// neither changed nor freed during the copy.
+    pub fn send_shared<T: Plain>(
         &self,
-        source: &Locked<T>,
+        source: &Arc<Locked<T>>,
         first: usize,
         target: View<'_, T>,
     ) -> Result<()> {
         let items = &source.items()[first..][..target.len()];
         self.gpu.bind()?;
-        // SAFETY: The lengths agree. The card only reads the host's memory, and through the driver's
-        // own mapping of it, so not even freeing that too soon can harm the host.
-        unsafe { result::memcpy_htod_async(target.address, items, self.handle) }
-            .during("cuMemcpyHtoDAsync")
+        // SAFETY: The lengths agree. `source` is borrowed until it is in `self.sources`, which is
+        // emptied only by a wait that began after this call.
+        let sent = unsafe { result::memcpy_htod_async(target.address, items, self.handle) };
+        let (source, mut sources): (Source, _) = (source.clone(), self.sources());
+        if !sources.iter().any(|other| Arc::ptr_eq(other, &source)) {
+            sources.push(source);
+        }
+        sent.during("cuMemcpyHtoDAsync")
+    }
+
+    fn sources(&self) -> MutexGuard<'_, Vec<Source>> {
+        self.sources.lock().expect("no holder panics")
     }
 
     /// Fills `target` from the start of `source`, without waiting.
@@ -235,6 +255,10 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
+        if !self.sources().is_empty() {
+            // If waiting fails the context is dead, and copies nothing any more.
+            let _ = self.wait();
+        }
         // SAFETY: The stream is ours, and the driver lets its work finish.
         self.gpu
             .release(|| unsafe { result::stream::destroy(self.handle) });
@@ -256,7 +280,7 @@ impl Event {
     /// An event that counts as having happened until it is recorded.
     pub fn new(gpu: &Gpu) -> Result<Event> {
         gpu.bind()?;
-        // Waiting sleeps, where the default would keep a core spinning for the whole proof.
+        // With this flag a waiting thread sleeps. By default it would spin for the whole proof.
         let flags = CUevent_flags::CU_EVENT_BLOCKING_SYNC;
         Ok(Event {
             gpu: gpu.clone(),

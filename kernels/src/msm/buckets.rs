@@ -1,4 +1,4 @@
-//! The MSM for full-width scalars.
+//! The MSM for full-width scalars, by Pippenger's bucket method: sort, accumulate, reduce.
 
 use blstrs::Scalar;
 
@@ -8,11 +8,11 @@ use crate::curve::Curve;
 use crate::driver::{Allocator, Argument, Buffer, Grid, Stream, View};
 use crate::error::Result;
 
-/// The coarse bins of a window, at most, as in `sort.cu`.
+/// The most coarse bins that a window has. This must match `sort.cu`.
 const MAX_BINS: usize = 2048;
-/// The entries that a block orders at once, as in `sort.cu`.
+/// The entries that a block sorts at once. This must match `sort.cu`.
 const SORT_TILE: usize = 24 * SORT_THREADS;
-/// The spills that one thread merges.
+/// How many partial sums of a bucket one thread merges.
 const MERGE_RADIX: usize = 16;
 
 /// The working memory of MSMs with one plan.
@@ -24,13 +24,13 @@ pub struct Buckets {
     cursors: Buffer<u32>,
     starts: Buffer<u32>,
     buckets: Buffer<u8>,
-    spills: Buffer<u8>,
-    spill_buckets: Buffer<u32>,
+    partials: Buffer<u8>,
+    partial_buckets: Buffer<u32>,
     sums: Buffer<u8>,
 }
 
 impl Buckets {
-    /// Memory for sums in the group `G`. That for G2 serves G1 too.
+    /// Allocates for MSMs in the group `G`. Buckets for G2 are large enough for G1 too.
     pub fn new<G: Curve>(memory: &impl Allocator, plan: Plan) -> Result<Buckets> {
         let sums = |count| memory.buffer(count * sum_bytes::<G>());
         Ok(Buckets {
@@ -40,8 +40,8 @@ impl Buckets {
             cursors: memory.buffer(plan.windows * MAX_BINS)?,
             starts: memory.buffer(plan.buckets() + plan.windows)?,
             buckets: sums(plan.buckets())?,
-            spills: sums(plan.windows * plan.chunks())?,
-            spill_buckets: memory.buffer(plan.windows * plan.chunks())?,
+            partials: sums(plan.windows * plan.chunks())?,
+            partial_buckets: memory.buffer(plan.windows * plan.chunks())?,
             sums: sums(plan.windows * plan.lanes())?,
         })
     }
@@ -54,7 +54,7 @@ impl Buckets {
         4 * words + sums * sum_bytes::<G>()
     }
 
-    /// The plan.
+    /// The plan that the memory was allocated for.
     pub fn plan(&self) -> Plan {
         self.plan
     }
@@ -100,7 +100,7 @@ impl Buckets {
         Ok(())
     }
 
-    /// Adds the points into buckets, as last sorted.
+    /// Adds the points into their buckets, by the scalars of the last [`sort`](Self::sort).
     pub fn accumulate<G: Curve>(&self, stream: &Stream, bases: View<'_, G>) -> Result<()> {
         let plan = &self.plan;
         assert_eq!(bases.len(), plan.points);
@@ -119,12 +119,13 @@ impl Buckets {
                 &chunk_size,
                 &chunks,
                 &self.buckets,
-                &self.spills,
-                &self.spill_buckets,
+                &self.partials,
+                &self.partial_buckets,
             ],
         )?;
 
-        // Enough levels for one bucket that holds every point. Levels with no work end at once.
+        // Merge the partial sums in a tree that is deep enough even if one bucket holds every
+        // point. A level with no work ends at once.
         let strides = std::iter::successors(Some(1), |stride| Some(stride * MERGE_RADIX));
         for stride in strides.take_while(|&stride| stride < chunks) {
             stream.launch(
@@ -133,12 +134,12 @@ impl Buckets {
                 grid,
                 &[
                     &self.starts,
-                    &self.spill_buckets,
+                    &self.partial_buckets,
                     &chunk_size,
                     &chunks,
                     &stride,
                     &MERGE_RADIX,
-                    &self.spills,
+                    &self.partials,
                     &self.buckets,
                 ],
             )?;
@@ -146,15 +147,15 @@ impl Buckets {
         Ok(())
     }
 
-    /// Sums the buckets, each times its digit, to a total for each window. [`Plan::combine`] makes
-    /// the result from those.
-    pub fn weigh<G: Curve>(&self, stream: &Stream, totals: View<'_, G::Curve>) -> Result<()> {
+    /// The bucket reduction: for each window, sums its buckets, each times its digit.
+    /// [`Plan::combine`] joins those totals into the MSM's result.
+    pub fn reduce<G: Curve>(&self, stream: &Stream, totals: View<'_, G::Curve>) -> Result<()> {
         assert_eq!(totals.len(), self.plan.windows);
         let lanes = self.plan.lanes();
         let grid = Grid::threads(lanes, ADDER_THREADS).rows(self.plan.windows);
         stream.launch(
             G::MODULE,
-            "weigh",
+            "reduce_buckets",
             grid,
             &[&self.buckets, &self.starts, &lanes, &self.sums],
         )?;

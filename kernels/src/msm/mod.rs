@@ -1,8 +1,8 @@
-//! Multi-scalar multiplication: by Pippenger's buckets for full-width scalars, and as a plain sum
-//! for scalars that are bits.
+//! Multi-scalar multiplication (MSM): [`Buckets`] for full-width scalars, and [`Subset`] for
+//! scalars that are bits.
 //!
-//! Both first choose the points from the scalars alone, and then add them. So several arrays of
-//! points, in either group, can share one choice.
+//! Both first sort or select indices, which needs only the scalars, and then add the points. So
+//! several arrays of points, in either group, can share the first step.
 
 mod buckets;
 mod plan;
@@ -15,24 +15,24 @@ use crate::curve::Curve;
 use crate::driver::{Grid, Stream, View};
 use crate::error::Result;
 
-/// The block size of the kernels that add points, as in `warp_field.cuh`.
+/// The block size of the kernels that add points, which must match `warp_field.cuh`.
 const ADDER_THREADS: usize = 128;
-/// The block size of the kernels that sort, as in `sort.cu`.
+/// The block size of the kernels that sort, which must match `sort.cu`.
 const SORT_THREADS: usize = 512;
 
-/// The size of a running sum, which has four coordinates where an affine point has two.
+/// The size of a point in XYZZ coordinates, which has four where an affine point has two.
 const fn sum_bytes<G: Curve>() -> usize {
     2 * G::BYTES
 }
 
-/// Adds up each row of `length` running sums, destroying them. There is a row for each total.
+/// Sums each row of `length` XYZZ points to one of `totals`, and overwrites `sums` on the way.
 fn fold<G: Curve>(
     stream: &Stream,
     sums: View<'_, u8>,
     length: usize,
     totals: View<'_, G::Curve>,
 ) -> Result<()> {
-    // These few additions take as long as their longest chain, so chains are kept short.
+    // So few additions cannot fill the GPU. Their latency counts, so each thread does only a few.
     const RADIX: usize = 4;
     assert!(totals.len() * length * sum_bytes::<G>() <= sums.len());
     let mut left = length;

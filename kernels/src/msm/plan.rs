@@ -2,7 +2,7 @@
 
 use group::Group;
 
-/// The shape of an MSM over a fixed number of points.
+/// How an MSM over a fixed number of points splits its scalars into windows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan {
     pub(super) points: usize,
@@ -15,7 +15,7 @@ impl Plan {
 
     /// The plan with the fewest additions.
     pub fn new(points: usize) -> Plan {
-        // Weighing a bucket takes two full additions, which cost about as much as four entries.
+        // Reducing a bucket takes two full additions, which cost about as much as four entries.
         let cost = |plan: &Plan| plan.entries() + 4 * plan.buckets();
         let plans = Plan::WINDOWS.map(|windows| Plan::with_windows(points, windows));
         plans.min_by_key(cost).expect("the range is not empty")
@@ -57,7 +57,7 @@ impl Plan {
     }
 
     /// The entries that one thread adds: few enough to fill the card several times over, and
-    /// otherwise many, since each chunk costs a spill.
+    /// otherwise many, since each chunk adds a partial sum to merge.
     pub(super) fn chunk_size(&self) -> usize {
         (self.entries() >> 19).clamp(8, 512)
     }
@@ -67,8 +67,8 @@ impl Plan {
         self.points.div_ceil(self.chunk_size()).max(1)
     }
 
-    /// The threads that weigh one window's buckets. Each ends with a short multiplication, so more
-    /// are used only where the runs are long enough to hide that.
+    /// The threads that reduce one window's buckets. Each ends with a short scalar multiplication,
+    /// so each must have enough buckets to outweigh that.
     pub(super) fn lanes(&self) -> usize {
         let buckets = 1 << (self.width(self.windows - 1) - 1);
         (buckets / 128).max((buckets / 8).min(2048))

@@ -8,7 +8,7 @@ use crate::curve::Curve;
 use crate::driver::{Buffer, Gpu, Grid, Stream, View};
 use crate::error::Result;
 
-/// Which bits have a point, and where it is.
+/// The map from a witness's bits to an array of points. Some bits have no point.
 pub struct Selection {
     masks: Buffer<u64>,
     firsts: Buffer<u32>,
@@ -16,8 +16,8 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// Takes, for each word of bits, those that have a point and the index of the first point.
-    /// The word's other points follow that one.
+    /// Takes, for each word of 64 bits, the mask of those that have a point and the index of the
+    /// first such point. The word's other points follow that one.
     pub fn new(stream: &Stream, words: impl Iterator<Item = (u64, usize)>) -> Result<Selection> {
         let (masks, firsts): (Vec<_>, Vec<_>) = words.map(|(mask, at)| (mask, at as u32)).unzip();
         Ok(Selection {
@@ -30,7 +30,7 @@ impl Selection {
         })
     }
 
-    /// The bytes that this many words take.
+    /// The GPU memory that a selection of this many words takes.
     pub fn bytes(words: usize) -> usize {
         words * (size_of::<u64>() + size_of::<u32>())
     }
@@ -62,7 +62,8 @@ impl Subset {
     }
 
     fn threads(gpu: &Gpu, words: usize) -> usize {
-        // A multiprocessor holds four blocks of G1 adders or two of G2, so four make whole waves.
+        // A multiprocessor runs four blocks at once in G1 and two in G2, so with four for each,
+        // none is left idle in either group.
         let blocks = (4 * gpu.multiprocessors()).min(words.div_ceil(ADDER_THREADS).max(1));
         blocks * ADDER_THREADS
     }
@@ -87,7 +88,7 @@ impl Subset {
         )
     }
 
-    /// Sums the points last listed, to one total.
+    /// Sums the points that the last [`select`](Self::select) listed.
     pub fn sum<G: Curve>(
         &self,
         stream: &Stream,

@@ -1,6 +1,7 @@
 //! Every kernel against blstrs or a naive version. One suite runs on a card and on the emulator.
 
 pub mod arithmetic;
+pub mod memory;
 pub mod msm;
 pub mod ntt;
 pub mod points;
@@ -21,10 +22,13 @@ macro_rules! suite {
             msm::g1_buckets,
             msm::g2_buckets,
             msm::subsets,
+            ntt::transforms,
             ntt::quotients,
             points::decoding,
             points::multiples,
             points::gathering,
+            memory::a_stream_keeps_a_shared_array_until_its_copies_end,
+            memory::the_deprecated_fetch_ends_with_its_borrow,
         );
     };
     (@each $gpu:ident, $attributes:tt, $($module:ident::$test:ident,)*) => {

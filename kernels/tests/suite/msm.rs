@@ -12,7 +12,8 @@ use tenfold_kernels::{Buffer, Curve, Stream};
 
 use super::random_scalars;
 
-/// Bases with their logarithms. One in `rarity` comes from a few that repeat, cancel and vanish.
+/// Bases with their discrete logarithms. One in `rarity` is drawn from a few points that are equal,
+/// opposite or the identity.
 ///
 /// Such a base can send its whole warp down the slow path, so the fast one needs them to be rare.
 fn bases<G: Curve>(stream: &Stream, count: usize, rarity: u32) -> (Vec<Scalar>, Buffer<G>) {
@@ -44,7 +45,7 @@ fn check<G: Curve>(
     let uploaded = stream.upload(scalars).unwrap();
     buckets.sort(stream, uploaded.view()).unwrap();
     buckets.accumulate(stream, bases.view()).unwrap();
-    buckets.weigh::<G>(stream, totals.view()).unwrap();
+    buckets.reduce::<G>(stream, totals.view()).unwrap();
     let expected: Scalar = logs
         .iter()
         .zip(scalars)
@@ -65,7 +66,7 @@ fn edges(count: usize) -> Vec<Scalar> {
 
 fn check_buckets<G: Curve>(stream: &Stream, count: usize, rarity: u32) {
     let bases = bases::<G>(stream, count, rarity);
-    // One workspace, so that what an earlier sum left behind is there to be misread.
+    // All cases share one `Buckets`, so reading an earlier case's leftovers gives a wrong sum.
     let buckets = Buckets::new::<G2Affine>(stream.gpu(), Plan::new(count)).unwrap();
     check(stream, &buckets, &bases, &random_scalars(count, 5));
     check(stream, &buckets, &bases, &edges(count));
