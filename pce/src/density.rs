@@ -25,7 +25,7 @@ impl Present {
     }
 }
 
-/// One tile's share of a query, with the running counts that turn a variable into a position.
+/// A tile's variables that have a point, with prefix sums that give each point's position.
 #[derive(Clone, Debug)]
 struct Ranked {
     present: Present,
@@ -51,7 +51,7 @@ impl Ranked {
     }
 }
 
-/// Zero, and then the sum so far after each count.
+/// The prefix sums of `counts`, starting with zero.
 fn running_sums(counts: impl Iterator<Item = usize>) -> Vec<usize> {
     let mut sums = vec![0];
     for count in counts {
@@ -60,7 +60,8 @@ fn running_sums(counts: impl Iterator<Item = usize>) -> Vec<usize> {
     sums
 }
 
-/// The variables that a query of the key holds, and where: first inputs, then auxiliary variables.
+/// Which variables have a point in one of a key's queries (its arrays of points), and at what
+/// position. All the inputs' points come first, and then those of the auxiliary variables.
 #[derive(Clone, Debug)]
 pub struct Density {
     tiles: [Ranked; 2],
@@ -142,7 +143,8 @@ impl Density {
         }
     }
 
-    /// For each word of a segment's bits: which have a point, and the position of the first.
+    /// For each word of a segment's bits: the mask of the variables that have a point, and the
+    /// position of the first such point.
     pub fn words(&self, segment: usize) -> impl Iterator<Item = (u64, usize)> + '_ {
         let (tile, first) = (self.tile(segment), self.first_aux(segment));
         let words = tile.present.aux.iter().zip(&tile.word_ranks);

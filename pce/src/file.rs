@@ -8,6 +8,8 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use atomic_write_file::AtomicWriteFile;
+use atomic_write_file::unix::OpenOptionsExt;
 use blstrs::Scalar;
 use bytemuck::Pod;
 
@@ -26,7 +28,7 @@ pub enum FileError {
     /// Another release wrote it.
     #[error("it has format version {0}, and this release reads version {VERSION}")]
     Version(u32),
-    /// It records something else.
+    /// It holds another circuit.
     #[error("it records another circuit")]
     OtherCircuit,
     /// Its bytes are not those that were written.
@@ -56,11 +58,15 @@ impl Pce {
         Ok(pce)
     }
 
-    /// Writes the file under a temporary name and renames it, so that no reader sees a part.
+    /// Writes the file atomically, so that no reader sees a part of it.
     pub fn store(&self, path: &Path, circuit: &str) -> io::Result<()> {
         let folder = path.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
-        let file = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+        let mut options = AtomicWriteFile::options();
+        let file = options
+            .preserve_mode(false)
+            .preserve_owner(false)
+            .open(path)?;
         let mut writer = Writer {
             file: file.as_file(),
             hasher: blake3::Hasher::new(),
@@ -75,9 +81,7 @@ impl Pce {
         writer.tile(&self.block)?;
         let digest = writer.hasher.finalize();
         writer.bytes(digest.as_bytes())?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        Ok(())
+        file.commit()
     }
 
     /// Reads a file that [`Pce::store`] wrote for the same circuit.
@@ -159,7 +163,7 @@ struct Reader {
 }
 
 impl Reader {
-    /// Reads `count` items. A count that lies allocates no more than the file holds.
+    /// Reads `count` items. A damaged count cannot allocate more than the file holds.
     fn items<T: Pod>(&mut self, count: usize) -> Result<Vec<T>, FileError> {
         self.left = (count as u64)
             .checked_mul(size_of::<T>() as u64)

@@ -35,14 +35,15 @@ impl Labels {
     }
 }
 
-/// Follows the nesting of namespaces, to see where blocks start.
+/// Tracks the nesting of namespaces, to see where blocks start.
 #[derive(Default)]
 pub(crate) struct Namespaces {
     depth: usize,
 }
 
 impl Namespaces {
-    /// Enters a namespace, and says whether it starts a block. Inner names are never built.
+    /// Enters a namespace, and says whether it starts a block. Only an outermost namespace can, so
+    /// the names of the others are never formatted.
     pub(crate) fn enter<N: Into<String>>(
         &mut self,
         name: impl FnOnce() -> N,
@@ -73,7 +74,7 @@ pub enum RecordError {
     /// A block uses a variable of an earlier block.
     #[error("block {0} refers to a variable of another block")]
     ForeignVariable(usize),
-    /// The circuit exceeds what the format can number.
+    /// The circuit has more of something than the format's integers can count.
     #[error("the circuit has too many {0}")]
     TooMany(&'static str),
 }
@@ -123,7 +124,7 @@ struct Recorder {
     aux: Vec<Var>,
     coefficients: Vec<Scalar>,
     positions: HashMap<[u64; 4], u16>,
-    /// Synthesis cannot be stopped from `enforce`, so the first fault is kept for the end.
+    /// `enforce` cannot return an error, so the first one is kept until synthesis ends.
     fault: Option<RecordError>,
 }
 

@@ -86,7 +86,7 @@ impl Slot {
     }
 }
 
-/// A sparse matrix in compressed rows. It holds no term with a zero coefficient.
+/// A matrix in compressed sparse rows. It holds no term with a zero coefficient.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Matrix {
     pub(crate) starts: Vec<u32>,
@@ -105,7 +105,7 @@ impl Default for Matrix {
 }
 
 impl Matrix {
-    /// The first term of each row, and then the number of terms.
+    /// The index of each row's first term, followed by the number of terms.
     pub fn starts(&self) -> &[u32] {
         &self.starts
     }
@@ -165,7 +165,7 @@ impl Tile {
         &self.matrices[side as usize]
     }
 
-    /// The number of one of this tile's own variables.
+    /// The proof system's number for one of this tile's own variables.
     pub fn slot(&self, var: Var) -> Slot {
         if var.is_wide() {
             Slot::unpack(self.wide[var.index()])
@@ -187,12 +187,12 @@ pub struct Pce {
 }
 
 impl Pce {
-    /// What comes before the first block.
+    /// The variables and rows that come before the first block.
     pub fn header(&self) -> &Tile {
         &self.header
     }
 
-    /// What is repeated.
+    /// The variables and rows of one block.
     pub fn block(&self) -> &Tile {
         &self.block
     }
@@ -254,7 +254,7 @@ impl Pce {
         self.rows().next_power_of_two().ilog2()
     }
 
-    /// The number in the whole circuit of a variable that a row of `segment` refers to.
+    /// bellperson's index, in the whole circuit, of a variable that a row of `segment` refers to.
     pub fn index(&self, segment: usize, var: Var) -> Index {
         let owner = if var.in_header() { 0 } else { segment };
         match self.tile(owner).slot(var) {

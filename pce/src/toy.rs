@@ -23,19 +23,19 @@ pub struct Toy {
 }
 
 impl Toy {
-    /// The circuit's names.
+    /// How to recognise this circuit's blocks and bits.
     pub const LABELS: Labels = Labels {
         starts_block: |name| name.starts_with("block "),
         is_bit: Labels::is_gadget_bit,
     };
 
-    /// Its constraints.
+    /// Records the circuit's constraints.
     pub fn pce(self) -> Pce {
         let two = Toy { blocks: 2, ..self };
         Pce::record(two, Toy::LABELS, self.blocks).expect("the toy circuit repeats")
     }
 
-    /// Its assignment.
+    /// Computes the circuit's witness.
     pub fn witness(self) -> Witness {
         Witness::synthesize(self, Toy::LABELS).expect("the toy circuit has all its values")
     }

@@ -1,4 +1,5 @@
-//! Packed witnesses: one bit for each boolean variable, and the full-width values apart.
+//! Packed witnesses: one bit for each boolean variable, and a separate list of the full-width
+//! ("wide") values, which are the variables that can be any field element.
 
 use bellperson::{Circuit, ConstraintSystem, Index, LinearCombination, SynthesisError, Variable};
 use blstrs::Scalar;
@@ -54,7 +55,7 @@ impl Segment {
         self.inputs.push(value);
     }
 
-    /// A bit for each auxiliary variable, lowest first. That of a full-width variable is zero.
+    /// A bit for each auxiliary variable, lowest first. A full-width variable's bit is zero.
     pub fn bits(&self) -> &[u64] {
         &self.bits
     }
@@ -87,7 +88,7 @@ pub enum PackError {
     /// The circuit's own code failed.
     #[error("synthesis failed: {0}")]
     Synthesis(#[from] SynthesisError),
-    /// A gadget that makes bits made something else.
+    /// A variable that is labelled as a bit is neither 0 nor 1.
     #[error("auxiliary variable {index} (`{label}`) should be a bit, but is {value}")]
     NotABit {
         /// The variable's number in the circuit.
@@ -131,7 +132,7 @@ impl Witness {
         &self.segments
     }
 
-    /// The same, by value.
+    /// Takes the segments out of the witness.
     pub fn into_segments(self) -> Vec<Segment> {
         self.segments
     }
