@@ -43,8 +43,8 @@ impl Backend {
         })
     }
 
-    /// Takes so much of a card that only `left` bytes remain for the rest of this process, until the
-    /// result is dropped. It is for benchmarks.
+    /// Makes a GPU act like a smaller one, for benchmarks. It allocates all but `left` bytes of the
+    /// GPU's memory, until the result is dropped.
     pub fn ballast(&self, left: usize) -> Result<Option<Buffer<u8>>> {
         let Backend::Gpu(gpu) = self else {
             return Ok(None);
@@ -55,7 +55,7 @@ impl Backend {
         )?))
     }
 
-    /// The bytes in use on the card, if this is one.
+    /// The bytes of GPU memory in use, or `None` for the CPU.
     pub fn device_memory(&self) -> Result<Option<usize>> {
         Ok(match self {
             Backend::Cpu => None,

@@ -30,9 +30,9 @@ pub enum Error {
     TooSmall {
         /// The card, the CPU or the host.
         device: String,
-        /// The least that would do, in bytes.
+        /// The bytes that the key needs at least.
         needed: usize,
-        /// What there is.
+        /// The bytes that are available.
         available: usize,
     },
     /// The witness belongs to another circuit.
@@ -50,7 +50,7 @@ pub enum KeyFault {
     /// The system could not read or write it.
     #[error(transparent)]
     Io(#[from] io::Error),
-    /// It ends too soon.
+    /// The file is too short.
     #[error("it is cut short: it has {actual} bytes, and this circuit's key has {expected}")]
     Truncated {
         /// The length of a key for the circuit.
@@ -73,12 +73,12 @@ pub enum KeyFault {
     BadPoint {
         /// The array's name.
         array: &'static str,
-        /// The point's place in it.
+        /// The point's index in the array.
         index: usize,
     },
 }
 
-/// Names the key file that has a fault.
+/// Adds the key file's path to an error.
 pub(crate) trait InFile<T> {
     fn in_file(self, path: &Path) -> Result<T>;
 }

@@ -1,7 +1,35 @@
-//! Groth16 over BLS12-381, one circuit at a time, on the CPU or a GPU.
+//! A Groth16 prover over BLS12-381, for the CPU and for NVIDIA GPUs. It knows nothing of Filecoin.
 //!
-//! A [`Prover`] joins a key in the stock `.params` layout with a circuit's PCE. For the same key,
-//! `r` and `s`, its proofs are bellperson's byte for byte. It knows nothing of Filecoin.
+//! A [`Prover`] joins a proving key with a recorded circuit (a `tenfold_pce::Pce`), and then proves
+//! any number of witnesses. It reads keys in bellperson's `.params` format, which this crate calls
+//! *stock*. For the same key and blinding, its proofs are bellperson's byte for byte.
+//!
+//! A key that does not fit on a GPU streams from host memory. A [`KeyCache`] shares one device
+//! among several keys.
+//!
+//! # Example
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use bellperson::groth16::{Proof, VerifyingKey, prepare_verifying_key, verify_proof};
+//! use blstrs::Bls12;
+//! use tenfold_groth16::{Backend, KeySource, Prover};
+//! use tenfold_pce::toy::Toy;
+//!
+//! let circuit = Toy { blocks: 1, rounds: 1, secret: 42 };
+//! let (pce, witness) = (Arc::new(circuit.pce()), circuit.witness());
+//!
+//! // A real key comes from `KeySource::File`, and a GPU from `Backend::open`.
+//! let prover = Prover::new(KeySource::TestSeed(1), pce, &Backend::Cpu, &|_, _| {})?;
+//! let proved = prover.prove(&witness)?;
+//!
+//! let key = VerifyingKey::<Bls12>::read(&prover.verifying_key()[..])?;
+//! let inputs: Vec<_> = witness.inputs().skip(1).collect();
+//! let proof = Proof::read(&proved.proof[..])?;
+//! assert!(verify_proof(&prepare_verifying_key(&key), &proof, &inputs)?);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 #![forbid(unsafe_code)]
 
@@ -15,6 +43,7 @@ mod key_cache;
 mod memory;
 mod proof;
 mod prover;
+mod scheme;
 mod timings;
 
 pub use backend::{Backend, Device};
@@ -29,5 +58,5 @@ pub use prover::{Proved, Prover};
 pub use tenfold_kernels::{compile, driver_version, gpu_count};
 pub use timings::{Span, Stage, Timings};
 
-/// Told how many of a key's bytes are done, and how many there are.
+/// A callback for a key's progress. It gets the bytes done so far, and the total.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);

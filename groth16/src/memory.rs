@@ -2,27 +2,28 @@
 
 use std::num::NonZeroUsize;
 
-use blstrs::Scalar;
 use sysinfo::{CGroupLimits, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::backend::Backend;
+use crate::cpu::CpuProver;
 use crate::error::{Error, Result};
 use crate::gpu::{Resident, Streamed};
 use crate::key::ProvingKey;
 
-/// What provers may take of one device.
+/// How much of one device the provers may use.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Budget {
-    /// The bytes of the card's memory, or for the CPU of the host's.
+    /// The bytes of GPU memory, or of host memory for the CPU.
     pub bytes: usize,
     /// The most proofs that share one pass over a key that streams. By default it is chosen by
-    /// timing the link.
+    /// timing a proof's wait for PCIe.
     pub batch: Option<NonZeroUsize>,
 }
 
 impl Budget {
-    /// What the device has free. On a card, the whole process is to stay within `card_limit`.
+    /// The memory that the device has free. On a GPU, `card_limit` caps what the whole process
+    /// takes.
     pub fn free_on(backend: &Backend, card_limit: Option<usize>) -> Result<Budget> {
         let bytes = match backend {
             Backend::Cpu => host_memory().unwrap_or(usize::MAX),
@@ -32,13 +33,14 @@ impl Budget {
     }
 }
 
-/// The bytes of a device that a key's prover takes.
+/// How many bytes of a device's memory a key's prover needs.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Needs {
-    /// With the whole key there.
+    /// With the whole key on the device.
     pub whole: usize,
-    /// With as little of it as can be. Below `whole`, the host holds a copy of the key.
+    /// With as little of the key on the device as possible. With any less than `whole`, the key
+    /// streams from a copy in host memory.
     pub least: usize,
 }
 
@@ -59,8 +61,7 @@ impl Needs {
     /// The needs of `key`, with batches of up to `batch`.
     pub fn of(key: &ProvingKey, backend: &Backend, batch: Option<NonZeroUsize>) -> Needs {
         let Backend::Gpu(gpu) = backend else {
-            // Three vectors of rows, and about one more for the transforms and the MSMs.
-            let whole = key.bytes() + (4 << key.layout().log_domain) * size_of::<Scalar>();
+            let whole = CpuProver::bytes(key.scheme());
             return Needs {
                 whole,
                 least: whole,
@@ -93,7 +94,8 @@ fn available(on_machine: u64, cgroup: Option<CGroupLimits>) -> u64 {
     in_cgroup.map_or(on_machine, |bytes| bytes.min(on_machine))
 }
 
-/// Refuses what would otherwise end with the process being killed.
+/// Fails if the host has less than `needed` bytes available. Allocating them anyway would get the
+/// process killed, with no message.
 pub fn require_host_memory(needed: usize) -> Result<()> {
     match host_memory() {
         Some(available) if available < needed => Err(Error::TooSmall {
@@ -123,7 +125,7 @@ mod tests {
     }
 
     #[test]
-    fn more_than_the_host_has_is_refused_with_the_numbers() {
+    fn more_than_the_host_has_is_refused_with_both_sizes() {
         require_host_memory(1).unwrap();
         let error = require_host_memory(1 << 50).unwrap_err().to_string();
         assert!(

@@ -1,10 +1,8 @@
-//! The last step of a proof: blinding the five sums into three points.
+//! A proof, and the secrets that blind it.
 
 use blstrs::{G1Projective, G2Projective, Scalar};
 use ff::Field;
 use rand::rngs::OsRng;
-
-use crate::key::VerifyingKey;
 
 /// The length of a proof: A, B and C, compressed.
 pub const PROOF_BYTES: usize = 192;
@@ -19,7 +17,7 @@ pub struct Blinding {
 }
 
 impl Blinding {
-    /// From the operating system's randomness.
+    /// Draws both secrets from the operating system's randomness.
     pub fn random() -> Blinding {
         Blinding {
             r: Scalar::random(OsRng),
@@ -28,26 +26,19 @@ impl Blinding {
     }
 }
 
-/// The results of the five MSMs, named for their queries.
-pub(crate) struct Sums {
-    pub h: G1Projective,
-    pub l: G1Projective,
+/// The three points of a proof.
+pub(crate) struct Proof {
     pub a: G1Projective,
-    pub b_g1: G1Projective,
-    pub b_g2: G2Projective,
+    pub b: G2Projective,
+    pub c: G1Projective,
 }
 
-impl Sums {
-    pub fn into_proof(self, key: &VerifyingKey, Blinding { r, s }: Blinding) -> [u8; PROOF_BYTES] {
-        let a = self.a + key.alpha_g1 + key.delta_g1 * r;
-        let b = self.b_g2 + key.beta_g2 + key.delta_g2 * s;
-        // The paper's s·A + r·B − r·s·δ, with the last term cancelled against B's blinding.
-        let c = self.h + self.l + a * s + (self.b_g1 + key.beta_g1) * r;
-
-        let mut proof = [0; PROOF_BYTES];
-        proof[..48].copy_from_slice(&a.to_compressed());
-        proof[48..144].copy_from_slice(&b.to_compressed());
-        proof[144..].copy_from_slice(&c.to_compressed());
-        proof
+impl Proof {
+    pub fn to_bytes(&self) -> [u8; PROOF_BYTES] {
+        let mut bytes = [0; PROOF_BYTES];
+        bytes[..48].copy_from_slice(&self.a.to_compressed());
+        bytes[48..144].copy_from_slice(&self.b.to_compressed());
+        bytes[144..].copy_from_slice(&self.c.to_compressed());
+        bytes
     }
 }

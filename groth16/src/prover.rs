@@ -15,6 +15,7 @@ use crate::gpu::{Resident, Streamed};
 use crate::key::{KeySource, ProvingKey, VerifyingKey};
 use crate::memory::{Budget, Needs};
 use crate::proof::{Blinding, PROOF_BYTES};
+use crate::scheme::Scheme;
 use crate::timings::Timings;
 
 /// A proof, and how long it took.
@@ -30,6 +31,7 @@ pub struct Proved {
 /// Proves one circuit, any number of times. All its memory is allocated when it is made.
 pub struct Prover {
     pce: Arc<Pce>,
+    scheme: Arc<Scheme>,
     key: VerifyingKey,
     engine: Engine,
 }
@@ -72,13 +74,12 @@ impl Prover {
         budget: Budget,
         progress: Progress<'_>,
     ) -> Result<Prover> {
-        let (start, pce) = (Instant::now(), key.pce().clone());
+        let (start, pce, scheme) = (Instant::now(), key.pce().clone(), key.scheme().clone());
         key.check_file()?;
         let needs = Needs::within(key, backend, budget)?;
         let (key, engine) = match backend {
             Backend::Cpu => {
-                let layout = key.layout().clone();
-                let (key, prover) = CpuProver::new(key.source(), &pce, layout, progress)?;
+                let (key, prover) = CpuProver::new(key, progress)?;
                 (key, Engine::Cpu(Box::new(prover)))
             }
             Backend::Gpu(gpu) if needs.whole <= budget.bytes => {
@@ -98,7 +99,12 @@ impl Prover {
             }
         };
         tracing::info!(rows = pce.rows(), loaded_in = ?start.elapsed(), "proving on the {backend}");
-        Ok(Prover { pce, key, engine })
+        Ok(Prover {
+            pce,
+            scheme,
+            key,
+            engine,
+        })
     }
 
     /// How many threads should call [`Prover::prove`] at once to keep the device busy. On a GPU,
@@ -119,7 +125,7 @@ impl Prover {
         }
     }
 
-    /// The key's `.vk` file.
+    /// The verifying key, as the bytes of a `.vk` file.
     pub fn verifying_key(&self) -> Vec<u8> {
         self.key.to_bytes()
     }
@@ -135,8 +141,9 @@ impl Prover {
         self.run(witness, blinding, false)
     }
 
-    /// Proves a witness outside any batch, interrupting one if need be. Where there are batches, one
-    /// such call may come on top of [`Prover::concurrency`] others.
+    /// Proves a witness without joining a batch. If a batch is running, this goes ahead of its
+    /// remaining proofs. A prover that batches has room for one such call beyond its
+    /// [`concurrency`](Prover::concurrency).
     pub fn prove_urgently(&self, witness: &Witness) -> Result<Proved> {
         self.run(witness, Blinding::random(), true)
     }
@@ -149,7 +156,7 @@ impl Prover {
             Engine::Streamed(prover) => prover.sums(witness, is_urgent)?,
         };
         Ok(Proved {
-            proof: sums.into_proof(&self.key, blinding),
+            proof: self.scheme.assemble(&sums, &self.key, blinding).to_bytes(),
             timings,
         })
     }

@@ -8,19 +8,19 @@ use std::time::{Duration, Instant};
 pub enum Stage {
     /// Evaluating the constraint rows.
     Rows,
-    /// The six transforms that give the quotient.
+    /// The number-theoretic transforms that give the quotient polynomial.
     Ntt,
-    /// Sorting the H query by the quotient's digits.
+    /// Sorting the H query's points by the digits of the quotient's coefficients.
     HSort,
     /// Adding the H query into buckets. On the CPU, the whole of that MSM.
     HAccumulate,
-    /// Summing those buckets.
+    /// The H query's bucket reduction: summing each bucket times its digit.
     HWeigh,
-    /// The L, A and B queries over the witness's bits.
+    /// The L, A and B queries' sums over the witness's bits.
     BitSums,
-    /// The same over its full-width values.
+    /// The L, A and B queries' MSMs over the witness's full-width values.
     WideSums,
-    /// Waiting for a piece of a key that streams from the host.
+    /// Waiting for PCIe to deliver a chunk of a key that streams from the host.
     Link,
 }
 
@@ -40,12 +40,12 @@ impl Stage {
     }
 }
 
-/// An unbroken stretch of one stage.
+/// A period that a proof spent in one stage without a break.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
     /// The stage.
     pub stage: Stage,
-    /// When it began. For a GPU this is reckoned back from when the host saw the proof end.
+    /// When it began. For a GPU this is counted back from when the host saw the proof end.
     pub start: Instant,
     /// How long it took. For a GPU this is the time between two CUDA events.
     pub duration: Duration,
@@ -59,7 +59,7 @@ pub struct Timings {
 }
 
 impl Timings {
-    /// The stretches, in order.
+    /// The spans, in order.
     pub fn spans(&self) -> &[Span] {
         &self.spans
     }
@@ -75,13 +75,13 @@ impl Timings {
         own.map(|span| span.duration).sum()
     }
 
-    /// The bytes that were copied to a card: the witness, and this proof's share of a key that
-    /// streams.
+    /// The bytes that crossed the PCIe link to a GPU: the witness, and this proof's share of a key
+    /// that streams.
     pub fn link_bytes(&self) -> usize {
         self.link_bytes
     }
 
-    /// Runs a stage on the host.
+    /// Runs `work` on the host, and records its time as a span of `stage`.
     pub(crate) fn measure<T>(&mut self, stage: Stage, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let result = work();
@@ -93,7 +93,7 @@ impl Timings {
         result
     }
 
-    /// Stages that ran back to back, and ended at `end`.
+    /// The timings of stages that ran back to back, and ended at `end`.
     pub(crate) fn ending_at(
         end: Instant,
         stages: &[(Stage, Duration)],

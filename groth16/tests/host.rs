@@ -12,7 +12,7 @@ mod cpu {
     suite!(Backend::Cpu);
 
     #[test]
-    fn a_domain_that_threads_share() {
+    fn a_domain_large_enough_for_several_threads() {
         let toy = Toy {
             blocks: 5,
             rounds: 4,

@@ -1,4 +1,4 @@
-//! The MSM over the H query, which is most of a proof on the CPU.
+//! The MSM over a domain query, which is most of a proof's time on the CPU.
 //!
 //! It is Pippenger's method with affine buckets, which blst does not offer: a batch of additions to
 //! different buckets shares one inversion. Smaller MSMs cannot fill the buckets, and go to blst.
@@ -14,7 +14,7 @@ const WINDOWS: usize = 16;
 const BUCKETS: usize = 1 << 15;
 /// Enough additions to pay for an inversion, and few enough that they seldom share a bucket.
 const BATCH: usize = 512;
-/// The fewest points that pay for weighing the buckets.
+/// With fewer points than this, the bucket reduction costs more than affine buckets save.
 const MIN_POINTS: usize = 1 << 20;
 
 pub(super) fn msm<G: Point>(points: &[G::Raw], scalars: &[Scalar]) -> G::Curve {
@@ -36,7 +36,7 @@ fn by_windows<G: Point>(points: &[G::Raw], scalars: &[Scalar]) -> G::Curve {
         for (&point, digits) in points.iter().zip(&digits) {
             buckets.add(G::from_raw(point), digits[window]);
         }
-        buckets.weigh()
+        buckets.reduce()
     };
     let totals: Vec<_> = (0..WINDOWS)
         .into_par_iter()
@@ -49,7 +49,7 @@ fn by_windows<G: Point>(points: &[G::Raw], scalars: &[Scalar]) -> G::Curve {
         .rfold(G::Curve::identity(), |above, total| shifted(above) + total)
 }
 
-/// A scalar is less than 2^255 by a wide margin, so the top digit never carries.
+/// A scalar's signed digits. It is well below 2^255, so the top digit never carries.
 fn digits(scalar: &Scalar) -> [i16; WINDOWS] {
     let (bytes, mut carry) = (scalar.to_bytes_le(), 0);
     std::array::from_fn(|window| {
@@ -65,7 +65,7 @@ struct Buckets<G: Point> {
     /// The additions that wait for an inversion, and the buckets that they go to.
     batch: Vec<(usize, G)>,
     in_batch: Vec<bool>,
-    /// Takes a point whose bucket is in the batch already.
+    /// A projective sum for each bucket, for points that arrive while it is in the batch already.
     overflow: Vec<G::Curve>,
 }
 
@@ -105,16 +105,17 @@ impl<G: Point> Buckets<G> {
         }
     }
 
-    /// From the top down, a bucket joins `plain` once and is then counted at every later step.
-    fn weigh(mut self) -> G::Curve {
+    /// Sums each bucket times its digit. `running` is the sum of the buckets so far, from the top
+    /// down, so adding it at every step counts the k-th bucket k times.
+    fn reduce(mut self) -> G::Curve {
         self.flush();
-        let (mut plain, mut weighted) = (G::Curve::identity(), G::Curve::identity());
+        let (mut running, mut weighted) = (G::Curve::identity(), G::Curve::identity());
         for (sum, overflow) in self.sums.iter().zip(&self.overflow).rev() {
-            plain += sum;
+            running += sum;
             if !bool::from(overflow.is_identity()) {
-                plain += overflow;
+                running += overflow;
             }
-            weighted += &plain;
+            weighted += &running;
         }
         weighted
     }
@@ -137,7 +138,7 @@ mod tests {
         let mut points = G1Affine::normalize(&line.take(6000).collect::<Vec<_>>());
         let mut scalars: Vec<_> = points.iter().map(|_| Scalar::random(&mut rng)).collect();
 
-        // Then points that repeat, cancel and vanish, under digits on the edge of carrying.
+        // Add points that are equal, opposite or the identity, with digits on the edge of carrying.
         let few = [step, step, -step, G1Projective::identity()].map(|p| p.to_affine().raw());
         let edges = [0, 1, 0x7fff, 0x8000, 0xffff, 0x7fff_8000, u64::MAX].map(Scalar::from);
         for _ in 0..200 {

@@ -1,16 +1,18 @@
-//! Multiples of the generators, from tables, for test keys.
+//! Making a test key's points on the CPU, as multiples of the generators.
 
 use blstrs::{G1Affine, G2Affine, Scalar};
 use group::Group;
 use rayon::prelude::*;
 
 use super::points::Point;
-use crate::key::{Layout, Query, Run};
+use crate::key::Logarithms;
+use crate::scheme::{self, Scheme};
 
-/// The multiplications that share their inversions.
+/// How many multiplications share each inversion.
 const BATCH: usize = 512;
 
-/// For each window of a scalar, every multiple of the generator but zero that it can stand for.
+/// A fixed-base table. Each window of a scalar has a row, with the multiple of the generator for
+/// each nonzero digit.
 pub(crate) struct Table<G: Point> {
     window_bytes: usize,
     rows: Vec<Vec<G::Raw>>,
@@ -92,18 +94,18 @@ pub(crate) struct Generators {
 }
 
 impl Generators {
-    pub fn new(layout: &Layout) -> Generators {
+    pub fn new(scheme: &Scheme) -> Generators {
         Generators {
-            g1: Table::new(layout.points(Query::H)),
-            g2: Table::new(layout.points(Query::B2)),
+            g1: Table::new(scheme.longest_query(scheme::Group::G1)),
+            g2: Table::new(scheme.longest_query(scheme::Group::G2)),
         }
     }
 
-    /// A run's points as a key file holds them.
-    pub fn encode(&self, run: &Run) -> Vec<u8> {
-        match run.query {
-            Query::B2 => self.g2.encode(&run.scalars),
-            _ => self.g1.encode(&run.scalars),
+    /// Makes the points, and gives them as a key file holds them.
+    pub fn encode(&self, logs: &Logarithms) -> Vec<u8> {
+        match logs.query.group {
+            scheme::Group::G1 => self.g1.encode(&logs.scalars),
+            scheme::Group::G2 => self.g2.encode(&logs.scalars),
         }
     }
 }

@@ -28,8 +28,8 @@ pub(crate) trait Point: Curve + UncompressedEncoding {
     fn add_each(sums: &mut [Self], terms: &[(usize, Self)]);
 }
 
-/// Six products an addition, where a projective one takes ten. blstrs does not name its coordinate
-/// fields, so the caller takes points apart and joins them.
+/// Batched affine additions, at six field products each where a projective one takes ten. blstrs
+/// does not export its coordinate fields, so the caller supplies `split` and `join`.
 fn add_each<G: Curve, F: Field>(
     sums: &mut [G],
     terms: &[(usize, G)],
@@ -40,32 +40,32 @@ fn add_each<G: Curve, F: Field>(
     let pair = |(index, term): &(usize, G)| (split(&sums[*index]), split(term));
     let mut pairs: Vec<_> = terms.iter().map(pair).collect();
     let mut product = F::ONE;
-    for ((x, y), (run, rise)) in &mut pairs {
-        *run -= &*x;
-        *rise -= &*y;
-        *rise *= &product;
-        product *= &*run;
+    for ((x, y), (dx, dy)) in &mut pairs {
+        *dx -= &*x;
+        *dy -= &*y;
+        *dy *= &product;
+        product *= &*dx;
     }
     let Some(mut inverse) = product.invert().into_option() else {
-        // Some pair is equal or opposite, and has no chord.
+        // Some pair is equal or opposite, so its slope is undefined.
         for (index, term) in terms {
             sums[*index] = (sums[*index].to_curve() + term).to_affine();
         }
         return;
     };
-    for (_, (run, slope)) in pairs.iter_mut().rev() {
+    for (_, (dx, slope)) in pairs.iter_mut().rev() {
         *slope *= &inverse;
-        inverse *= &*run;
+        inverse *= &*dx;
     }
-    for ((x, y), (run, slope)) in &mut pairs {
+    for ((x, y), (dx, slope)) in &mut pairs {
         let mut new_x = slope.square();
-        *run += &*x;
-        *run += &*x;
-        new_x -= &*run;
+        *dx += &*x;
+        *dx += &*x;
+        new_x -= &*dx;
         *x -= &new_x;
         *slope *= &*x;
         *slope -= &*y;
-        *run = new_x;
+        *dx = new_x;
     }
     for ((index, _), (_, (x, y))) in terms.iter().zip(pairs) {
         sums[*index] = join(x, y);

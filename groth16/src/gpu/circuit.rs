@@ -1,18 +1,18 @@
-//! The PCE on the card.
+//! The circuit's matrices and a packed witness, in GPU memory.
 
 use blstrs::Scalar;
 use tenfold_kernels::rows::{self, Assignment, Copies, Matrix};
 use tenfold_kernels::{Buffer, Result, Stream, View};
-use tenfold_pce::{Pce, Side, Slot, Tile};
+use tenfold_pce::{Density, Pce, Side, Slot, Tile};
 
 /// A packed witness on the card: its segments one after another.
-pub(super) struct CardWitness {
+pub(super) struct GpuWitness {
     pub bits: Buffer<u64>,
     pub wide: Buffer<Scalar>,
 }
 
-struct CardTile {
-    /// One for each side.
+struct GpuTile {
+    /// A, B and C.
     matrices: Vec<Matrix>,
     copies: Copies,
     /// The rows of all copies.
@@ -20,7 +20,7 @@ struct CardTile {
 }
 
 pub(super) struct Circuit {
-    tiles: [CardTile; 2],
+    tiles: [GpuTile; 2],
     coefficients: Buffer<Scalar>,
     /// Where the public inputs are among the full-width values.
     inputs: Buffer<u32>,
@@ -32,18 +32,37 @@ pub(super) fn wide_variables(pce: &Pce) -> impl Iterator<Item = (usize, Slot)> +
         .flat_map(|segment| pce.tile(segment).wide().map(move |slot| (segment, slot)))
 }
 
+/// The number of full-width values in a witness.
+pub(super) fn wide_count(pce: &Pce) -> usize {
+    pce.total(|tile| tile.wide().len())
+}
+
+/// The number of words in a witness's bits.
+pub(super) fn bit_words(pce: &Pce) -> usize {
+    pce.total(|tile| tile.aux().div_ceil(64))
+}
+
+/// For each word of a witness's bits: the mask of those among `variables`, and the position of the
+/// first one's point in a query.
+pub(super) fn bit_masks<'a>(
+    pce: &Pce,
+    variables: &'a Density,
+) -> impl Iterator<Item = (u64, usize)> + use<'a> {
+    (0..pce.segments()).flat_map(|segment| variables.words(segment))
+}
+
 impl Circuit {
     pub fn new(stream: &Stream, pce: &Pce) -> Result<Circuit> {
         let (words, wide) = (
             |tile: &Tile| tile.aux().div_ceil(64),
             |tile: &Tile| tile.wide().len(),
         );
-        let upload = |segment, count| -> Result<CardTile> {
+        let upload = |segment, count| -> Result<GpuTile> {
             let tile = pce.tile(segment);
             let matrices = Side::ALL.map(|side| tile.matrix(side)).into_iter();
             let matrices =
                 matrices.map(|m| Matrix::new(stream, m.starts(), m.vars(), m.coefficients()));
-            Ok(CardTile {
+            Ok(GpuTile {
                 matrices: matrices.collect::<Result<_>>()?,
                 copies: Copies {
                     count,
@@ -72,12 +91,12 @@ impl Circuit {
         matrices.sum::<usize>() + size_of_val(pce.coefficients()) + pce.inputs() * size_of::<u32>()
     }
 
-    /// Fills the domain with one matrix's rows.
+    /// Fills `values` with one matrix times the witness, padded with zeros to the domain's size.
     pub fn evaluate(
         &self,
         stream: &Stream,
         side: Side,
-        witness: &CardWitness,
+        witness: &GpuWitness,
         mut values: View<'_, Scalar>,
     ) -> Result<()> {
         let assignment = Assignment {
@@ -91,6 +110,7 @@ impl Circuit {
             values = values.slice(tile.rows..);
         }
         stream.fill(values, 0)?;
+        // After the circuit's rows comes one row `input · 0 = 0` for each public input.
         if side == Side::A {
             let inputs = self.inputs.view();
             rows::gather(

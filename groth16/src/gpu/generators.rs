@@ -1,13 +1,15 @@
-//! Multiples of the generators on the card, for test keys.
+//! Making a test key's points on a GPU, as multiples of the generators.
 
 use blstrs::{G1Affine, G2Affine, Scalar};
 use tenfold_kernels::points::{self, Generator, Target};
 use tenfold_kernels::{Buffer, Curve, Gpu, Pinned, Stream};
 
+use super::key::Destination;
 use crate::error::Result;
-use crate::key::{Layout, Query, Run};
+use crate::key::Logarithms;
+use crate::scheme::{Group, Scheme};
 
-/// Each buffer has room for the longest run, in either group.
+/// Each buffer has room for the longest [`Logarithms`], in either group.
 pub(crate) struct Generators {
     stream: Stream,
     g1: Generator<G1Affine>,
@@ -19,17 +21,14 @@ pub(crate) struct Generators {
 }
 
 impl Generators {
-    pub fn new(gpu: &Gpu, layout: &Layout) -> Result<Generators> {
+    pub fn new(gpu: &Gpu, scheme: &Scheme) -> Result<Generators> {
         let stream = Stream::new(gpu)?;
-        let longest = Query::ALL
-            .map(|query| layout.points(query))
-            .into_iter()
-            .max();
-        let longest = longest.unwrap_or(0).min(Run::MAX_POINTS);
+        let [in_g1, in_g2] = [Group::G1, Group::G2].map(|group| scheme.longest_query(group));
+        let longest = in_g1.max(in_g2).min(Logarithms::MAX_POINTS);
         let bytes = longest * G2Affine::BYTES;
         Ok(Generators {
-            g1: Generator::new(&stream, layout.points(Query::H))?,
-            g2: Generator::new(&stream, layout.points(Query::B2))?,
+            g1: Generator::new(&stream, in_g1)?,
+            g2: Generator::new(&stream, in_g2)?,
             scalars: Buffer::new(gpu, longest)?,
             points: Buffer::new(gpu, bytes)?,
             encoded: Buffer::new(gpu, bytes)?,
@@ -38,46 +37,44 @@ impl Generators {
         })
     }
 
-    /// A run's points as a key file holds them.
-    pub fn encode(&mut self, run: &Run) -> Result<&[u8]> {
-        match run.query {
-            Query::B2 => self.encode_with(&self.g2, run)?,
-            _ => self.encode_with(&self.g1, run)?,
+    /// Makes the points, and gives them as a key file holds them.
+    pub fn encode(&mut self, logs: &Logarithms) -> Result<&[u8]> {
+        match logs.query.group {
+            Group::G1 => self.encode_with(&self.g1, logs)?,
+            Group::G2 => self.encode_with(&self.g2, logs)?,
         }
-        let bytes = run.scalars.len() * run.query.point_bytes();
+        let bytes = logs.query.bytes(logs.scalars.len());
         self.stream
             .receive(self.encoded.slice(..bytes), &mut self.on_host)?;
         Ok(&self.on_host.wait()?[..bytes])
     }
 
-    pub(super) fn place_g1(&self, run: &Run, target: Target<'_, G1Affine>) -> Result<()> {
-        self.place(&self.g1, run, target)
+    /// Makes the points where `to` wants them, and waits, so that any stream may use them.
+    pub(super) fn place(&self, logs: &Logarithms, to: &impl Destination) -> Result<()> {
+        match logs.query.group {
+            Group::G1 => self.multiply(&self.g1, logs, to.target(logs.query, logs.first)),
+            Group::G2 => self.multiply(&self.g2, logs, to.target(logs.query, logs.first)),
+        }
     }
 
-    pub(super) fn place_g2(&self, run: &Run, target: Target<'_, G2Affine>) -> Result<()> {
-        self.place(&self.g2, run, target)
-    }
-
-    fn encode_with<G: Curve>(&self, generator: &Generator<G>, run: &Run) -> Result<()> {
-        let bytes = run.scalars.len() * G::BYTES;
-        let made = self.points.slice(..bytes).cast::<G>();
-        self.place(generator, run, Target::start_of(made))?;
-        Ok(points::encode(
-            &self.stream,
-            made,
+    fn encode_with<G: Curve>(&self, generator: &Generator<G>, logs: &Logarithms) -> Result<()> {
+        let bytes = logs.scalars.len() * G::BYTES;
+        let (made, encoded) = (
+            self.points.slice(..bytes).cast(),
             self.encoded.slice(..bytes),
-        )?)
+        );
+        self.multiply(generator, logs, Target::start_of(made))?;
+        Ok(points::encode(&self.stream, made, encoded)?)
     }
 
-    /// Makes a run's points, and waits, so that any stream may use them.
-    fn place<G: Curve>(
+    fn multiply<G: Curve>(
         &self,
         generator: &Generator<G>,
-        run: &Run,
+        logs: &Logarithms,
         target: Target<'_, G>,
     ) -> Result<()> {
-        let scalars = self.scalars.slice(..run.scalars.len());
-        self.stream.write(&run.scalars, scalars)?;
+        let scalars = self.scalars.slice(..logs.scalars.len());
+        self.stream.write(&logs.scalars, scalars)?;
         generator.multiply(&self.stream, scalars, target)?;
         Ok(self.stream.wait()?)
     }

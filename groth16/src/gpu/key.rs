@@ -1,6 +1,6 @@
-//! Making a key's points with the card: from a file, which it converts and checks, or from a seed.
+//! Loading a key with a GPU. It converts and checks a file's points, or makes a test key's.
 
-use blstrs::{G1Affine, G2Affine};
+use tenfold_kernels::ntt::Order;
 use tenfold_kernels::points::{Target, decode};
 use tenfold_kernels::rows::NONE;
 use tenfold_kernels::{Buffer, Curve, Pinned, Stream, View};
@@ -8,108 +8,107 @@ use tenfold_kernels::{Buffer, Curve, Pinned, Stream, View};
 use super::generators::Generators;
 use crate::Progress;
 use crate::error::{InFile, KeyFault, Result};
-use crate::key::{KeyFile, KeySource, Layout, ProvingKey, Query, Trapdoor, VerifyingKey};
+use crate::key::{KeyFile, KeySource, ProvingKey, Trapdoor, VerifyingKey};
+use crate::scheme::{Query, with_group};
 
-/// Where the points go, a run at a time.
+/// Receives a key's points, one range of consecutive points at a time.
 pub(super) trait Destination {
-    /// The place on the card for the run that starts at point `first`.
-    fn target<G: Curve>(&self, query: Query, first: usize) -> Target<'_, G>;
+    /// Where in GPU memory to write the range that starts at point `first`.
+    fn target<G: Curve>(&self, query: &Query, first: usize) -> Target<'_, G>;
 
-    /// Told that the stream's work so far makes `count` points there.
-    fn made(&mut self, stream: &Stream, query: Query, first: usize, count: usize) -> Result<()>;
+    /// Called once the work that writes `count` points to that target is enqueued on `stream`.
+    fn written(&mut self, stream: &Stream, query: &Query, first: usize, count: usize)
+    -> Result<()>;
 }
 
-pub(super) fn make_points(
+/// Gives all of a key's points to `to`.
+pub(super) fn load_points(
     stream: &Stream,
     key: &ProvingKey,
     to: &mut impl Destination,
     progress: Progress<'_>,
 ) -> Result<VerifyingKey> {
-    let layout = key.layout();
+    let scheme = key.scheme();
     match key.source() {
         KeySource::File(path) => {
-            let (verifying_key, file) = KeyFile::open(path, layout, progress)?;
-            let mut reader = Reader::new(stream, file, layout)?;
-            for query in Query::ALL {
-                match query {
-                    Query::B2 => reader.read::<G2Affine>(query, to)?,
-                    _ => reader.read::<G1Affine>(query, to)?,
-                }
+            let (verifying_key, file) = KeyFile::open(path, scheme, progress)?;
+            let mut reader = Reader::new(stream, file, key.bytes())?;
+            for query in &scheme.queries {
+                with_group!(query.group, G => reader.read::<G>(query, to))?;
             }
             Ok(verifying_key)
         }
         KeySource::TestSeed(seed) => {
-            let generators = Generators::new(stream.gpu(), layout)?;
-            Trapdoor::new(seed).expand(key.pce(), layout, progress, |run| {
-                match run.query {
-                    Query::B2 => generators.place_g2(&run, to.target(run.query, run.first))?,
-                    _ => generators.place_g1(&run, to.target(run.query, run.first))?,
-                }
-                to.made(stream, run.query, run.first, run.scalars.len())
+            let generators = Generators::new(stream.gpu(), scheme)?;
+            Trapdoor::new(seed).expand(key.pce(), scheme, progress, |logs| {
+                generators.place(&logs, to)?;
+                to.written(stream, logs.query, logs.first, logs.scalars.len())
             })
         }
     }
 }
 
-/// A whole key on the card. H is in the order of the quotient's coefficients, which is bit-reversed,
-/// and ends with the identity so that it fills the domain.
-pub(super) struct CardKey(Vec<Buffer<u8>>);
+/// A whole key in GPU memory, with a buffer for each query.
+///
+/// A domain query is stored in the order of its scalars, so that no proof has to permute those, and
+/// is padded with the identity.
+pub(super) struct GpuKey(Vec<Buffer<u8>>);
 
-impl CardKey {
+impl GpuKey {
     pub fn load(
         stream: &Stream,
         key: &ProvingKey,
         progress: Progress<'_>,
-    ) -> Result<(VerifyingKey, CardKey)> {
-        let layout = key.layout();
-        let buffers = Query::ALL.map(|query| Buffer::new(stream.gpu(), layout.query_bytes(query)));
-        let mut points = CardKey(
-            buffers
-                .into_iter()
-                .collect::<tenfold_kernels::Result<_>>()?,
-        );
-        let h = points.points::<G1Affine>(Query::H);
-        stream.fill(h.slice(layout.points(Query::H)..), 0)?;
-        let verifying_key = make_points(stream, key, &mut points, progress)?;
+    ) -> Result<(VerifyingKey, GpuKey)> {
+        let allocate = |query: &Query| -> Result<_> {
+            let buffer = Buffer::new(stream.gpu(), query.loaded_bytes())?;
+            // In bit-reversed order the padding may lie anywhere. Zeros are the identity.
+            if query.loaded_bytes() > query.bytes(query.points()) {
+                stream.fill(buffer.view(), 0)?;
+            }
+            Ok(buffer)
+        };
+        let buffers = key.scheme().queries.iter().map(allocate);
+        let mut points = GpuKey(buffers.collect::<Result<_>>()?);
+        // A test key's points are written on another stream.
+        stream.wait()?;
+        let verifying_key = load_points(stream, key, &mut points, progress)?;
         stream.wait()?;
         Ok((verifying_key, points))
     }
 
-    pub fn points<G: Curve>(&self, query: Query) -> View<'_, G> {
-        assert_eq!(G::BYTES, query.point_bytes());
-        self.0[query as usize].view().cast()
+    /// A query's points, as bytes.
+    pub fn points(&self, query: &Query) -> View<'_, u8> {
+        self.0[query.index].view()
     }
 }
 
-impl Destination for CardKey {
-    fn target<G: Curve>(&self, query: Query, first: usize) -> Target<'_, G> {
+impl Destination for GpuKey {
+    fn target<G: Curve>(&self, query: &Query, first: usize) -> Target<'_, G> {
         Target {
-            points: self.points(query),
+            points: self.points(query).cast(),
             first,
-            reversed: query == Query::H,
+            reversed: query.order() == Order::BitReversed,
         }
     }
 
-    fn made(&mut self, _: &Stream, _: Query, _: usize, _: usize) -> Result<()> {
+    fn written(&mut self, _: &Stream, _: &Query, _: usize, _: usize) -> Result<()> {
         Ok(())
     }
 }
 
-/// Sends a file to the card as it is.
+/// Sends a file's bytes to the GPU, which decodes them.
 struct Reader<'a> {
     stream: &'a Stream,
     file: KeyFile<'a>,
-    /// One is filled while the other is sent.
+    /// The host fills one of these while the other is being copied.
     staging: [Pinned<u8>; 2],
     bytes: Buffer<u8>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(stream: &'a Stream, file: KeyFile<'a>, layout: &Layout) -> Result<Reader<'a>> {
-        let (gpu, size) = (
-            stream.gpu(),
-            KeyFile::PIECE_BYTES.min(layout.file_bytes() as usize),
-        );
+    fn new(stream: &'a Stream, file: KeyFile<'a>, key_bytes: usize) -> Result<Reader<'a>> {
+        let (gpu, size) = (stream.gpu(), KeyFile::READ_BYTES.min(key_bytes));
         Ok(Reader {
             stream,
             file,
@@ -118,28 +117,29 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn read<G: Curve>(&mut self, query: Query, to: &mut impl Destination) -> Result<()> {
-        let pieces: Vec<_> = self.file.pieces(query).collect();
-        let first_bad = self.stream.upload(&vec![NONE; pieces.len()])?;
-        // The card counts from the start of the target, which may hold only one piece.
-        let mut skipped = Vec::new();
-        for (number, piece) in pieces.into_iter().enumerate() {
+    fn read<G: Curve>(&mut self, query: &Query, to: &mut impl Destination) -> Result<()> {
+        let ranges: Vec<_> = KeyFile::ranges(query).collect();
+        let first_bad = self.stream.upload(&vec![NONE; ranges.len()])?;
+        // The GPU reports a bad point by its index in the target, which may hold only one range.
+        // These offsets turn that back into its index in the query.
+        let mut offsets = Vec::new();
+        for (number, range) in ranges.into_iter().enumerate() {
             let staging = &mut self.staging[number % 2];
-            let bytes = self.bytes.slice(..piece.len() * G::BYTES);
+            let bytes = self.bytes.slice(..query.bytes(range.len()));
             self.file
-                .read(query, piece.start, &mut staging.wait()?[..bytes.len()])?;
+                .read(query, range.start, &mut staging.wait()?[..bytes.len()])?;
             self.stream.send(staging, bytes)?;
-            let target = to.target::<G>(query, piece.start);
-            skipped.push(piece.start - target.first);
+            let target = to.target::<G>(query, range.start);
+            offsets.push(range.start - target.first);
             decode(self.stream, bytes, target, first_bad.slice(number..))?;
-            to.made(self.stream, query, piece.start, piece.len())?;
+            to.written(self.stream, query, range.start, range.len())?;
         }
-        let mut faults = self.stream.read(first_bad.view())?.into_iter().zip(skipped);
+        let mut faults = self.stream.read(first_bad.view())?.into_iter().zip(offsets);
         match faults.find(|&(index, _)| index != NONE) {
             None => Ok(()),
-            Some((index, skipped)) => Err(KeyFault::BadPoint {
-                array: query.name(),
-                index: skipped + index as usize,
+            Some((index, offset)) => Err(KeyFault::BadPoint {
+                array: query.name,
+                index: offset + index as usize,
             })
             .in_file(self.file.path()),
         }

@@ -1,24 +1,28 @@
-//! The prover on a GPU. The PCE stays on the card, so a proof needs only the packed witness, and
-//! gives back only the totals of its MSMs' windows. The key stays there too if it fits, and
-//! otherwise streams from the host.
+//! The provers on a GPU.
+//!
+//! The circuit's matrices stay in GPU memory. So a proof uploads only the packed witness, and
+//! downloads only a few points for each MSM. [`Resident`] keeps the whole key on the GPU too, and
+//! [`Streamed`] copies what does not fit from host memory during each proof.
 
 mod circuit;
 mod generators;
 mod key;
 mod resident;
-mod shape;
+mod results;
 mod slot;
 mod streamed;
+mod wide;
 mod workspace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use self::generators::Generators;
 pub(crate) use self::resident::Resident;
-pub(crate) use self::shape::Shape;
 pub(crate) use self::streamed::{HostKey, Streamed};
+pub(crate) use self::wide::WideLayout;
 
-/// Every proof overwrites all that it reads, so what a panicking one left behind does no harm.
+/// Locks a mutex even if it is poisoned. Every proof overwrites all the state that it reads, so
+/// what a panicking proof left behind does no harm.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

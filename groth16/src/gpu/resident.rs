@@ -1,29 +1,32 @@
-//! Proving with the whole key on the card.
+//! Proving with the whole key in GPU memory.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use blstrs::{G1Affine, G2Affine};
+use blstrs::G1Affine;
 use tenfold_kernels::msm::{Buckets, Plan, Selection, Subset};
-use tenfold_kernels::{Buffer, Curve, Gpu, Result, Stream, rows};
+use tenfold_kernels::{Buffer, Gpu, Result, Stream, rows};
 use tenfold_pce::Witness;
 
-use super::key::CardKey;
+use super::circuit::{bit_masks, bit_words};
+use super::key::GpuKey;
 use super::lock;
-use super::shape::{Shape, words};
-use super::slot::{Runs, Slot};
+use super::results::ResultLayout;
+use super::slot::Slot;
 use super::workspace::Workspace;
 use crate::Progress;
-use crate::key::{ProvingKey, Query, VerifyingKey};
-use crate::proof::Sums;
+use crate::key::{ProvingKey, VerifyingKey};
+use crate::scheme::{Query, Scheme, Sum, with_group};
 use crate::timings::{Stage, Timings};
 
 pub(crate) struct Resident {
-    key: CardKey,
-    /// For L, A and B.
-    selections: [Selection; 3],
-    h: Buckets,
+    scheme: Arc<Scheme>,
+    key: GpuKey,
+    /// One for each item of [`Scheme::by_variables`].
+    selections: Vec<Selection>,
+    domain_buckets: Buckets,
     subset: Subset,
-    /// A proof is put on the stream whole, under this lock, which thus guards the two above.
+    /// All of a proof's work is enqueued under this lock, so it also guards the buckets and the
+    /// subset above.
     workspace: Mutex<Workspace>,
     slots: Vec<Mutex<Slot>>,
 }
@@ -37,88 +40,83 @@ impl Resident {
         key: &ProvingKey,
         progress: Progress<'_>,
     ) -> crate::Result<(VerifyingKey, Resident)> {
-        let (pce, layout, shape) = (key.pce(), key.layout(), key.shape());
+        let (pce, scheme, results) = (key.pce(), key.scheme(), result_layout(key));
         let stream = Stream::new(gpu)?;
-        let (verifying_key, points) = CardKey::load(&stream, key, progress)?;
-        let select = |density| Selection::new(&stream, words(pce, density));
-        let slot = |_| Slot::new(gpu, shape, runs(shape)).map(Mutex::new);
-        let wide_points = |query| match query {
-            Query::B2 => gather::<G2Affine>(&stream, &points, query, shape),
-            _ => gather::<G1Affine>(&stream, &points, query, shape),
-        };
+        let (verifying_key, points) = GpuKey::load(&stream, key, progress)?;
+        let selections = (scheme.by_variables())
+            .map(|(_, variables)| Selection::new(&stream, bit_masks(pce, variables)));
+        let slot = |_| Slot::new(gpu, pce, &results).map(Mutex::new);
+        let gather = |query: &Query, positions: &[u32]| gather(&stream, &points, query, positions);
         let prover = Resident {
-            selections: [select(&layout.l)?, select(&layout.a)?, select(&layout.b)?],
-            workspace: Mutex::new(Workspace::new(Stream::new(gpu)?, pce, shape, wide_points)?),
-            h: Buckets::new::<G1Affine>(gpu, runs(shape).h_plan)?,
-            subset: Subset::new(gpu, shape.words)?,
+            scheme: scheme.clone(),
+            selections: selections.collect::<Result<_>>()?,
+            workspace: Mutex::new(Workspace::new(gpu, key, gather)?),
+            domain_buckets: Buckets::new::<G1Affine>(gpu, Plan::new(scheme.domain()))?,
+            subset: Subset::new(gpu, bit_words(pce))?,
             slots: (0..Self::SLOTS).map(slot).collect::<Result<_>>()?,
             key: points,
         };
         Ok((verifying_key, prover))
     }
 
-    /// The bytes of the card that [`new`](Self::new) takes.
+    /// The GPU memory that [`new`](Self::new) takes.
     pub fn bytes(gpu: &Gpu, key: &ProvingKey) -> usize {
-        let shape = key.shape();
-        key.layout().memory_bytes()
-            + 3 * Selection::bytes(shape.words)
-            + Workspace::bytes(key.pce(), shape)
-            + Buckets::bytes::<G1Affine>(runs(shape).h_plan)
-            + Subset::bytes(gpu, shape.words)
-            + Self::SLOTS * Slot::bytes(shape, runs(shape))
+        let (scheme, words) = (key.scheme(), bit_words(key.pce()));
+        key.bytes()
+            + scheme.by_variables().count() * Selection::bytes(words)
+            + Workspace::bytes(key)
+            + Buckets::bytes::<G1Affine>(Plan::new(scheme.domain()))
+            + Subset::bytes(gpu, words)
+            + Self::SLOTS * Slot::bytes(key.pce(), &result_layout(key))
     }
 
-    pub fn sums(&self, witness: &Witness) -> Result<(Sums, Timings)> {
+    /// Each query's MSM, in the table's order.
+    pub fn sums(&self, witness: &Witness) -> Result<(Vec<Sum>, Timings)> {
         let idle = self.slots.iter().find_map(|slot| slot.try_lock().ok());
         let mut slot = idle.unwrap_or_else(|| lock(&self.slots[0]));
         slot.upload(witness)?;
-        {
-            let workspace = lock(&self.workspace);
-            slot.begin(&workspace.stream)?;
-            let quotient = workspace.enqueue_quotient(&mut slot)?;
-            workspace.enqueue_h(&self.h, (self.key.points(Query::H), quotient), 0, &mut slot)?;
-            self.enqueue_bits(&workspace.stream, &mut slot)?;
-            workspace.enqueue_wide(&mut slot)?;
-            slot.download(&workspace.stream)?;
-        }
+        self.enqueue(&lock(&self.workspace), &mut slot)?;
         slot.finish()
     }
 
-    fn enqueue_bits(&self, stream: &Stream, slot: &mut Slot) -> Result<()> {
-        let (subset, [l, a, b]) = (&self.subset, &self.selections);
-        let (bits, key) = (slot.witness.bits.view(), &self.key);
-        subset.select(stream, bits, l)?;
-        subset.sum::<G1Affine>(stream, key.points(Query::L), slot.l.bits(0))?;
-        subset.select(stream, bits, a)?;
-        subset.sum::<G1Affine>(stream, key.points(Query::A), slot.a.bits(0))?;
-        subset.select(stream, bits, b)?;
-        subset.sum::<G1Affine>(stream, key.points(Query::B1), slot.b_g1.bits(0))?;
-        subset.sum::<G2Affine>(stream, key.points(Query::B2), slot.b_g2.bits(0))?;
-        slot.end_stage(stream, Stage::BitSums)
+    fn enqueue(&self, workspace: &Workspace, slot: &mut Slot) -> Result<()> {
+        let stream = &workspace.stream;
+        slot.begin(stream)?;
+        let scalars = workspace.enqueue_steps(slot)?;
+        for query in self.scheme.domain_queries() {
+            let terms = (self.key.points(query).cast(), scalars);
+            workspace.enqueue_domain_msm(&self.domain_buckets, terms, query, 0, slot)?;
+        }
+
+        for ((queries, _), selection) in self.scheme.by_variables().zip(&self.selections) {
+            (self.subset).select(stream, slot.witness.bits.view(), selection)?;
+            for query in queries {
+                workspace.enqueue_bit_sum(&self.subset, self.key.points(query), query, 0, slot)?;
+            }
+        }
+        slot.end_stage(stream, Stage::BitSums)?;
+
+        workspace.enqueue_wide_sums(slot)?;
+        slot.download(stream)
     }
 }
 
-fn runs(shape: &Shape) -> Runs {
-    Runs {
-        h_plan: Plan::new(shape.domain),
-        counts: [1; 5],
-    }
+/// Every query is summed as a single chunk.
+fn result_layout(key: &ProvingKey) -> ResultLayout {
+    ResultLayout::new(key, Plan::new(key.scheme().domain()), |_| 1)
 }
 
-fn gather<G: Curve>(
-    stream: &Stream,
-    key: &CardKey,
-    query: Query,
-    shape: &Shape,
-) -> Result<Buffer<u8>> {
-    let positions = stream.upload(shape.wide(query))?;
-    let wide = Buffer::new(stream.gpu(), positions.view().len() * G::BYTES)?;
-    rows::gather::<G>(
-        stream,
+/// Copies the listed points of a query to a new buffer.
+fn gather(stream: &Stream, key: &GpuKey, query: &Query, positions: &[u32]) -> Result<Buffer<u8>> {
+    let gathered = Buffer::new(stream.gpu(), query.bytes(positions.len()))?;
+    let (source, positions, target) = (
         key.points(query),
-        positions.view(),
-        wide.view().cast(),
-    )?;
+        stream.upload(positions)?,
+        gathered.view(),
+    );
+    with_group!(query.group, G => {
+        rows::gather::<G>(stream, source.cast(), positions.view(), target.cast())
+    })?;
     stream.wait()?;
-    Ok(wide)
+    Ok(gathered)
 }

@@ -1,4 +1,4 @@
-//! Reading a `.params` file in pieces, so that the host never holds more than one.
+//! Reading a `.params` file a range of points at a time, so that the host never holds all of it.
 
 use std::fs::File;
 use std::ops::Range;
@@ -7,34 +7,35 @@ use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::layout::{Layout, Query};
+use super::layout::{self, COUNT_BYTES};
 use super::verifying::VerifyingKey;
 use crate::Progress;
 use crate::error::{InFile, KeyFault, Result};
+use crate::scheme::{Query, Scheme};
 
 /// A file whose counts and length are right for a circuit.
 pub(crate) struct KeyFile<'a> {
     file: File,
     path: &'a Path,
-    layout: &'a Layout,
+    scheme: &'a Scheme,
     progress: Progress<'a>,
 }
 
 impl<'a> KeyFile<'a> {
-    /// The most bytes in one piece: a whole number of points in either group.
-    pub const PIECE_BYTES: usize = 96 << 20;
+    /// The most bytes to read at once: a whole number of points in either group.
+    pub const READ_BYTES: usize = 96 << 20;
 
     pub fn open(
         path: &'a Path,
-        layout: &'a Layout,
+        scheme: &'a Scheme,
         progress: Progress<'a>,
     ) -> Result<(VerifyingKey, KeyFile<'a>)> {
         let file = File::open(path).in_file(path)?;
-        let key = read_heading(&file, layout).in_file(path)?;
+        let key = read_header(&file, scheme).in_file(path)?;
         let file = KeyFile {
             file,
             path,
-            layout,
+            scheme,
             progress,
         };
         Ok((key, file))
@@ -44,12 +45,9 @@ impl<'a> KeyFile<'a> {
         self.path
     }
 
-    /// The indices of a query's points, piece by piece.
-    pub fn pieces(&self, query: Query) -> impl Iterator<Item = Range<usize>> + use<> {
-        let (points, step) = (
-            self.layout.points(query),
-            Self::PIECE_BYTES / query.point_bytes(),
-        );
+    /// Splits a query's points into the ranges to read at once.
+    pub fn ranges(query: &Query) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (points, step) = (query.points(), Self::READ_BYTES / query.group.point_bytes());
         (0..points)
             .step_by(step)
             .map(move |first| first..points.min(first + step))
@@ -57,27 +55,32 @@ impl<'a> KeyFile<'a> {
 
     /// Fills `bytes` with the points from `first` on. One thread cannot keep up with the page cache
     /// or a fast disk, so several read at once.
-    pub fn read(&self, query: Query, first: usize, bytes: &mut [u8]) -> Result<()> {
+    pub fn read(&self, query: &Query, first: usize, bytes: &mut [u8]) -> Result<()> {
         const SHARE: usize = 2 << 20;
-        let offset = self.layout.offset(query, first);
+        let offset = layout::point_offset(self.scheme, query, first);
         (bytes.par_chunks_mut(SHARE).enumerate())
             .try_for_each(|(i, share)| self.file.read_exact_at(share, offset + (i * SHARE) as u64))
             .in_file(self.path)?;
-        (self.progress)(offset + bytes.len() as u64, self.layout.file_bytes());
+        (self.progress)(offset + bytes.len() as u64, layout::file_bytes(self.scheme));
         Ok(())
     }
 }
 
-fn read_heading(file: &File, layout: &Layout) -> std::result::Result<VerifyingKey, KeyFault> {
+/// Checks the file's counts and length, and reads its verifying key.
+fn read_header(file: &File, scheme: &Scheme) -> std::result::Result<VerifyingKey, KeyFault> {
     let length = file.metadata()?.len();
-    let ic = ("ic", VerifyingKey::IC_COUNT as u64, layout.inputs);
-    let queries = Query::ALL.map(|query| {
-        let offset = layout.offset(query, 0) - Layout::COUNT_BYTES;
-        (query.name(), offset, layout.points(query))
+    let ic = ("ic", VerifyingKey::IC_COUNT as u64, scheme.inputs);
+    let queries = (scheme.queries.iter()).map(|query| {
+        (
+            query.name,
+            layout::count_offset(scheme, query),
+            query.points(),
+        )
     });
-    // Counts come before the length, so that a smaller circuit's key is not called truncated.
+    // The counts are checked before the length, so that a smaller circuit's key is not reported as
+    // truncated.
     for (array, offset, expected) in [ic].into_iter().chain(queries) {
-        if offset + Layout::COUNT_BYTES > length {
+        if offset + COUNT_BYTES > length {
             break;
         }
         let mut count = [0; 4];
@@ -91,13 +94,13 @@ fn read_heading(file: &File, layout: &Layout) -> std::result::Result<VerifyingKe
             });
         }
     }
-    if length < layout.file_bytes() {
+    if length < layout::file_bytes(scheme) {
         return Err(KeyFault::Truncated {
-            expected: layout.file_bytes(),
+            expected: layout::file_bytes(scheme),
             actual: length,
         });
     }
-    let mut bytes = vec![0; VerifyingKey::bytes(layout.inputs)];
+    let mut bytes = vec![0; VerifyingKey::bytes(scheme.inputs)];
     file.read_exact_at(&mut bytes, 0)?;
     VerifyingKey::from_bytes(&bytes)
 }

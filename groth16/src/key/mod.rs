@@ -1,4 +1,4 @@
-//! Proving keys: the stock file layout, reading it, and making test keys.
+//! Proving keys: the `.params` file's layout, reading it, and making test keys.
 
 mod file;
 mod generate;
@@ -10,10 +10,11 @@ mod verifying;
 use std::path::Path;
 
 pub(crate) use self::file::KeyFile;
+#[cfg(test)]
+pub(crate) use self::generate::write_key;
 pub use self::generate::write_test_key;
-pub(crate) use self::layout::{Layout, Query};
 pub use self::proving::ProvingKey;
-pub(crate) use self::trapdoor::{Run, Trapdoor};
+pub(crate) use self::trapdoor::{Logarithms, Trapdoor};
 pub(crate) use self::verifying::{VerifyingKey, read_point};
 
 /// Where a prover's key comes from.

@@ -6,19 +6,20 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use tenfold_kernels::Gpu;
 use tenfold_pce::Pce;
 
-use super::{KeyFile, KeySource, Layout};
+use super::{KeyFile, KeySource};
 use crate::Progress;
 use crate::error::Result;
-use crate::gpu::{HostKey, Shape, lock};
+use crate::gpu::{HostKey, WideLayout, lock};
 use crate::memory::require_host_memory;
+use crate::scheme::Scheme;
 
 /// A circuit, and where its key comes from. Cards that stream it share one copy on the host.
 pub struct ProvingKey {
     origin: Origin,
     pce: Arc<Pce>,
-    layout: Layout,
-    shape: OnceLock<Shape>,
-    /// It lasts for as long as some card uses it.
+    scheme: Arc<Scheme>,
+    wide_layout: OnceLock<WideLayout>,
+    /// The copy in host memory, which lives for as long as some GPU streams from it.
     host: Mutex<Weak<HostKey>>,
 }
 
@@ -28,16 +29,21 @@ enum Origin {
 }
 
 impl ProvingKey {
-    /// Reads nothing yet.
+    /// Describes a circuit's key. Nothing is read until a prover loads it.
     pub fn new(source: KeySource<'_>, pce: Arc<Pce>) -> ProvingKey {
+        let scheme = Scheme::stock(&pce);
+        ProvingKey::with_scheme(source, pce, scheme)
+    }
+
+    pub(crate) fn with_scheme(source: KeySource<'_>, pce: Arc<Pce>, scheme: Scheme) -> ProvingKey {
         ProvingKey {
             origin: match source {
                 KeySource::File(path) => Origin::File(path.to_owned()),
                 KeySource::TestSeed(seed) => Origin::TestSeed(seed),
             },
-            layout: Layout::new(&pce),
+            scheme: Arc::new(scheme),
             pce,
-            shape: OnceLock::new(),
+            wide_layout: OnceLock::new(),
             host: Mutex::default(),
         }
     }
@@ -45,14 +51,14 @@ impl ProvingKey {
     /// Checks a file's length and counts against the circuit. Its points are checked at loading.
     pub fn check_file(&self) -> Result<()> {
         match self.source() {
-            KeySource::File(path) => KeyFile::open(path, &self.layout, &|_, _| {}).map(drop),
+            KeySource::File(path) => KeyFile::open(path, &self.scheme, &|_, _| {}).map(drop),
             KeySource::TestSeed(_) => Ok(()),
         }
     }
 
-    /// The bytes of its points in memory.
+    /// The size of the key's points once they are loaded.
     pub fn bytes(&self) -> usize {
-        self.layout.memory_bytes()
+        self.scheme.key_bytes()
     }
 
     pub(crate) fn source(&self) -> KeySource<'_> {
@@ -66,16 +72,15 @@ impl ProvingKey {
         &self.pce
     }
 
-    pub(crate) fn layout(&self) -> &Layout {
-        &self.layout
+    pub(crate) fn scheme(&self) -> &Arc<Scheme> {
+        &self.scheme
     }
 
-    pub(crate) fn shape(&self) -> &Shape {
-        self.shape
-            .get_or_init(|| Shape::new(&self.pce, &self.layout))
+    pub(crate) fn wide_layout(&self) -> &WideLayout {
+        (self.wide_layout).get_or_init(|| WideLayout::new(&self.pce, &self.scheme))
     }
 
-    /// The copy on the host, which `gpu` makes if there is none.
+    /// The copy in host memory. If there is none, this loads it, using `gpu` to convert the points.
     pub(crate) fn on_host(&self, gpu: &Gpu, progress: Progress<'_>) -> Result<Arc<HostKey>> {
         let mut shared = lock(&self.host);
         if let Some(host) = shared.upgrade() {

@@ -1,4 +1,5 @@
-//! The scalars of a test key: each point's logarithm, from secrets that a seed gives away.
+//! A test key's discrete logarithms. The setup's secrets (the trapdoor) are derived from a seed, so
+//! anyone who knows the seed can forge proofs.
 
 use std::sync::mpsc;
 use std::thread;
@@ -10,20 +11,21 @@ use rayon::prelude::*;
 use tenfold_kernels::ntt::{powers, root_of_unity};
 use tenfold_pce::{Density, Pce, Side, Slot, Tile};
 
-use super::layout::{Layout, Query};
 use super::verifying::VerifyingKey;
 use crate::Progress;
 use crate::error::Result;
+use crate::scheme::{Formula, Query, Scheme};
 
-/// The logarithms of consecutive points of one query.
-pub(crate) struct Run {
-    pub query: Query,
+/// The discrete logarithms of consecutive points of one query.
+pub(crate) struct Logarithms<'a> {
+    pub query: &'a Query,
+    /// The index of the first of those points.
     pub first: usize,
     pub scalars: Vec<Scalar>,
 }
 
-impl Run {
-    /// No run is longer.
+impl Logarithms<'_> {
+    /// The most scalars that one value holds.
     pub const MAX_POINTS: usize = 1 << 20;
 }
 
@@ -58,45 +60,41 @@ impl Column {
     }
 }
 
-/// Hands runs to the consumer. It fails once the consumer has stopped.
-struct Outlet(mpsc::SyncSender<Run>);
+/// Sends logarithms to the consumer. Its methods give `None` once the consumer has stopped.
+struct Sender<'a>(mpsc::SyncSender<Logarithms<'a>>);
 
-impl Outlet {
-    fn send(&self, query: Query, first: usize, scalars: &[Scalar]) -> Option<()> {
-        (scalars.chunks(Run::MAX_POINTS).enumerate()).try_for_each(|(index, scalars)| {
-            let run = Run {
+impl<'a> Sender<'a> {
+    fn send(&self, query: &'a Query, first: usize, scalars: &[Scalar]) -> Option<()> {
+        let mut parts = scalars.chunks(Logarithms::MAX_POINTS).enumerate();
+        parts.try_for_each(|(index, scalars)| {
+            let logs = Logarithms {
                 query,
-                first: first + index * Run::MAX_POINTS,
+                first: first + index * Logarithms::MAX_POINTS,
                 scalars: scalars.to_vec(),
             };
-            self.0.send(run).ok()
+            self.0.send(logs).ok()
         })
     }
 
-    /// Sends the values of the variables that have a point.
-    fn send_dense(
+    /// Sends a segment's values for the variables that have a point in the query.
+    fn send_segment(
         &self,
-        query: Query,
-        density: &Density,
+        query: &'a Query,
+        variables: &Density,
         segment: usize,
         column: &Column,
     ) -> Option<()> {
-        let dense = |values: &[Scalar], slot: fn(usize) -> Slot| {
-            let values = values.iter().enumerate();
-            let kept =
-                values.filter(|(index, _)| density.position(segment, slot(*index)).is_some());
-            kept.map(|(_, value)| *value).collect::<Vec<_>>()
-        };
-        self.send(
-            query,
-            density.first_input(segment),
-            &dense(&column.inputs, Slot::Input),
-        )?;
-        self.send(
-            query,
-            density.first_aux(segment),
-            &dense(&column.aux, Slot::Aux),
-        )
+        let has_point = |index| variables.position(segment, Slot::Input(index)).is_some();
+        let inputs = (0..column.inputs.len()).filter(|&index| has_point(index));
+        let inputs: Vec<_> = inputs.map(|index| column.inputs[index]).collect();
+        self.send(query, variables.first_input(segment), &inputs)?;
+
+        let mut aux = Vec::with_capacity(column.aux.len());
+        for (values, (mask, _)) in column.aux.chunks(64).zip(variables.words(segment)) {
+            let with_point = (0..values.len()).filter(|bit| mask >> bit & 1 == 1);
+            aux.extend(with_point.map(|bit| values[bit]));
+        }
+        self.send(query, variables.first_aux(segment), &aux)
     }
 }
 
@@ -117,41 +115,44 @@ impl Trapdoor {
         }
     }
 
-    /// Gives `consume` every point's logarithm once, in no particular order. The next are computed
-    /// meanwhile, a segment at a time.
-    pub fn expand(
+    /// Gives `consume` every point's logarithm once, in no particular order. Another thread
+    /// computes the next ones meanwhile, a segment at a time.
+    pub fn expand<'a>(
         &self,
         pce: &Pce,
-        layout: &Layout,
+        scheme: &'a Scheme,
         progress: Progress<'_>,
-        mut consume: impl FnMut(Run) -> Result<()>,
+        mut consume: impl FnMut(Logarithms<'a>) -> Result<()>,
     ) -> Result<VerifyingKey> {
-        let bytes = |query: Query, points| (points * query.point_bytes()) as u64;
-        let total = Query::ALL
-            .map(|query| bytes(query, layout.points(query)))
-            .iter()
-            .sum();
+        let queries = scheme.queries.iter();
+        let total: usize = queries.map(|query| query.bytes(query.points())).sum();
         thread::scope(|scope| {
-            let (sender, runs) = mpsc::sync_channel(16);
-            let producer = scope.spawn(|| self.produce(pce, layout, Outlet(sender)));
+            let (sender, received) = mpsc::sync_channel(16);
+            let producer = scope.spawn(|| self.produce(pce, scheme, Sender(sender)));
             let mut done = 0;
-            for run in runs {
-                done += bytes(run.query, run.scalars.len());
-                consume(run)?;
-                progress(done, total);
+            for logs in received {
+                done += logs.query.bytes(logs.scalars.len());
+                consume(logs)?;
+                progress(done as u64, total as u64);
             }
             let key = producer.join().expect("the producer does not panic");
-            Ok(key.expect("the consumer took every run"))
+            Ok(key.expect("the consumer took everything"))
         })
     }
 
-    fn produce(&self, pce: &Pce, layout: &Layout, outlet: Outlet) -> Option<VerifyingKey> {
+    fn produce<'a>(&self, pce: &Pce, scheme: &'a Scheme, out: Sender<'a>) -> Option<VerifyingKey> {
         let [over_gamma, over_delta] = [self.gamma, self.delta].map(inverse);
-        let h_points = layout.points(Query::H);
-        for first in (0..h_points).step_by(Run::MAX_POINTS) {
-            let count = Run::MAX_POINTS.min(h_points - first);
-            let scale = self.vanishing(pce) * over_delta;
-            outlet.send(Query::H, first, &geometric(scale, self.tau, first, count))?;
+        for query in scheme.domain_queries() {
+            for first in (0..query.points()).step_by(Logarithms::MAX_POINTS) {
+                let count = Logarithms::MAX_POINTS.min(query.points() - first);
+                let scalars = match query.formula {
+                    Formula::VanishingPowers => {
+                        geometric(self.vanishing(pce) * over_delta, self.tau, first, count)
+                    }
+                    other => unreachable!("{other:?} is a formula for variables"),
+                };
+                out.send(query, first, &scalars)?;
+            }
         }
 
         // Every segment's rows add to the header's columns, so the header comes last.
@@ -159,29 +160,27 @@ impl Trapdoor {
         let mut ic = vec![Scalar::ZERO; pce.inputs()];
         for segment in (0..pce.segments()).rev() {
             let mut own = self.transpose(pce, segment, &mut header);
-            let [a, b, c] = if segment == 0 { &mut header } else { &mut own };
+            let columns = if segment == 0 { &mut header } else { &mut own };
+            // Each input also occurs in A through its own row, `input · 0 = 0`.
             let first_input = pce.offset(segment, Tile::inputs);
-            let input_rows =
-                self.lagrange(pce, pce.total(Tile::rows) + first_input, a.inputs.len());
-            a.inputs
-                .iter_mut()
-                .zip(input_rows)
-                .for_each(|(value, row)| *value += row);
+            let in_a = &mut columns[Side::A as usize].inputs;
+            let input_rows = self.lagrange(pce, pce.total(Tile::rows) + first_input, in_a.len());
+            (in_a.iter_mut().zip(input_rows)).for_each(|(value, row)| *value += row);
 
-            let combined = |a: &[Scalar], b: &[Scalar], c: &[Scalar], scale: Scalar| {
-                let (beta, alpha) = (self.beta * scale, self.alpha * scale);
-                let values = (a, b, c).into_par_iter();
-                values
-                    .map(|(a, b, c)| beta * a + alpha * b + scale * c)
-                    .collect::<Vec<_>>()
-            };
-            let inputs = combined(&a.inputs, &b.inputs, &c.inputs, over_gamma);
-            ic[first_input..][..inputs.len()].copy_from_slice(&inputs);
-            let l = combined(&a.aux, &b.aux, &c.aux, over_delta);
-            outlet.send(Query::L, layout.l.first_aux(segment), &l)?;
-            outlet.send_dense(Query::A, &layout.a, segment, a)?;
-            outlet.send_dense(Query::B1, &layout.b, segment, b)?;
-            outlet.send_dense(Query::B2, &layout.b, segment, b)?;
+            let inputs = columns.each_ref().map(|column| &column.inputs[..]);
+            let aux = columns.each_ref().map(|column| &column.aux[..]);
+            ic[first_input..][..inputs[0].len()].copy_from_slice(&self.combine(inputs, over_gamma));
+            for (query, variables) in scheme.witness_queries() {
+                let column = match query.formula {
+                    Formula::Polynomial(side) => &columns[side as usize],
+                    Formula::Combination => &Column {
+                        inputs: self.combine(inputs, over_delta),
+                        aux: self.combine(aux, over_delta),
+                    },
+                    other => unreachable!("{other:?} is a formula for the domain"),
+                };
+                out.send_segment(query, variables, segment, column)?;
+            }
         }
 
         let g1 = |scalar: Scalar| (G1Projective::generator() * scalar).to_affine();
@@ -197,8 +196,17 @@ impl Trapdoor {
         })
     }
 
-    /// Multiplies a segment's Lagrange values by the transposes of its matrices. What falls on the
-    /// header's variables is added to `header`, and the rest is returned.
+    /// `(β·u + α·v + w) · scale` for each variable.
+    fn combine(&self, [u, v, w]: [&[Scalar]; 3], scale: Scalar) -> Vec<Scalar> {
+        let (beta, alpha) = (self.beta * scale, self.alpha * scale);
+        let values = (u, v, w).into_par_iter();
+        values
+            .map(|(u, v, w)| beta * u + alpha * v + scale * w)
+            .collect()
+    }
+
+    /// Multiplies a segment's Lagrange values by the transposes of its matrices. The terms of the
+    /// header's variables are added to `header`, and those of its own variables are returned.
     fn transpose(&self, pce: &Pce, segment: usize, header: &mut [Column; 3]) -> [Column; 3] {
         let tile = pce.tile(segment);
         let lagrange = self.lagrange(pce, pce.offset(segment, Tile::rows), tile.rows());
@@ -240,7 +248,7 @@ impl Trapdoor {
     }
 }
 
-/// The values that one task computes.
+/// How many values one rayon task computes.
 const SHARE: usize = 1 << 13;
 
 /// `scale · ratioⁱ` for `count` values of `i` from `first` on.

@@ -59,7 +59,8 @@ impl VerifyingKey {
 /// Reads an uncompressed point that is on the curve. The identity is refused: in place of delta it
 /// would leave proofs unblinded, and no sound key has it elsewhere.
 ///
-/// Membership of the subgroup is not checked. That would take hours, and the key's digest says more.
+/// Membership of the subgroup is not checked. That would take hours for a whole key, and comparing
+/// the file's digest with the published one is a stronger check.
 pub(crate) fn read_point<G: UncompressedEncoding>(
     bytes: &[u8],
     array: &'static str,

@@ -202,7 +202,8 @@ struct User<'a, V> {
 }
 
 impl<V> User<'_, V> {
-    /// The entry's value, once another caller's load has ended. `None` makes this caller the loader.
+    /// The entry's value, once another caller's load has ended. `None` makes this caller the
+    /// loader.
     fn wait_for_value(&mut self) -> Option<Arc<V>> {
         let (cache, index) = (self.cache, self.index);
         let mut state = cache.wait_until(cache.lock(), |state| !state.entries[index].has_loader);

@@ -14,7 +14,8 @@ use crate::key::ProvingKey;
 use crate::memory::{Budget, Needs};
 use crate::prover::Prover;
 
-/// The provers of one device. Each is loaded on first use, and evicted when another needs its memory.
+/// The provers of one device. Each is loaded on first use, and evicted when another needs its
+/// memory.
 ///
 /// Loading one key does not hold up proofs on the others, unless it has to evict them.
 pub struct KeyCache {

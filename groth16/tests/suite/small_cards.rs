@@ -1,5 +1,5 @@
-//! What a card must do when a key does not fit in its budget. `open` gives a fresh count of the
-//! card's buffers each time.
+//! What a GPU must do when a key does not fit in its budget. Each call of `open` gives a new
+//! handle, which counts its own allocations from zero.
 
 use std::fs;
 use std::num::NonZeroUsize;
@@ -14,7 +14,7 @@ use super::{TOY, blinding, load, test_key, verifies};
 macro_rules! small_cards {
     ($open:expr $(, #[$attribute:meta])?; slow: #[$slow:meta]) => {
         suite!(@each small_cards, $open, [$(#[$attribute])?],
-            any_budget_gives_the_same_proof_and_is_kept,
+            any_budget_gives_the_same_proof_and_is_not_exceeded,
             a_key_that_streams_is_checked_as_well
         );
         suite!(@each small_cards, $open, [#[$slow]],
@@ -61,7 +61,7 @@ fn on_the_cpu(toy: Toy) -> [u8; 192] {
     prover.prove_with(&toy.witness(), blinding()).unwrap().proof
 }
 
-pub fn any_budget_gives_the_same_proof_and_is_kept(open: &dyn Fn() -> Backend) {
+pub fn any_budget_gives_the_same_proof_and_is_not_exceeded(open: &dyn Fn() -> Backend) {
     let (card, (_folder, params)) = (open(), test_key(TOY, &Backend::Cpu));
     let key = key(KeySource::File(&params), TOY);
     let prove_within = |bytes: &dyn Fn(Needs) -> usize| {
@@ -94,8 +94,8 @@ pub fn a_batch_shares_one_pass_over_the_key(open: &dyn Fn() -> Backend) {
     assert_eq!((prover.batch(), prover.concurrency()), (3, 6));
     let toys = [1, 2, 3, 4, 5].map(|secret| Toy { secret, ..TOY });
     let witnesses = toys.map(|toy| toy.witness());
-    // Which proofs meet is up to the threads.
-    let some_meet = |_| {
+    // Which proofs share a batch depends on the threads' timing, so this is tried several times.
+    let some_share_a_batch = |_| {
         let (proved, urgent) = thread::scope(|scope| {
             let prove = |witness| scope.spawn(move || prover.prove_with(witness, blinding()));
             let threads = witnesses.each_ref().map(prove);
@@ -113,7 +113,7 @@ pub fn a_batch_shares_one_pass_over_the_key(open: &dyn Fn() -> Backend) {
         assert!(alone > key.bytes() * 99 / 100);
         proved.iter().any(|it| it.timings.link_bytes() < alone)
     };
-    assert!((0..20).any(some_meet));
+    assert!((0..20).any(some_share_a_batch));
 }
 
 pub fn a_key_that_streams_is_checked_as_well(open: &dyn Fn() -> Backend) {
@@ -133,7 +133,7 @@ pub fn a_key_that_streams_is_checked_as_well(open: &dyn Fn() -> Backend) {
 pub fn two_devices_share_the_hosts_copy(open: &dyn Fn() -> Backend) {
     let key = key(SEED, TOY);
     let first = smallest(&key, &open(), 1).unwrap();
-    // With no batch asked for, it also times the link.
+    // With no batch size given, loading also times a proof to choose one.
     let card = open();
     let budget = budget(&key, &card, 0, |needs| needs.least);
     let second = Prover::within(&key, &card, budget, &|_, _| panic!("the key is made again"));

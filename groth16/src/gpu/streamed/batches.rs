@@ -3,62 +3,64 @@
 use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender};
 
-/// A request to prove what `work` holds, which goes back with the outcome.
-pub(super) struct Order<T, E> {
+/// A request for one proof. `work` is sent back through `reply`, together with the outcome.
+pub(super) struct Request<T, E> {
     pub work: T,
     pub is_urgent: bool,
     pub reply: Sender<(T, Result<(), E>)>,
 }
 
-/// Serves orders until their senders are gone. `take_turn` does one item's part of a batch.
+/// Serves requests until all their senders are gone. `take_turn(batch, i)` does item `i`'s share of
+/// a batch's work.
 ///
-/// A batch is whatever waits when the last one ends, up to `most`. An urgent order is a batch of
-/// its own, and runs at the end of the turn in which it came.
+/// A batch is the requests that are waiting when the previous batch ends, up to `max_batch`. An
+/// urgent request is a batch by itself, and runs as soon as the current turn has ended.
 pub(super) fn serve<T, E: Clone>(
-    orders: Receiver<Order<T, E>>,
-    most: usize,
+    requests: Receiver<Request<T, E>>,
+    max_batch: usize,
     take_turn: impl FnMut(&mut [T], usize) -> Result<(), E>,
 ) {
     let mut server = Server {
-        orders,
+        requests,
         waiting: VecDeque::new(),
         take_turn,
     };
     loop {
         if server.waiting.is_empty() {
-            let Ok(order) = server.orders.recv() else {
+            let Ok(request) = server.requests.recv() else {
                 return;
             };
-            server.waiting.push_back(order);
+            server.waiting.push_back(request);
         }
         server.run_urgent();
-        let count = server.waiting.len().min(most);
+        let count = server.waiting.len().min(max_batch);
         let batch = server.waiting.drain(..count).collect();
         server.run(batch);
     }
 }
 
 struct Server<T, E, F> {
-    orders: Receiver<Order<T, E>>,
-    waiting: VecDeque<Order<T, E>>,
+    requests: Receiver<Request<T, E>>,
+    waiting: VecDeque<Request<T, E>>,
     take_turn: F,
 }
 
 impl<T, E: Clone, F: FnMut(&mut [T], usize) -> Result<(), E>> Server<T, E, F> {
-    /// Only those that are here now, so that a stream of them cannot hold the others up for ever.
+    /// Runs the urgent requests that have arrived by now. Later ones wait for the next call, so
+    /// that a steady supply of them cannot starve the others.
     fn run_urgent(&mut self) {
-        let all = self.waiting.drain(..).chain(self.orders.try_iter());
-        let (urgent, others): (VecDeque<_>, _) = all.partition(|order| order.is_urgent);
+        let all = self.waiting.drain(..).chain(self.requests.try_iter());
+        let (urgent, others): (VecDeque<_>, _) = all.partition(|request| request.is_urgent);
         self.waiting = others;
-        for order in urgent {
-            self.run(vec![order]);
+        for request in urgent {
+            self.run(vec![request]);
         }
     }
 
-    fn run(&mut self, batch: Vec<Order<T, E>>) {
+    fn run(&mut self, batch: Vec<Request<T, E>>) {
         let (mut work, replies): (Vec<_>, Vec<_>) = batch
             .into_iter()
-            .map(|order| (order.work, order.reply))
+            .map(|request| (request.work, request.reply))
             .unzip();
         let outcome = (0..work.len()).try_for_each(|turn| {
             if turn > 0 {
@@ -79,25 +81,26 @@ mod tests {
 
     use super::*;
 
-    /// Serves the orders of `arrivals[0]`, with those of `arrivals[n]` coming during the nth turn.
-    /// Capitals are urgent, and the turn of `x` fails. Gives the turns, and the orders that failed.
-    fn run(most: usize, arrivals: &[&str]) -> (String, String) {
-        let ((sender, orders), (reply, replies)) = (mpsc::channel(), mpsc::channel());
+    /// Each letter is a request. Those of `arrivals[0]` are there at the start, and those of
+    /// `arrivals[n]` arrive during the nth turn. Capitals are urgent, and the turn of `x` fails.
+    /// Returns each turn as `letter/batch size`, and the requests that failed.
+    fn run(max_batch: usize, arrivals: &[&str]) -> (String, String) {
+        let ((sender, requests), (reply, replies)) = (mpsc::channel(), mpsc::channel());
         let (mut sender, mut arrivals) = (Some(sender), arrivals.iter());
         let mut arrive = || {
             for work in arrivals.next().unwrap_or(&"").chars() {
-                let order = Order {
+                let request = Request {
                     work,
                     is_urgent: work.is_uppercase(),
                     reply: reply.clone(),
                 };
-                sender.as_ref().unwrap().send(order).unwrap();
+                sender.as_ref().unwrap().send(request).unwrap();
             }
             sender.take_if(|_| arrivals.len() == 0);
         };
         let mut turns = Vec::new();
         arrive();
-        serve(orders, most, |batch: &mut [char], turn| {
+        serve(requests, max_batch, |batch: &mut [char], turn| {
             turns.push(format!("{}/{}", batch[turn], batch.len()));
             arrive();
             if batch[turn] == 'x' { Err(()) } else { Ok(()) }
@@ -107,18 +110,18 @@ mod tests {
     }
 
     #[test]
-    fn a_batch_takes_what_waits_and_waits_for_nothing() {
+    fn a_batch_takes_the_waiting_requests_and_does_not_wait_to_fill() {
         assert_eq!(run(3, &["a", "bcde"]).0, "a/1 b/3 c/3 d/3 e/1");
     }
 
     #[test]
-    fn an_urgent_order_goes_first_and_interrupts_a_batch() {
+    fn an_urgent_request_goes_first_and_interrupts_a_batch() {
         assert_eq!(run(4, &["abU"]).0, "U/1 a/2 b/2");
         assert_eq!(run(4, &["abc", "dU"]).0, "a/3 U/1 b/3 c/3 d/1");
     }
 
     #[test]
-    fn urgent_orders_do_not_starve_a_batch() {
+    fn urgent_requests_do_not_starve_a_batch() {
         assert_eq!(run(4, &["ab", "U", "V", "W"]).0, "a/2 U/1 b/2 V/1 W/1");
     }
 

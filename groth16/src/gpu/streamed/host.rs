@@ -1,54 +1,58 @@
-//! A key in the host's page-locked memory, from which any number of cards stream.
+//! A key in page-locked host memory, from which any number of GPUs can stream.
 
+use std::sync::Arc;
+
+use blstrs::G2Affine;
 use tenfold_kernels::points::Target;
 use tenfold_kernels::rows::NONE;
 use tenfold_kernels::{Buffer, Curve, Gpu, Locked, Stream, View};
 
 use crate::Progress;
 use crate::error::Result;
-use crate::gpu::key::{Destination, make_points};
-use crate::key::{KeyFile, ProvingKey, Query, Run, VerifyingKey};
+use crate::gpu::key::{Destination, load_points};
+use crate::key::{KeyFile, Logarithms, ProvingKey, VerifyingKey};
+use crate::scheme::Query;
 
-/// The points as the kernels take them, in the file's order. H ends with the identity.
+/// The points in the form that the kernels take, but in the file's order. A domain query is padded
+/// with the identity.
 pub(crate) struct HostKey {
     pub verifying_key: VerifyingKey,
-    queries: Vec<Locked<u8>>,
+    queries: Vec<Arc<Locked<u8>>>,
 }
 
 impl HostKey {
     pub fn load(gpu: &Gpu, key: &ProvingKey, progress: Progress<'_>) -> Result<HostKey> {
-        let layout = key.layout();
-        let longest_run = KeyFile::PIECE_BYTES.max(Run::MAX_POINTS * Query::B2.point_bytes());
-        let queries = Query::ALL.map(|query| Locked::new(gpu, layout.query_bytes(query)));
-        let mut filling = Filling {
-            run: Buffer::new(gpu, longest_run.min(layout.memory_bytes()))?,
-            queries: queries
-                .into_iter()
-                .collect::<tenfold_kernels::Result<_>>()?,
+        let allocate = |query: &Query| -> Result<_> {
+            let mut points = Locked::new(gpu, query.loaded_bytes())?;
+            points.items_mut()[query.bytes(query.points())..].fill(0);
+            Ok(points)
         };
-        let h = filling.queries[Query::H as usize].items_mut();
-        h[layout.points(Query::H) * Query::H.point_bytes()..].fill(0);
+        let longest_range = KeyFile::READ_BYTES.max(Logarithms::MAX_POINTS * G2Affine::BYTES);
+        let queries = key.scheme().queries.iter().map(allocate);
+        let mut loading = Loading {
+            staging: Buffer::new(gpu, longest_range.min(key.bytes()))?,
+            queries: queries.collect::<Result<_>>()?,
+        };
         Ok(HostKey {
-            verifying_key: make_points(&Stream::new(gpu)?, key, &mut filling, progress)?,
-            queries: filling.queries,
+            verifying_key: load_points(&Stream::new(gpu)?, key, &mut loading, progress)?,
+            queries: loading.queries.into_iter().map(Arc::new).collect(),
         })
     }
 
-    /// Starts to fill `target` with a query's points from `first` on.
-    pub(super) fn fetch(
+    /// Enqueues a copy that fills `target` with a query's points, starting at point `first`.
+    pub(super) fn send(
         &self,
         stream: &Stream,
-        query: Query,
+        query: &Query,
         first: usize,
         target: View<'_, u8>,
     ) -> tenfold_kernels::Result<()> {
-        let points = &self.queries[query as usize];
-        stream.fetch(points, first * query.point_bytes(), target)
+        stream.send_shared(&self.queries[query.index], query.bytes(first), target)
     }
 
-    /// The listed points, and the identity for [`NONE`].
-    pub(super) fn gather(&self, query: Query, positions: &[u32]) -> Vec<u8> {
-        let (points, size) = (self.queries[query as usize].items(), query.point_bytes());
+    /// The listed points of a query, with the identity for [`NONE`].
+    pub(super) fn gather(&self, query: &Query, positions: &[u32]) -> Vec<u8> {
+        let (points, size) = (self.queries[query.index].items(), query.group.point_bytes());
         let mut gathered = vec![0; positions.len() * size];
         for (point, &position) in gathered.chunks_mut(size).zip(positions) {
             if position != NONE {
@@ -59,20 +63,27 @@ impl HostKey {
     }
 }
 
-/// Each run is made in one buffer on the card, and copied back.
-struct Filling {
-    run: Buffer<u8>,
+/// A key that is being loaded. The GPU writes each range of points to one staging buffer, from
+/// which it is copied to the host.
+struct Loading {
+    staging: Buffer<u8>,
     queries: Vec<Locked<u8>>,
 }
 
-impl Destination for Filling {
-    fn target<G: Curve>(&self, _: Query, _: usize) -> Target<'_, G> {
-        Target::start_of(self.run.view().cast())
+impl Destination for Loading {
+    fn target<G: Curve>(&self, _: &Query, _: usize) -> Target<'_, G> {
+        Target::start_of(self.staging.view().cast())
     }
 
-    fn made(&mut self, stream: &Stream, query: Query, first: usize, count: usize) -> Result<()> {
-        let size = query.point_bytes();
-        let points = &mut self.queries[query as usize].items_mut()[first * size..][..count * size];
-        Ok(stream.read_into(self.run.slice(..points.len()), points)?)
+    fn written(
+        &mut self,
+        stream: &Stream,
+        query: &Query,
+        first: usize,
+        count: usize,
+    ) -> Result<()> {
+        let bytes = query.bytes(first)..query.bytes(first + count);
+        let points = &mut self.queries[query.index].items_mut()[bytes];
+        Ok(stream.read_into(self.staging.slice(..points.len()), points)?)
     }
 }

@@ -1,11 +1,11 @@
-//! Proving on a card that is too small for the key. It keeps what fits, and the rest streams from
-//! the host while it computes.
+//! Proving on a GPU that is too small for the key. The chunks that fit stay on the GPU, and the
+//! rest are copied from host memory during each proof, while the GPU computes.
 
 mod batches;
+mod calibrate;
+mod chunks;
 mod host;
-mod link;
-mod pass;
-mod pieces;
+mod pipeline;
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
@@ -14,50 +14,50 @@ use std::thread::{self, JoinHandle};
 use tenfold_kernels::{Error, Gpu, Result};
 use tenfold_pce::Witness;
 
-use self::batches::Order;
+use self::batches::Request;
+use self::calibrate::{SLOW_PCIE_BATCH, choose_batch};
+use self::chunks::{Chunk, result_layout};
 pub(crate) use self::host::HostKey;
-use self::link::{SLOW_LINK_BATCH, choose_batch};
-use self::pass::{Pass, runs};
-use self::pieces::Piece;
+use self::pipeline::Pipeline;
 use super::lock;
 use super::slot::Slot;
 use crate::key::ProvingKey;
-use crate::proof::Sums;
+use crate::scheme::Sum;
 use crate::timings::Timings;
 
-type Inbox = mpsc::Sender<Order<Slot, Error>>;
+type Inbox = mpsc::Sender<Request<Slot, Error>>;
 
 pub(crate) struct Streamed {
     batch: usize,
     streamed_bytes: usize,
     idle: Mutex<Vec<Slot>>,
     returned: Condvar,
-    /// The thread that enqueues all work, and its inbox. It ends when that is dropped.
+    /// The thread that enqueues all GPU work, and its inbox. Dropping the inbox ends the thread.
     server: Option<(Inbox, JoinHandle<()>)>,
 }
 
-/// The slots that only an urgent proof may take. Without batches it never waits long.
+/// How many slots are kept for urgent proofs. Without batching none is, since no wait is long.
 fn reserved(batch: usize) -> usize {
     usize::from(batch > 1)
 }
 
-/// One batch is proved while the next is uploaded.
+/// How many slots a prover has: one batch is proved while the next is uploaded.
 fn slots(batch: usize) -> usize {
     2 * batch + reserved(batch)
 }
 
 fn largest_batch(asked: Option<NonZeroUsize>) -> usize {
-    asked.map_or(SLOW_LINK_BATCH, NonZeroUsize::get)
+    asked.map_or(SLOW_PCIE_BATCH, NonZeroUsize::get)
 }
 
-fn least_bytes(gpu: &Gpu, key: &ProvingKey, pieces: &[Piece], batch: usize) -> usize {
-    Pass::bytes(gpu, key, pieces) + slots(batch) * Slot::bytes(key.shape(), runs(pieces))
+fn least_bytes(gpu: &Gpu, key: &ProvingKey, chunks: &[Chunk], batch: usize) -> usize {
+    Pipeline::bytes(gpu, key) + slots(batch) * Slot::bytes(key.pce(), &result_layout(key, chunks))
 }
 
 impl Streamed {
-    /// The bytes of the card that are needed with none of the key on it.
+    /// The GPU memory that is needed when no chunk is resident.
     pub fn least_bytes(gpu: &Gpu, key: &ProvingKey, batch: Option<NonZeroUsize>) -> usize {
-        least_bytes(gpu, key, &pieces::cut(key), largest_batch(batch))
+        least_bytes(gpu, key, &chunks::cut(key), largest_batch(batch))
     }
 
     /// Takes up to `room` bytes of the card, which is at least [`least_bytes`](Self::least_bytes).
@@ -68,22 +68,23 @@ impl Streamed {
         room: usize,
         asked: Option<NonZeroUsize>,
     ) -> Result<Streamed> {
-        let mut pieces = pieces::cut(key);
-        let least = least_bytes(gpu, key, &pieces, largest_batch(asked));
-        pieces::keep(&mut pieces, room - least);
-        let streamed = pieces.iter().filter(|piece| !piece.is_kept);
-        let (streamed_bytes, runs) = (streamed.map(Piece::bytes).sum(), runs(&pieces));
-        let mut pass = Pass::new(gpu, key, host, pieces)?;
+        let mut chunks = chunks::cut(key);
+        let least = least_bytes(gpu, key, &chunks, largest_batch(asked));
+        chunks::make_resident(&mut chunks, room - least);
+        let streamed = chunks.iter().filter(|chunk| !chunk.is_resident);
+        let streamed_bytes = streamed.map(Chunk::bytes).sum();
+        let results = result_layout(key, &chunks);
+        let mut pipeline = Pipeline::new(gpu, key, host, chunks)?;
 
-        let slot = || Slot::new(gpu, key.shape(), runs);
+        let slot = || Slot::new(gpu, key.pce(), &results);
         let batch = match asked {
             Some(batch) => batch.get(),
-            None => choose_batch(&mut pass, slot()?)?,
+            None => choose_batch(&mut pipeline, slot()?)?,
         };
         let idle = (0..slots(batch)).map(|_| slot()).collect::<Result<_>>()?;
-        let (sender, orders) = mpsc::channel();
-        let take_turn = move |batch: &mut [Slot], turn| pass.enqueue_turn(batch, turn);
-        let server = thread::spawn(move || batches::serve(orders, batch, take_turn));
+        let (sender, requests) = mpsc::channel();
+        let take_turn = move |batch: &mut [Slot], turn| pipeline.enqueue_turn(batch, turn);
+        let server = thread::spawn(move || batches::serve(requests, batch, take_turn));
         Ok(Streamed {
             batch,
             streamed_bytes,
@@ -106,7 +107,7 @@ impl Streamed {
         self.streamed_bytes
     }
 
-    pub fn sums(&self, witness: &Witness, is_urgent: bool) -> Result<(Sums, Timings)> {
+    pub fn sums(&self, witness: &Witness, is_urgent: bool) -> Result<(Vec<Sum>, Timings)> {
         let mut slot = self.take_slot(is_urgent);
         let mut outcome = slot.upload(witness);
         if outcome.is_ok() {
@@ -129,13 +130,14 @@ impl Streamed {
 
     fn enqueue(&self, work: Slot, is_urgent: bool) -> (Slot, Result<()>) {
         const ALIVE: &str = "the server lives as long as the prover";
-        let ((orders, _), (reply, answer)) = (self.server.as_ref().expect(ALIVE), mpsc::channel());
-        let order = Order {
+        let ((requests, _), (reply, answer)) =
+            (self.server.as_ref().expect(ALIVE), mpsc::channel());
+        let request = Request {
             work,
             is_urgent,
             reply,
         };
-        orders.send(order).expect(ALIVE);
+        requests.send(request).expect(ALIVE);
         answer.recv().expect(ALIVE)
     }
 }
@@ -143,9 +145,9 @@ impl Streamed {
 impl Drop for Streamed {
     /// Waits for the server, so that the card's memory is free afterwards.
     fn drop(&mut self) {
-        if let Some((orders, server)) = self.server.take() {
-            drop(orders);
-            // A panic there has already reached the caller that waited for it.
+        if let Some((requests, server)) = self.server.take() {
+            drop(requests);
+            // If the thread panicked, the caller that was waiting for it has panicked too.
             let _ = server.join();
         }
     }

@@ -1,0 +1,242 @@
+//! The GPU's work for a batch of proofs, while chunks of the key arrive over PCIe.
+//!
+//! Each proof of a batch has a *turn*: its transforms, its domain MSM and its full-width sums. The
+//! witness queries' chunks are divided among the turns, and each is summed for every proof of the
+//! batch while it is on the GPU. So a batch copies those chunks only once.
+//!
+//! Chunks arrive in a ring of staging buffers. These and the domain MSM's buckets take no memory of
+//! their own, because they reuse the scratch vector. So no copy can overlap the transforms.
+
+use std::sync::Arc;
+
+use blstrs::{G1Affine, Scalar};
+use tenfold_kernels::msm::{Buckets, Plan, Selection, Subset};
+use tenfold_kernels::ntt::Order;
+use tenfold_kernels::{Allocator, Buffer, Event, Gpu, Result, Spare, Stream, View, rows};
+
+use super::chunks::{Chunk, domain_chunk_points, schedule, staging_bytes, staging_points};
+use super::host::HostKey;
+use crate::gpu::circuit::{bit_masks, bit_words};
+use crate::gpu::slot::Slot;
+use crate::gpu::workspace::Workspace;
+use crate::key::ProvingKey;
+use crate::scheme::Query;
+use crate::timings::Stage;
+
+/// PCIe delivers about four chunks during one domain chunk's MSM, so eight buffers keep it busy.
+const STAGING_BUFFERS: usize = 8;
+
+struct StagingBuffer {
+    points: Buffer<u8>,
+    filled: Event,
+}
+
+/// What the GPU holds for one chunk between proofs.
+struct ChunkMemory {
+    /// The points, if the chunk is resident.
+    points: Option<Buffer<u8>>,
+    /// Which bits select those points, if the chunk is of a witness query.
+    selection: Option<Selection>,
+}
+
+pub(super) struct Pipeline {
+    workspace: Workspace,
+    host: Arc<HostKey>,
+    /// The stream that copies chunks from the host.
+    copies: Stream,
+    /// Tells `copies` that the staging buffer it is about to fill is no longer being read.
+    buffer_free: Event,
+    /// The ends of the last two turns.
+    turn_ends: [Event; 2],
+    staging: Vec<StagingBuffer>,
+    chunks: Vec<Chunk>,
+    memory: Vec<ChunkMemory>,
+    domain_buckets: Buckets,
+    /// One domain chunk's scalars, gathered from a vector in bit-reversed order.
+    chunk_scalars: Buffer<Scalar>,
+    /// Where the first chunk's scalars are in such a vector.
+    reversed_indices: Buffer<u32>,
+    subset: Subset,
+}
+
+impl Pipeline {
+    pub fn new(
+        gpu: &Gpu,
+        key: &ProvingKey,
+        host: Arc<HostKey>,
+        chunks: Vec<Chunk>,
+    ) -> Result<Pipeline> {
+        let (scheme, copies) = (key.scheme(), Stream::new(gpu)?);
+        let gather =
+            |query: &Query, positions: &[u32]| copies.upload(&host.gather(query, positions));
+        let workspace = Workspace::new(gpu, key, gather)?;
+        let memory = (chunks.iter()).map(|chunk| ChunkMemory::new(&copies, key, &host, chunk));
+        let memory = memory.collect::<Result<_>>()?;
+
+        let (scratch, chunk_points) = (workspace.scratch(), domain_chunk_points(scheme));
+        let staging_buffer = |_| {
+            Ok(StagingBuffer {
+                points: scratch.buffer(staging_bytes(scheme))?,
+                filled: Event::new(gpu)?,
+            })
+        };
+        let reversed = |index| Order::BitReversed.index(index, scheme.log_domain) as u32;
+        let reversed_indices: Vec<_> = (0..chunk_points).map(reversed).collect();
+        let pipeline = Pipeline {
+            buffer_free: Event::new(gpu)?,
+            turn_ends: [Event::new(gpu)?, Event::new(gpu)?],
+            staging: (0..STAGING_BUFFERS)
+                .map(staging_buffer)
+                .collect::<Result<_>>()?,
+            chunk_scalars: scratch.buffer(chunk_points)?,
+            domain_buckets: Buckets::new::<G1Affine>(&scratch, Plan::new(chunk_points))?,
+            reversed_indices: copies.upload(&reversed_indices)?,
+            subset: Subset::new(gpu, staging_points(scheme) / 64)?,
+            workspace,
+            host,
+            copies,
+            chunks,
+            memory,
+        };
+        pipeline.copies.wait()?;
+        Ok(pipeline)
+    }
+
+    /// The most GPU memory that [`new`](Self::new) takes, apart from the resident chunks.
+    pub fn bytes(gpu: &Gpu, key: &ProvingKey) -> usize {
+        let (scheme, chunk_points) = (key.scheme(), domain_chunk_points(key.scheme()));
+        let in_scratch = STAGING_BUFFERS * staging_bytes(scheme)
+            + chunk_points * size_of::<Scalar>()
+            + Buckets::bytes::<G1Affine>(Plan::new(chunk_points));
+        // Only a small circuit's vector is too short. It holds fewer than 32 arrays, each aligned.
+        let fits = in_scratch + 32 * Spare::ALIGNMENT <= scheme.domain() * size_of::<Scalar>();
+        Workspace::bytes(key)
+            + if fits { 0 } else { in_scratch }
+            + chunk_points * size_of::<u32>()
+            + scheme.witness_queries().count() * Selection::bytes(bit_words(key.pce()))
+            + Subset::bytes(gpu, staging_points(scheme) / 64)
+    }
+
+    /// Enqueues the turn of `batch[turn]`, and after the last turn the download of all results.
+    ///
+    /// It returns once the previous turn has ended. So the GPU has work while the next turn is
+    /// chosen, but an urgent proof never queues behind more than this one.
+    pub fn enqueue_turn(&mut self, batch: &mut [Slot], turn: usize) -> Result<()> {
+        let stream = &self.workspace.stream;
+        for slot in batch.iter() {
+            slot.await_upload(stream)?;
+        }
+        batch[turn].begin(stream)?;
+        let scalars = self.workspace.enqueue_steps(&mut batch[turn])?;
+        self.enqueue_chunks(scalars, batch, turn)?;
+        self.workspace.enqueue_wide_sums(&mut batch[turn])?;
+        if turn + 1 == batch.len() {
+            batch
+                .iter_mut()
+                .try_for_each(|slot| slot.download(stream))?;
+        }
+        self.turn_ends.swap(0, 1);
+        stream.record(&self.turn_ends[1])?;
+        self.turn_ends[0].wait()
+    }
+
+    fn enqueue_chunks(
+        &self,
+        scalars: View<'_, Scalar>,
+        batch: &mut [Slot],
+        turn: usize,
+    ) -> Result<()> {
+        let stream = &self.workspace.stream;
+        let order = schedule(&self.chunks, turn, batch.len());
+        let chunks = order.iter().map(|&index| &self.chunks[index]);
+        let mut to_copy = chunks.filter(|chunk| !chunk.is_resident);
+        for (buffer, chunk) in self.staging.iter().zip(&mut to_copy) {
+            self.enqueue_copy(chunk, buffer)?;
+        }
+        let mut ring = self.staging.iter().cycle();
+        for &index in &order {
+            if let Some(points) = &self.memory[index].points {
+                self.enqueue_sum(index, points.view(), scalars, batch, turn)?;
+                continue;
+            }
+            let (buffer, bytes) = (ring.next().expect("a cycle"), self.chunks[index].bytes());
+            stream.follow(&buffer.filled)?;
+            batch[turn].end_pcie_wait(stream, bytes)?;
+            self.enqueue_sum(index, buffer.points.slice(..bytes), scalars, batch, turn)?;
+            if let Some(next) = to_copy.next() {
+                self.enqueue_copy(next, buffer)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies a chunk to a staging buffer, once the kernels enqueued so far have ended.
+    fn enqueue_copy(&self, chunk: &Chunk, buffer: &StagingBuffer) -> Result<()> {
+        self.workspace.stream.record(&self.buffer_free)?;
+        self.copies.follow(&self.buffer_free)?;
+        let target = buffer.points.slice(..chunk.bytes());
+        (self.host).send(&self.copies, &chunk.query, chunk.points.start, target)?;
+        self.copies.record(&buffer.filled)
+    }
+
+    /// Sums a domain chunk for the proof whose turn it is, or a witness chunk for the whole batch.
+    fn enqueue_sum(
+        &self,
+        index: usize,
+        points: View<'_, u8>,
+        domain_scalars: View<'_, Scalar>,
+        batch: &mut [Slot],
+        turn: usize,
+    ) -> Result<()> {
+        let (workspace, chunk) = (&self.workspace, &self.chunks[index]);
+        let (query, number) = (&chunk.query, chunk.number);
+        let Some(selection) = &self.memory[index].selection else {
+            let terms = (points.cast(), self.scalars_of(chunk, domain_scalars)?);
+            let (buckets, slot) = (&self.domain_buckets, &mut batch[turn]);
+            return workspace.enqueue_domain_msm(buckets, terms, query, number, slot);
+        };
+        for slot in batch.iter() {
+            let bits = slot.witness.bits.slice(chunk.words.clone());
+            self.subset.select(&workspace.stream, bits, selection)?;
+            workspace.enqueue_bit_sum(&self.subset, points, query, number, slot)?;
+        }
+        batch[turn].end_stage(&workspace.stream, Stage::BitSums)
+    }
+
+    /// A domain chunk's scalars, in the order of its points.
+    fn scalars_of<'a>(&'a self, chunk: &Chunk, all: View<'a, Scalar>) -> Result<View<'a, Scalar>> {
+        if chunk.query.order() == Order::Natural {
+            return Ok(all.slice(chunk.points.clone()));
+        }
+        // The high bits of an index number the chunk. Reversed, they are the low bits, so each
+        // chunk's indices are the first chunk's plus a constant.
+        let offset = Order::BitReversed.index(chunk.points.start, all.len().ilog2());
+        let (indices, gathered) = (self.reversed_indices.view(), self.chunk_scalars.view());
+        rows::gather(
+            &self.workspace.stream,
+            all.slice(offset..),
+            indices,
+            gathered,
+        )?;
+        Ok(gathered)
+    }
+}
+
+impl ChunkMemory {
+    fn new(copies: &Stream, key: &ProvingKey, host: &HostKey, chunk: &Chunk) -> Result<Self> {
+        let upload_points = || -> Result<_> {
+            let points = Buffer::new(copies.gpu(), chunk.bytes())?;
+            host.send(copies, &chunk.query, chunk.points.start, points.view())?;
+            Ok(points)
+        };
+        let selection = chunk.query.variables().map(|variables| {
+            let words = bit_masks(key.pce(), variables).skip(chunk.words.start);
+            let in_chunk = |(mask, first)| (mask, first - chunk.points.start);
+            Selection::new(copies, words.take(chunk.words.len()).map(in_chunk))
+        });
+        Ok(ChunkMemory {
+            selection: selection.transpose()?,
+            points: chunk.is_resident.then(upload_points).transpose()?,
+        })
+    }
+}
