@@ -1,27 +1,32 @@
-//! What tests and benchmarks of the cluster share. Everything here listens on loopback alone, and
-//! panics when it cannot do its job.
+//! Helpers for the tests and benchmarks of the cluster: real servers, child processes and a toy
+//! circuit. Everything here listens only on loopback, and panics when it fails.
 
 mod cluster;
+mod compat;
 pub mod node;
 mod process;
 mod relay;
 mod replay;
 pub mod services;
+mod test_key;
 pub mod toy;
 
 use std::time::Duration;
 
 pub use cluster::{Cluster, LocalWorker};
+#[allow(deprecated)]
+pub use compat::PATIENCE;
 pub use process::{Process, free_port};
 pub use relay::Relay;
 pub use replay::Replay;
+pub use test_key::shared_test_key;
 
-/// How long anything may take before a test gives up. Tests do not measure speed.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+/// How long a test waits for any one event. It is generous, because tests do not measure speed.
+pub const TIMEOUT: Duration = Duration::from_secs(120);
 
-/// Calls `probe` until it finds something.
+/// Calls `probe` until it returns a value. After [`TIMEOUT`], panics with a message that names `what`.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let found = tokio::time::timeout(PATIENCE, async {
+    let found = tokio::time::timeout(TIMEOUT, async {
         loop {
             if let Some(found) = probe().await {
                 return found;
@@ -34,7 +39,7 @@ pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>
         .unwrap_or_else(|_| panic!("gave up waiting until {what}"))
 }
 
-/// Waits until `holds`.
+/// Calls `holds` until it returns true, like [`eventually`].
 pub async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually(what, async || holds().await.then_some(())).await;
 }

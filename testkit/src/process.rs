@@ -1,7 +1,7 @@
 //! Child processes that a test can kill, pause and restart, and that never outlive it.
 
 use std::fs::File;
-use std::net::{TcpListener, TcpStream};
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Mutex;
@@ -10,18 +10,21 @@ use std::time::{Duration, Instant};
 use rand::Rng;
 use tempfile::NamedTempFile;
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 
-/// A loopback port that nothing uses.
+/// A loopback TCP port that nothing uses, reserved until this process ends.
 ///
-/// It lies below the range of outgoing ports, so it stays free while its server is restarted.
+/// The port is below the range that outgoing connections take theirs from, so it stays free while its
+/// server is restarted. Binding the UDP port of the same number keeps other tests from choosing it,
+/// even those in other processes.
 pub fn free_port() -> u16 {
-    static GIVEN: Mutex<Vec<u16>> = Mutex::new(Vec::new());
-    let mut given = GIVEN.lock().unwrap();
+    static RESERVATIONS: Mutex<Vec<UdpSocket>> = Mutex::new(Vec::new());
     loop {
         let port = rand::thread_rng().gen_range(20_000..32_000);
-        if !given.contains(&port) && TcpListener::bind(("127.0.0.1", port)).is_ok() {
-            given.push(port);
+        if let Ok(reservation) = UdpSocket::bind(("127.0.0.1", port))
+            && TcpListener::bind(("127.0.0.1", port)).is_ok()
+        {
+            RESERVATIONS.lock().unwrap().push(reservation);
             return port;
         }
     }
@@ -37,7 +40,8 @@ pub struct Process {
 
 struct Running {
     child: Child,
-    /// Kills the group when its input closes, which happens even if the test itself is killed.
+    /// A shell that kills the child's process group when its own standard input closes. That happens
+    /// even if the test itself is killed.
     reaper: Child,
 }
 
@@ -54,7 +58,7 @@ impl Process {
         process
     }
 
-    /// Starts it again, after killing it if it is running.
+    /// Starts the command again, after killing the process if it is running.
     pub fn restart(&mut self) {
         self.kill();
         let log = || File::options().append(true).open(self.log.path()).unwrap();
@@ -72,7 +76,7 @@ impl Process {
         self.running = Some(Running { child, reaper });
     }
 
-    /// `kill -9`, for it and all that it started.
+    /// Sends `SIGKILL` to the process and to every process that it started.
     pub fn kill(&mut self) {
         if let Some(mut running) = self.running.take() {
             running.reaper.wait().unwrap();
@@ -80,7 +84,7 @@ impl Process {
         }
     }
 
-    /// Its process id.
+    /// The process id.
     pub fn id(&self) -> u32 {
         self.running.as_ref().expect("it is running").child.id()
     }
@@ -92,18 +96,18 @@ impl Process {
         assert!(kill.status().unwrap().success());
     }
 
-    /// How it ended, if it has.
+    /// The exit status, if the process has ended.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         let running = self.running.as_mut().expect("it was started");
         running.child.try_wait().unwrap()
     }
 
-    /// All that it has printed.
+    /// Everything that the process has printed, over all its restarts.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap()).into_owned()
     }
 
-    /// Blocks until it listens on `port`.
+    /// Blocks until the process listens on `port`.
     pub fn wait_for_port(&mut self, port: u16) {
         let started = Instant::now();
         while TcpStream::connect(("127.0.0.1", port)).is_err() {
@@ -114,11 +118,7 @@ impl Process {
                 self.name,
                 self.log()
             );
-            assert!(
-                started.elapsed() < PATIENCE,
-                "{} does not listen",
-                self.name
-            );
+            assert!(started.elapsed() < TIMEOUT, "{} does not listen", self.name);
             std::thread::sleep(Duration::from_millis(20));
         }
     }

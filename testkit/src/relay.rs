@@ -1,4 +1,4 @@
-//! A network cable that a test can pull.
+//! A TCP proxy with which a test can cut a process off from the network.
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -7,7 +7,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// Passes TCP connections on to a loopback port.
 pub struct Relay {
-    /// Where it listens.
+    /// The port on which the relay listens.
     pub port: u16,
     cut: watch::Sender<bool>,
     _task: AbortOnDropHandle<()>,
@@ -22,7 +22,7 @@ impl Relay {
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
-                connections.spawn(carry(client, target, is_cut.clone()));
+                connections.spawn(forward(client, target, is_cut.clone()));
             }
         });
         Self {
@@ -32,13 +32,14 @@ impl Relay {
         }
     }
 
-    /// While it is cut, no byte passes and neither end is told. Mending it resets what was open.
+    /// Cuts or restores the relay. While it is cut, no byte passes and neither end is told. Restoring
+    /// it closes the connections that were open.
     pub fn set_cut(&self, cut: bool) {
         self.cut.send_replace(cut);
     }
 }
 
-async fn carry(mut client: TcpStream, target: u16, mut is_cut: watch::Receiver<bool>) {
+async fn forward(mut client: TcpStream, target: u16, mut is_cut: watch::Receiver<bool>) {
     let Ok(mut server) = TcpStream::connect(("127.0.0.1", target)).await else {
         return;
     };

@@ -1,195 +1,19 @@
-//! The Helm chart.
+//! The Helm chart, as far as Helm can check it without a cluster.
 
-use serde_json::{Value, json};
-use tenfold_common::api::QueueView;
+use crate::{helm, run};
 
-use crate::kubernetes::{Kubernetes, program};
-use crate::run;
-use crate::settings::accepts;
+pub const CHART: &str = "helm/tenfold";
 
-const CHART: &str = "helm/tenfold";
-
-const VALUES: [(&str, &str); 3] = [
+pub const VALUES: [(&str, &str); 3] = [
     ("defaults", "--values=helm/tenfold/values.yaml"),
     ("minimal", "--values=helm/tenfold/examples/minimal.yaml"),
     ("full", "--values=helm/tenfold/examples/full.yaml"),
 ];
 
-const KINDS: &str = "deployments,statefulsets,services,secrets,configmaps,pvc,pdb,ingresses,\
-    networkpolicies,scaledobjects,triggerauthentications,servicemonitors,prometheusrules";
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-/// What one installation made.
-struct Release(Vec<Value>);
-
-impl Release {
-    /// Installs the chart in a namespace that admits only restricted pods.
-    fn install(cluster: &Kubernetes, namespace: &str, values: &[&str]) -> Self {
-        let labels = json!({ "pod-security.kubernetes.io/enforce": "restricted" });
-        let metadata = json!({ "name": namespace, "labels": labels });
-        let object = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": metadata });
-        cluster.create(&[object]).unwrap();
-        Self::apply(cluster, "install", namespace, values)
-    }
-
-    fn apply(cluster: &Kubernetes, verb: &str, namespace: &str, values: &[&str]) -> Self {
-        let args = [&[verb, "tenfold", CHART, "--namespace", namespace], values].concat();
-        cluster.call("helm", &args).unwrap();
-        Self(cluster.get(namespace, KINDS))
-    }
-
-    fn find(&self, kind: &str, component: &str) -> Option<&Value> {
-        let name = format!("tenfold-{component}");
-        let mut objects = self.0.iter();
-        objects.find(|object| object["kind"] == kind && object["metadata"]["name"] == *name)
-    }
-
-    fn spec(&self, kind: &str, component: &str) -> &Value {
-        &self.find(kind, component).expect(kind)["spec"]
-    }
-
-    /// The pods that controllers would make.
-    fn pods(&self) -> Vec<Value> {
-        let pod = |owner: &Value| {
-            let mut spec = owner.pointer("/spec/template/spec")?.clone();
-            for claim in items(&owner["spec"]["volumeClaimTemplates"]) {
-                let name = &claim["metadata"]["name"];
-                let volume =
-                    json!({ "name": name, "persistentVolumeClaim": { "claimName": name } });
-                spec["volumes"].as_array_mut()?.push(volume);
-            }
-            let Value::Object(owner) = &owner["metadata"] else {
-                return None;
-            };
-            let metadata = json!({ "name": owner["name"], "namespace": owner["namespace"] });
-            Some(json!({ "apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec }))
-        };
-        self.0.iter().filter_map(pod).collect()
-    }
-
-    fn check_settings(&self, component: &str) {
-        let pod = &self.spec("Deployment", component)["template"]["spec"];
-        for container in items(&pod["containers"]).chain(items(&pod["initContainers"])) {
-            let args: Vec<_> = items(&container["args"])
-                .filter_map(Value::as_str)
-                .collect();
-            let variables: Vec<_> = items(&container["env"])
-                .map(|entry| (entry["name"].as_str().unwrap(), entry["value"].as_str()))
-                .collect();
-            assert_eq!(accepts(&args, &variables), Ok(()));
-        }
-    }
-
-    /// The entries of Secrets that a component's variables come from.
-    fn secrets_of(&self, component: &str) -> Vec<&Value> {
-        let pod = &self.spec("Deployment", component)["template"]["spec"];
-        let variables = items(&pod["containers"][0]["env"]);
-        let entries = variables.filter_map(|entry| entry.pointer("/valueFrom/secretKeyRef/key"));
-        entries.collect()
-    }
-}
-
-#[tokio::test]
-async fn an_api_server_and_the_binary_accept_each_set_of_values() {
-    let cluster = Kubernetes::start().await;
-    let [defaults, minimal, full] = VALUES.map(|(name, values)| {
-        let release = Release::install(&cluster, name, &[values]);
-        cluster.create(&release.pods()).unwrap();
-        release.check_settings("coordinator");
-        release.check_settings("worker");
-        release
-    });
-
-    // KEDA reads a number that /v1/queue has, with the viewer's token, and holds workers longer
-    // than they take to start.
-    let scaler = defaults.spec("ScaledObject", "worker");
-    let trigger = &scaler["triggers"][0]["metadata"];
-    let queue: QueueView = serde_json::from_value(json!({ "circuits": [] })).unwrap();
-    assert!(json!(queue)[trigger["valueLocation"].as_str().unwrap()].is_u64());
-    let url = "http://tenfold-coordinator.defaults.svc:7710/v1/queue";
-    assert_eq!(trigger["url"], url);
-    assert_eq!(
-        defaults.spec("Service", "coordinator")["ports"][0]["port"],
-        7710
-    );
-    assert_eq!(scaler["minReplicaCount"], 0);
-    let hold = &scaler["advanced"]["horizontalPodAutoscalerConfig"]["behavior"]["scaleDown"];
-    assert_eq!(hold["stabilizationWindowSeconds"], scaler["cooldownPeriod"]);
-    let token = json!([{ "parameter": "token", "name": "tenfold", "key": "viewer-token" }]);
-    assert_eq!(
-        defaults.spec("TriggerAuthentication", "worker")["secretTargetRef"],
-        token
-    );
-    assert_eq!(
-        defaults.secrets_of("worker"),
-        ["worker-amqp-url", "worker-token"]
-    );
-
-    // An upgrade must not undo the autoscaler's work, nor change the trial's passwords.
-    let scale = [
-        "scale",
-        "deployment/tenfold-worker",
-        "--replicas=7",
-        "--namespace=defaults",
-    ];
-    cluster.call("kubectl", &scale).unwrap();
-    let upgraded = Release::apply(&cluster, "upgrade", "defaults", &["--set=logs.level=debug"]);
-    assert_eq!(upgraded.spec("Deployment", "worker")["replicas"], 7);
-    let upgraded = Release::apply(&cluster, "upgrade", "minimal", &[VALUES[1].1]);
-    let passwords = &minimal.find("Secret", "trial").unwrap()["data"];
-    assert_eq!(
-        &upgraded.find("Secret", "trial").unwrap()["data"],
-        passwords
-    );
-    for key in ["coordinator", "worker"]
-        .iter()
-        .flat_map(|c| minimal.secrets_of(c))
-    {
-        assert!(passwords[key.as_str().unwrap()].is_string(), "{key}");
-    }
-    assert_eq!(minimal.pods().len(), 5);
-    assert!(minimal.find("ScaledObject", "worker").is_none());
-
-    let worker = &full.spec("Deployment", "worker")["template"]["spec"]["containers"][0];
-    assert_eq!(worker["resources"]["limits"]["nvidia.com/gpu"], "2");
-    let ingress = &full.find("Ingress", "coordinator").unwrap()["metadata"]["annotations"];
-    assert_eq!(
-        ingress["nginx.ingress.kubernetes.io/proxy-body-size"],
-        "512m"
-    );
-    let rules = &full.spec("PrometheusRule", "alerts")["groups"][0]["rules"];
-    assert!(rules[0]["alert"].is_string());
-    let grafana = &full.find("ConfigMap", "grafana").unwrap()["data"]["tenfold.json"];
-    serde_json::from_str::<Value>(grafana.as_str().unwrap()).unwrap();
-    for component in ["coordinator", "worker"] {
-        let selector = &full.spec("ServiceMonitor", component)["selector"]["matchLabels"];
-        assert_eq!(selector, &full.spec("Service", component)["selector"]);
-        assert_eq!(
-            selector,
-            &full.spec("NetworkPolicy", component)["podSelector"]["matchLabels"]
-        );
-    }
-
-    // The namespaces do refuse a pod that is not restricted.
-    let on_the_host = "--set=worker.cache.volume.hostPath.path=/keys";
-    let trial = "--set=trial.enabled=true,networkPolicy.enabled=true";
-    let release = Release::install(&cluster, "host", &[on_the_host, trial]);
-    let refusal = cluster.create(&release.pods()).unwrap_err();
-    assert_eq!(
-        refusal.matches("restricted volume types").count(),
-        1,
-        "{refusal}"
-    );
-    assert!(release.find("NetworkPolicy", "redis").is_some());
-}
-
 #[test]
 fn helm_lints_each_set_of_values_and_refuses_wrong_ones() {
     for (_, values) in VALUES {
-        run(program("helm").args(["lint", "--strict", CHART, values])).unwrap();
+        run(helm().args(["lint", "--strict", CHART, values])).unwrap();
     }
     for (values, fault) in [
         ("worker.gpu=1", "'gpu' not allowed"),
@@ -207,7 +31,7 @@ fn helm_lints_each_set_of_values_and_refuses_wrong_ones() {
         ("keys.from=generate", "the chain rejects"),
         ("keys.from=present", "needs coordinator.keysVolume"),
     ] {
-        let refusal = run(program("helm").args(["template", CHART, "--set", values])).unwrap_err();
+        let refusal = run(helm().args(["template", CHART, "--set", values])).unwrap_err();
         assert!(refusal.contains(fault), "{refusal}");
     }
 }
@@ -215,7 +39,7 @@ fn helm_lints_each_set_of_values_and_refuses_wrong_ones() {
 #[test]
 fn the_chart_and_compose_name_this_release() {
     let version = env!("CARGO_PKG_VERSION");
-    let chart = run(program("helm").args(["show", "chart", CHART])).unwrap();
+    let chart = run(helm().args(["show", "chart", CHART])).unwrap();
     assert!(
         chart.contains(&format!("appVersion: {version}\n")),
         "{chart}"

@@ -1,4 +1,4 @@
-//! The binary's own account of its settings, and the files that must agree with it.
+//! The settings that the binary lists in `--help`, and the files that must agree with that list.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
@@ -17,7 +17,7 @@ struct Flag {
     is_required: bool,
 }
 
-/// The flag of each variable of a command.
+/// Maps each environment variable in the `--help` of a command to its flag.
 fn flags(command: &[&str]) -> BTreeMap<String, Flag> {
     let help = run(tenfold().args(command).arg("--help")).unwrap();
     let usage = help
@@ -44,8 +44,8 @@ fn flags(command: &[&str]) -> BTreeMap<String, Flag> {
     flags
 }
 
-/// Whether the binary takes these arguments and variables, and needs no more. A variable without a
-/// value is one that is filled in later.
+/// Whether the binary accepts these arguments and variables, and requires no others. A value of `None`
+/// means that the variable is set at run time, such as from a Secret.
 ///
 /// Nothing is started: each variable is passed as its flag, and `--help` comes last.
 pub fn accepts(args: &[&str], variables: &[(&str, Option<&str>)]) -> Result<(), String> {

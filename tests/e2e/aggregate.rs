@@ -1,17 +1,14 @@
-//! The SnarkPack aggregate of non-interactive sectors, beside the stock crates' own.
+//! The SnarkPack aggregate of non-interactive sectors, compared with the stock crates' own.
 
 use std::process::Command;
 
 use filecoin_proofs_api::seal::{self, SealCommitPhase2Output};
 use filecoin_proofs_api::{RegisteredAggregationProof, RegisteredSealProof};
 use serde_json::json;
-use tenfold_circuit::{
-    InvalidProof, KeyDir, Miner, PROOF_BYTES, ProofType, SRS_FILE_NAME, SectorSize, Statement,
-};
+use tenfold_circuit::{InvalidProof, KeyDir, Miner, PROOF_BYTES, ProofType, SectorSize, Statement};
 
-use crate::rig::Rig;
 use crate::simulator::Simulator;
-use crate::support::{self, SIZE, fails, succeeds};
+use crate::support::succeeds;
 
 /// Set in the child process whose stock crates read the simulator's keys.
 const JUDGE: &str = "TENFOLD_TEST_JUDGE";
@@ -66,7 +63,7 @@ fn the_aggregate_of_126_partitions_is_the_stock_one_byte_for_byte() {
     assert!(is_refused(
         verifier.verify_aggregate(&srs, &other, &aggregate)
     ));
-    // The count of proofs, and an element in each part.
+    // Damage the count of proofs, and then an element in each part of the aggregate.
     for offset in [0, 1488, 5000, aggregate.len() - 1] {
         let mut damaged = aggregate.clone();
         damaged[offset] ^= 1;
@@ -78,40 +75,4 @@ fn the_aggregate_of_126_partitions_is_the_stock_one_byte_for_byte() {
     assert!(is_refused(
         verifier.aggregate(&srs, &statement, &proofs).map(drop)
     ));
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn without_the_srs_a_coordinator_takes_only_what_it_can_finish() {
-    let rig = Rig::start(SIZE, &[]).await;
-    let kind = RegisteredSealProof::StackedDrg2KiBV1_2_Feat_NonInteractivePoRep;
-    std::fs::write(rig.folder.path().join("c1"), support::seal(kind, 2).json()).unwrap();
-    let run = |arguments: &str| {
-        let mut command = rig.command(arguments.split(' '));
-        command.env("TENFOLD_KEYS", rig.prover.keys.path());
-        command.env("TENFOLD_TEST_KEYS", "true");
-        command
-    };
-    let refusal = fails(&mut run("submit c1"), 3);
-    assert!(refusal.contains(SRS_FILE_NAME), "{refusal}");
-    assert!(refusal.contains("format=partitions"), "{refusal}");
-    assert!(rig.jobs().await.is_empty());
-
-    let id = succeeds(&mut run("submit c1 --format partitions -o plain"));
-    succeeds(&mut run("verify c1 plain"));
-    let unable = rig.admin.proof(&id.trim_end().parse().unwrap()).await;
-    assert!(unable.unwrap_err().to_string().contains(SRS_FILE_NAME));
-
-    // It needs no restart, and no partition is proved again.
-    rig.prover.add_srs();
-    assert_eq!(succeeds(&mut run("submit c1 -o aggregate")), id);
-    let judged = |proof| {
-        run(&format!(
-            "verify c1 {proof} --stock --miner 1234 --sector 2"
-        ))
-    };
-    assert_eq!(
-        succeeds(&mut judged("aggregate")),
-        "valid under a test key\n"
-    );
-    assert!(fails(&mut judged("plain"), 1).contains("only their aggregate"));
 }

@@ -8,7 +8,7 @@ use tenfold_circuit::{KeyDir, PROOF_BYTES, SectorSize, sample};
 
 use crate::support::{SIZE, fails, keys, succeeds, tenfold, tenfold_with_keys};
 
-/// A folder with the first two samples, as `1` and `2`.
+/// A folder with the sample C1s of seeds 1 and 2, in files named `1` and `2`.
 fn samples() -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     for seed in ["1", "2"] {
@@ -22,7 +22,7 @@ fn samples() -> TempDir {
 }
 
 #[test]
-fn demo_makes_a_proof_that_verify_tells_from_any_other() {
+fn demo_makes_a_proof_that_verify_accepts_for_its_c1_alone() {
     let folder = samples();
     let mut demo = tenfold();
     let printed = succeeds(
@@ -80,7 +80,7 @@ fn verify_takes_a_large_sectors_proofs_only_in_order() {
 }
 
 #[test]
-fn prove_refuses_before_it_works_and_keeps_the_old_output() {
+fn prove_refuses_bad_input_before_proving_and_keeps_the_old_output() {
     let folder = samples();
     let mut bad: Value = serde_json::from_slice(&sample(SIZE, 1).to_json()).unwrap();
     bad["vanilla_proofs"]["StackedDrg2KiBV1"][0][1]["encoding_proof"]["layer_index"] = 1.into();
@@ -143,6 +143,7 @@ fn keys_check_says_what_is_there() {
     assert!(fails(&mut check, 1).contains("does not start with the .vk beside it"));
 }
 
+/// The JSON report of `tenfold bench` with these arguments.
 fn figures(arguments: &[&str]) -> Value {
     let printed = succeeds(
         tenfold_with_keys()
@@ -191,4 +192,17 @@ fn the_error_that_ends_a_process_is_a_line_of_its_json_log() {
     let line: Value = serde_json::from_str(&fails(tenfold().args(flags), 1)).unwrap();
     assert_eq!(line["level"], "error");
     assert!(line["message"].as_str().unwrap().contains("such"), "{line}");
+}
+
+#[test]
+fn bash_completes_a_command() {
+    let script = succeeds(tenfold().args(["completions", "bash"]));
+    let script = format!(
+        "{script}\nCOMP_WORDS=(tenfold bridge cu) COMP_CWORD=2\n\
+         _tenfold tenfold cu bridge; echo \"${{COMPREPLY[*]}}\""
+    );
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, script).unwrap();
+    let completed = succeeds(std::process::Command::new("bash").arg(file.path()));
+    assert_eq!(completed, "curio\n");
 }

@@ -9,8 +9,7 @@ use std::process::Command;
 use serde_json::{Map, Value, json};
 use tempfile::{NamedTempFile, TempDir, tempdir};
 use tenfold_circuit::{Published, SRS_FILE_NAME};
-use tenfold_testkit::services::{Rabbit, RabbitVersion};
-use tenfold_testkit::{Cluster, Process, free_port, until};
+use tenfold_testkit::{Process, free_port, until};
 
 use crate::support::{SIZE, cache_dir, fails, keys, succeeds, tenfold, tenfold_with_keys};
 
@@ -23,7 +22,8 @@ fn names_in(folder: &Path) -> Vec<String> {
     names
 }
 
-/// A list of these test files, with the digests that coreutils gives.
+/// A file for `--key-list` that names these test key files. `b2sum` computes the digests, so that
+/// they do not depend on our code.
 fn key_list(names: &[String]) -> NamedTempFile {
     let entry = |name: &String| {
         let digest = succeeds(Command::new("b2sum").arg(keys().join(name)));
@@ -37,7 +37,8 @@ fn key_list(names: &[String]) -> NamedTempFile {
     list
 }
 
-/// A service that is to fetch the test key into `folder`, and whose peers are all absent.
+/// The command of a worker or a coordinator that fetches the test key into `folder`. The servers that
+/// it is told to connect to do not exist.
 fn fetching(service: &str, folder: &Path, list: &NamedTempFile) -> Command {
     let mut command = tenfold_with_keys();
     command.args([service, "--fetch-keys", "--sector-size=2KiB"]);
@@ -68,7 +69,7 @@ async fn a_worker_is_alive_while_it_fetches_its_keys_and_ready_afterwards() {
     let (folder, port) = (tempdir().unwrap(), free_port());
     let [params, vk] = [SIZE.params_file_name(), SIZE.vk_file_name()];
     let list = key_list(&[params.clone(), vk.clone()]);
-    // As another process that shares the folder would.
+    // Hold the download lock, as another process that shares the folder would.
     let other = File::create(folder.path().join(format!("{params}.lock"))).unwrap();
     other.lock().unwrap();
 
@@ -92,7 +93,7 @@ async fn a_worker_is_alive_while_it_fetches_its_keys_and_ready_afterwards() {
 }
 
 #[test]
-fn a_coordinator_fetches_only_what_verifies() {
+fn a_coordinator_fetches_only_the_verifying_key_and_the_srs() {
     let (folder, store, port) = (tempdir().unwrap(), tempdir().unwrap(), free_port());
     let names = [SRS_FILE_NAME.to_owned(), SIZE.vk_file_name()];
     let list = key_list(&names);
@@ -198,8 +199,8 @@ fn prepare_names_the_file_that_it_made() {
     assert!(fails(&mut kernels, 1).contains("cannot load NVRTC"));
 }
 
-/// The checks that fail, each with its detail and remedy.
-fn faults(doctor: &mut Command) -> Map<String, Value> {
+/// Runs `doctor`, and maps the name of each failed check to its detail and remedy.
+pub fn failed_checks(doctor: &mut Command) -> Map<String, Value> {
     let output = doctor.output().unwrap();
     let findings: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
     let failed = findings.iter().filter(|finding| finding["ok"] == false);
@@ -215,77 +216,8 @@ fn faults(doctor: &mut Command) -> Map<String, Value> {
     faults
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn doctor_passes_a_sound_machine_and_names_each_fault() {
-    let program = Path::new(env!("CARGO_BIN_EXE_tenfold"));
-    let cluster = Cluster::start(program, keys(), Rabbit::shared(RabbitVersion::Current)).await;
-    let worker = cluster.worker_command("doctor");
-    let doctor = || {
-        let mut command = tenfold_with_keys();
-        command.envs(
-            worker
-                .get_envs()
-                .filter_map(|(name, value)| Some((name, value?))),
-        );
-        command.env("TENFOLD_COORDINATOR", &cluster.url);
-        command.args(["doctor", "--json", "--sector-size=2KiB"]);
-        command.env("CUDA_VISIBLE_DEVICES", "");
-        command
-    };
-    assert_eq!(faults(&mut doctor()), Map::new());
-    assert!(cluster.admin.workers().await.unwrap().is_empty());
-
-    let (empty, nowhere) = (tempdir().unwrap(), format!("127.0.0.1:{}", free_port()));
-    for (variable, value, check, words) in [
-        (
-            "TENFOLD_KEYS",
-            empty.path().to_str().unwrap(),
-            "2KiB key",
-            "tenfold keys fetch",
-        ),
-        (
-            "TENFOLD_TEST_KEYS",
-            "false",
-            "2KiB key",
-            "not the ceremony's",
-        ),
-        ("TENFOLD_TOKEN", "wrong", "token", "tenfold tokens create"),
-        (
-            "TENFOLD_COORDINATOR",
-            &format!("http://{nowhere}"),
-            "coordinator",
-            "firewall",
-        ),
-        (
-            "TENFOLD_AMQP_URL",
-            &format!("amqp://{nowhere}"),
-            "broker",
-            "cannot reach RabbitMQ",
-        ),
-        (
-            "TENFOLD_CACHE_DIR",
-            "/dev/null/cache",
-            "cache",
-            "--cache-dir",
-        ),
-    ] {
-        let faults = faults(doctor().env(variable, value));
-        assert!(
-            faults.len() == 1 && faults[check].as_str().unwrap().contains(words),
-            "{faults:?}"
-        );
-    }
-    let faults = faults(doctor().env_remove("TENFOLD_CPU"));
-    assert!(
-        faults
-            .values()
-            .any(|fault| fault.to_string().contains("--cpu")),
-        "{faults:?}"
-    );
-}
-
 #[test]
-fn doctor_judges_the_keys_and_the_disk_of_a_machine_without_a_card() {
+fn doctor_checks_the_keys_and_the_disk_of_a_machine_without_a_card() {
     let doctor = |keys: &TempDir| {
         let mut command = tenfold_with_keys();
         command.args(["doctor", "--offline", "--json", "--sector-size=2KiB"]);
@@ -295,19 +227,22 @@ fn doctor_judges_the_keys_and_the_disk_of_a_machine_without_a_card() {
         command.env("TENFOLD_KEYS", keys.path());
         command
     };
-    let cut = faults(&mut doctor(&truncated_key()));
+    let cut = failed_checks(&mut doctor(&truncated_key()));
     assert!(cut["2KiB key"].to_string().contains("cut short"), "{cut:?}");
 
     let empty = tempdir().unwrap();
     let report = String::from_utf8(doctor(&empty).output().unwrap().stdout).unwrap();
     assert!(report.contains("enough for the missing keys"), "{report}");
-    let blind = faults(doctor(&empty).env("TENFOLD_CACHE_DIR", "/dev/null/cache"));
-    assert!(blind["disk"].to_string().contains("unknown"), "{blind:?}");
+    let unknown = failed_checks(doctor(&empty).env("TENFOLD_CACHE_DIR", "/dev/null/cache"));
+    assert!(
+        unknown["disk"].to_string().contains("unknown"),
+        "{unknown:?}"
+    );
 }
 
 #[test]
 #[ignore = "slow: compiles the kernels, and records the 32 GiB circuit"]
-fn a_card_needs_no_compiler_and_is_planned_for_or_refused_with_the_numbers() {
+fn shipped_kernels_need_no_nvrtc_and_a_card_too_small_is_refused_with_the_sizes() {
     let (driver, shipped) = (tempdir().unwrap(), tempdir().unwrap());
     let emulator = tenfold_kernels::emulator::library(env!("CARGO_TARGET_TMPDIR").as_ref());
     std::os::unix::fs::symlink(emulator, driver.path().join("libcuda.so")).unwrap();
@@ -322,7 +257,7 @@ fn a_card_needs_no_compiler_and_is_planned_for_or_refused_with_the_numbers() {
     };
     let doctor = |flags: &[&str]| on_card(&[&["doctor", "--offline"], flags].concat());
     assert!(
-        faults(&mut doctor(&["--json"]))["GPU 0"]
+        failed_checks(&mut doctor(&["--json"]))["GPU 0"]
             .to_string()
             .contains("cannot load NVRTC")
     );

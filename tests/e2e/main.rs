@@ -1,14 +1,17 @@
-//! The `tenfold` binary on Filecoin's real 2 KiB circuit, judged by the stock crates.
+//! End-to-end tests of the `tenfold` binary on Filecoin's real 2 KiB circuit. Results are checked
+//! with the stock crates, that is, upstream Filecoin's own.
+//!
+//! A real proof costs about a minute of CPU, so few tests make one. The others use
+//! [`simulator::Simulator`].
 
 mod aggregate;
 mod bridges;
-mod cluster;
 mod commands;
+mod curio_client;
+mod forms;
 mod machines;
-mod openapi;
-mod rig;
 mod serve;
 mod simulator;
 mod stock;
-mod submit;
 mod support;
+mod with_services;

@@ -5,13 +5,14 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
+use filecoin_proofs_api::RegisteredSealProof::StackedDrg2KiBV1_1;
 use serde_json::Value;
-use tenfold_circuit::{KeyDir, SectorSize, sample};
+use tenfold_circuit::{SectorSize, sample};
 use tenfold_client::Client;
 use tenfold_common::api::{JobState, JobView, Outcome, Via};
 use tenfold_testkit::{Process, eventually, free_port, until};
 
-use crate::support::{SIZE, fails, keys, succeeds, tenfold, tenfold_with_keys};
+use crate::support::{SIZE, fails, seal, succeeds, tenfold, tenfold_with_keys, with_stock_keys};
 
 const SECRET: &str = "hunter2-of-the-test";
 
@@ -20,8 +21,14 @@ fn in_folder(folder: &Path, mut command: Command, arguments: &str) -> Command {
     command
 }
 
-#[tokio::test]
-async fn serve_refuses_bad_input_and_its_jobs_survive_kill_9() {
+/// One test covers all three, because they can share one real proof.
+#[test]
+fn serve_refuses_bad_input_survives_kill_9_and_returns_a_proof_that_verify_seal_accepts() {
+    with_stock_keys(prove_through_a_restart);
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn prove_through_a_restart() {
     let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
     let (folder, url) = (folder.path(), format!("http://127.0.0.1:{port}"));
     let create = "tokens create node --role submitter --tokens tokens";
@@ -39,8 +46,8 @@ async fn serve_refuses_bad_input_and_its_jobs_survive_kill_9() {
     let mut server = Process::start("serve", in_folder(folder, tenfold_with_keys(), &serve));
     server.wait_for_port(port);
 
-    let c1 = sample(SIZE, 1);
-    let json = c1.to_json();
+    let sealed = seal(StackedDrg2KiBV1_1, 1);
+    let json = sealed.json();
     let mut reseeded: Value = serde_json::from_slice(&json).unwrap();
     reseeded["seed"][0] = (reseeded["seed"][0].as_u64().unwrap() ^ 1).into();
     let bad_inputs = [
@@ -83,7 +90,7 @@ async fn serve_refuses_bad_input_and_its_jobs_survive_kill_9() {
     server.restart();
     server.wait_for_port(port);
 
-    // The keys take seconds to load, and meanwhile it answers.
+    // The server answers requests during the seconds that it takes to load the key again.
     fs::write(folder.join("other"), sample(SIZE, 2).to_json()).unwrap();
     let other = succeeds(&mut run("submit other")).trim_end().to_owned();
     succeeds(&mut run(&format!("cancel {other}")));
@@ -101,9 +108,10 @@ async fn serve_refuses_bad_input_and_its_jobs_survive_kill_9() {
         attempts,
         [Outcome::LeaseLost, Outcome::Proved].map(|o| (Via::Queue, Some(o)))
     );
-    let verifier = KeyDir::new(keys().to_owned(), true).verifier(SIZE).unwrap();
+    assert_eq!(job.state, JobState::Done);
     let proof = fs::read(folder.join("proof")).unwrap();
-    verifier.verify_sector(c1.statement(), &proof).unwrap();
+    assert!(sealed.is_proved_by(&proof));
+    assert!(!seal(StackedDrg2KiBV1_1, 2).is_proved_by(&proof));
 
     server.signal("TERM");
     assert!(
@@ -112,6 +120,23 @@ async fn serve_refuses_bad_input_and_its_jobs_survive_kill_9() {
             .success()
     );
     assert!(!server.log().contains(token.trim_end()));
+}
+
+#[tokio::test]
+async fn serve_logs_the_port_that_the_system_gave_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let serve = "serve --listen 127.0.0.1:0 --data-dir data";
+    let server = Process::start(
+        "serve",
+        in_folder(folder.path(), tenfold_with_keys(), serve),
+    );
+    let url = eventually("it listens", async || {
+        let log = server.log();
+        let (url, _) = log.split_once("listening on ")?.1.split_once('\n')?;
+        Some(url.to_owned())
+    });
+    let status = succeeds(tenfold().args(["status", "--coordinator", &url.await]));
+    assert!(status.contains("There are no jobs."), "{status}");
 }
 
 #[test]
@@ -172,9 +197,10 @@ fn no_secret_shows_in_help_or_in_the_error_for_a_bad_url() {
     }
 }
 
-/// The store is opened before the keys, of which there are none here, and nothing is sent to it.
+/// The coordinator opens the store before it looks for key files, and opening sends no request. So
+/// even without the refusal, it would stop at the missing key files before reaching any server.
 #[test]
-fn a_bucket_without_keys_is_refused_rather_than_left_to_the_clouds_metadata() {
+fn a_bucket_without_credentials_is_refused_rather_than_left_to_the_clouds_metadata() {
     let folder = tempfile::tempdir().unwrap();
     for store in ["s3://bucket", "gs://bucket", "az://container"] {
         let services = "--amqp-url amqp://127.0.0.1:1 --redis-url redis://127.0.0.1:1";

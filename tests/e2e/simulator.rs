@@ -1,6 +1,7 @@
-//! A prover that knows its key's secrets, and so makes a valid proof of any statement at once.
+//! A prover that knows its key's trapdoor, and so makes a valid proof of any statement at once.
 //!
-//! This is Groth16's own simulator. Everything that verifies its proofs is the real thing.
+//! This is the simulator from Groth16's proof of zero knowledge. Its proofs go through the real
+//! verifiers.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
@@ -16,11 +17,12 @@ use tenfold_circuit::{KeyDir, Partition, SRS_FILE_NAME, SectorSize, Srs, Stateme
 use tenfold_common::ids::CircuitId;
 use tenfold_worker::{Device, Engine, EngineError, Proved};
 
-/// What each partition is said to take on its device.
+/// The device time that the simulator reports for each partition.
 pub const DEVICE_TIME: Duration = Duration::from_millis(7);
 
 pub struct Simulator {
-    /// A key folder with a new verifying key, so that no other test shares its queues.
+    /// A key folder with a new verifying key. Queues are named after the key, so no other test shares
+    /// this one's queues.
     pub keys: TempDir,
     pub verifier: Verifier,
     secrets: BTreeMap<&'static str, Scalar>,
@@ -28,6 +30,9 @@ pub struct Simulator {
     /// The `comm_r` of each sector whose proofs must wait.
     held: Mutex<HashSet<[u8; 32]>>,
     released: Condvar,
+    /// How long each proof sleeps, and how many may run at once.
+    delay: Duration,
+    concurrency: usize,
 }
 
 fn random() -> Scalar {
@@ -66,9 +71,22 @@ impl Simulator {
             input_secrets,
             held: Mutex::default(),
             released: Condvar::new(),
+            delay: Duration::ZERO,
+            concurrency: 8,
         }
     }
 
+    /// A simulator that makes one proof at a time and takes `delay` for each, so that one worker
+    /// cannot finish a sector before the others have claimed a part of it.
+    pub fn slow(size: SectorSize, delay: Duration) -> Self {
+        Self {
+            delay,
+            concurrency: 1,
+            ..Self::new(size)
+        }
+    }
+
+    /// Adds a test SRS, which aggregating needs, to the key folder.
     pub fn add_srs(&self) -> Srs {
         let path = self.keys.path().join(SRS_FILE_NAME);
         tenfold_circuit::write_test_srs(&path, 1).unwrap();
@@ -90,7 +108,7 @@ impl Simulator {
         bytes
     }
 
-    /// As an engine, it does not finish this sector until [`Simulator::release`].
+    /// Makes [`Engine::prove`] block on this sector until [`Simulator::release`].
     pub fn hold(&self, statement: &Statement) {
         self.held.lock().unwrap().insert(statement.comm_r());
     }
@@ -113,7 +131,7 @@ impl Engine for Simulator {
     fn devices(&self) -> Vec<Device> {
         vec![Device {
             name: "simulator".to_owned(),
-            concurrency: 8,
+            concurrency: self.concurrency,
         }]
     }
 
@@ -125,13 +143,14 @@ impl Engine for Simulator {
         let (statement, held) = (partition.statement(), self.held.lock().unwrap());
         let is_held = |held: &mut HashSet<_>| held.contains(&statement.comm_r());
         drop(self.released.wait_while(held, is_held).unwrap());
+        std::thread::sleep(self.delay);
         Ok(Proved {
             proof: self.proof(statement, partition.index()),
             device_time: DEVICE_TIME,
         })
     }
 
-    /// That is left to the coordinator.
+    /// Accepts every proof, and leaves the check to the coordinator.
     fn verify(&self, (): &(), _: &[u8]) -> Result<(), EngineError> {
         Ok(())
     }

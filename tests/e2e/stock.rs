@@ -1,9 +1,8 @@
-//! Our results beside the stock crates' own.
+//! Our results, compared with the stock crates' own.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::Arc;
 
 use bellperson::groth16::{self, Parameters};
@@ -14,9 +13,7 @@ use tenfold_circuit::stock::{StockCircuit, reference_witness};
 use tenfold_circuit::{C1, Claims, KeyDir, ProofType, load_pce, sample};
 use tenfold_groth16::{Backend, Blinding, Device, KeySource, Prover};
 
-use crate::support::{
-    SIZE, cache_dir, keys, seal, succeeds, tenfold, tenfold_with_keys, with_stock_keys,
-};
+use crate::support::{SIZE, cache_dir, keys, seal, succeeds, tenfold};
 
 fn load(params: &Path, backend: &Backend) -> Prover {
     let pce = Arc::new(load_pce(SIZE, &cache_dir()).unwrap());
@@ -43,6 +40,7 @@ fn a_sealed_sector_of_each_family_is_read_whole_and_satisfies_the_circuit() {
 }
 
 #[test]
+#[ignore = "slow: bellperson's proof takes minutes of CPU"]
 fn our_proof_is_bellpersons_byte_for_byte() {
     let (c1, blinding) = (sample(SIZE, 4), Blinding::random());
     let (partition, params) = (c1.partition(0), keys().join(SIZE.params_file_name()));
@@ -53,42 +51,6 @@ fn our_proof_is_bellpersons_byte_for_byte() {
     let mut expected = Vec::new();
     stock.unwrap().write(&mut expected).unwrap();
     assert_eq!(ours.unwrap().proof, expected[..]);
-}
-
-#[test]
-fn verify_seal_accepts_what_serve_returns() {
-    with_stock_keys(|| {
-        let folder = tempfile::tempdir().unwrap();
-        let (c1, proof) = (folder.path().join("c1.json"), folder.path().join("proof"));
-        let sealed = seal(RegisteredSealProof::StackedDrg2KiBV1_1, 1);
-        fs::write(&c1, sealed.json()).unwrap();
-
-        let mut serve = tenfold_with_keys();
-        serve
-            .args(["serve", "--listen=127.0.0.1:0", "--data-dir"])
-            .arg(folder.path().join("data"));
-        let mut server = serve.stderr(Stdio::piped()).spawn().unwrap();
-        let mut log = BufReader::new(server.stderr.take().unwrap())
-            .lines()
-            .map(Result::unwrap);
-        let url = log.find_map(|line| Some(line.split_once("listening on ")?.1.to_owned()));
-        let mut submit = tenfold();
-        submit
-            .args(["submit", "--json", "--coordinator", &url.unwrap(), "-o"])
-            .args([&proof, &c1]);
-        let submitted = submit.output().unwrap();
-        server.kill().unwrap();
-        server.wait().unwrap();
-
-        let job: serde_json::Value = serde_json::from_slice(&submitted.stdout).unwrap();
-        assert_eq!(
-            (&job["state"], &job["test_key"]),
-            (&"done".into(), &true.into())
-        );
-        let proof = fs::read(proof).unwrap();
-        assert!(sealed.is_proved_by(&proof));
-        assert!(!seal(RegisteredSealProof::StackedDrg2KiBV1_1, 2).is_proved_by(&proof));
-    });
 }
 
 #[test]

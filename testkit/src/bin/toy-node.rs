@@ -50,7 +50,8 @@ async fn coordinate(node: CoordinatorNode, stop: CancellationToken) -> Result<()
     };
     let mut policy = Policy::default();
     policy.lease = node.lease;
-    // Otherwise a straggler's double could stand in for a lease that failed to end.
+    // Turn hedged attempts off. One could finish a partition whose lease failed to expire, and so hide
+    // that fault from a test.
     policy.straggler_factor = 100_000;
     let mut options = ServerOptions::new(([127, 0, 0, 1], node.port).into());
     options.tls = node

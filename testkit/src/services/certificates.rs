@@ -1,24 +1,24 @@
-//! A private authority, and its certificate for 127.0.0.1.
+//! A private certificate authority, and a server certificate for 127.0.0.1.
 
 use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::programs;
+use super::servers;
 
-/// PEM files in a scratch folder, named as MinIO wants them.
+/// PEM files in a scratch folder, with the names that MinIO expects.
 pub struct Certificates {
     pub(super) dir: TempDir,
 }
 
 impl Certificates {
-    /// Makes them.
+    /// Makes a new authority and certificate with `openssl`.
     pub fn generate() -> Self {
         let dir = TempDir::new().unwrap();
         let issue = |arguments: &str| {
             let common = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-            let mut openssl = Command::new(programs("services").join("openssl"));
+            let mut openssl = Command::new(servers("services").join("openssl"));
             openssl.current_dir(&dir).args(common.split(' '));
             let output = openssl.args(arguments.split_whitespace()).output().unwrap();
             assert!(output.status.success(), "{output:?}");

@@ -1,15 +1,15 @@
-//! MinIO, which stands for S3.
+//! MinIO, which stands in for S3.
 
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Certificates, PASSWORD, programs};
+use super::{Certificates, PASSWORD, servers};
 use crate::{Process, free_port};
 
 /// A MinIO server with one bucket.
 pub struct Minio {
-    /// Its process.
+    /// The server's process.
     pub process: Process,
     endpoint: String,
     _dir: TempDir,
@@ -19,11 +19,11 @@ impl Minio {
     /// The bucket's URL.
     pub const BUCKET: &str = "s3://tenfold";
 
-    /// Starts one. It may answer 503 for a moment longer.
+    /// Starts a server, and waits until it listens. It may still answer 503 for a moment.
     pub fn start(tls: Option<&Certificates>) -> Self {
         let (dir, port) = (TempDir::new().unwrap(), free_port());
         std::fs::create_dir_all(dir.path().join("data/tenfold")).unwrap();
-        let mut command = Command::new(programs("services").join("minio"));
+        let mut command = Command::new(servers("services").join("minio"));
         command
             .current_dir(&dir)
             .env("HOME", dir.path())
@@ -47,7 +47,8 @@ impl Minio {
         }
     }
 
-    /// The variables that lead to it. With these, no client looks for a cloud.
+    /// The environment variables that point an S3 client at this server. They include credentials, so
+    /// that the client does not ask a cloud's metadata service for any.
     pub fn settings(&self) -> Vec<(String, String)> {
         let settings = [
             ("AWS_ENDPOINT_URL_S3", self.endpoint.as_str()),

@@ -1,6 +1,6 @@
 //! RabbitMQ, Redis and MinIO, each on free loopback ports and in a scratch folder.
 //!
-//! `scripts/services` installs them.
+//! `scripts/test` or `scripts/services` installs them.
 
 mod certificates;
 mod minio;
@@ -14,20 +14,33 @@ pub use self::minio::Minio;
 pub use self::rabbitmq::{Rabbit, RabbitVersion};
 pub use self::redis::Redis;
 
-/// The password of every service. No log or error may hold it.
+/// The password of every service. Tests check that no log or error contains it.
 pub const PASSWORD: &str = "pa55-of-the-test";
 
-/// The folder with the programs of one of the script's installations.
-pub fn programs(installation: &str) -> PathBuf {
+/// Set by `scripts/run-suites` for the tests that it expects to start no server.
+const NO_SERVICES: &str = "TENFOLD_TEST_NO_SERVICES";
+
+/// The folder with the programs of a section of `scripts/tools.ini`. For a server, use [`servers`].
+pub fn programs(section: &str) -> PathBuf {
     let home = std::env::var_os("TENFOLD_TEST_SERVICES").map_or_else(
         || std::env::home_dir().unwrap().join(".cache/tenfold-test"),
         PathBuf::from,
     );
-    let prefix = home.join(installation);
+    let folder = home.join(section);
     assert!(
-        prefix.join(".complete").exists(),
-        "{} is missing: run scripts/services, with --full for RabbitMQ 3.10",
-        prefix.display()
+        folder.join(".complete").exists(),
+        "{} is missing: scripts/test installs it, with --full for RabbitMQ 3.10 and promtool",
+        folder.display()
     );
-    prefix.join("bin")
+    folder.join("bin")
+}
+
+/// Like [`programs`], for a server or a browser. It fails a test that `scripts/test --quick` would
+/// run, because that command does not install them.
+pub fn servers(section: &str) -> PathBuf {
+    assert!(
+        std::env::var_os(NO_SERVICES).is_none(),
+        "this test starts a server, so its name or its module's must contain `with_services`"
+    );
+    programs(section)
 }

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Certificates, PASSWORD, programs};
+use super::{Certificates, PASSWORD, servers};
 use crate::{Process, free_port};
 
 /// The releases that are tested.
@@ -21,28 +21,29 @@ pub enum RabbitVersion {
 
 /// A broker.
 pub struct Rabbit {
-    /// Its process.
+    /// The broker's process.
     pub process: Process,
-    /// Its plain port.
+    /// The port for plain AMQP.
     pub port: u16,
-    /// Its port for TLS.
+    /// The port for AMQP over TLS.
     pub tls_port: u16,
-    /// What it uses for TLS.
+    /// The certificates of the TLS port.
     pub certificates: Certificates,
     _port_mapper: Process,
     _dir: TempDir,
 }
 
 impl Rabbit {
-    /// One broker for all tests of this process that do not harm it, since it is slow to start.
+    /// The broker that the tests of this process share, because one is slow to start. A test that
+    /// kills its broker must use [`Rabbit::start`].
     pub fn shared(version: RabbitVersion) -> &'static Self {
         static BROKERS: [OnceLock<Rabbit>; 2] = [const { OnceLock::new() }; 2];
         BROKERS[version as usize].get_or_init(|| Self::start(version))
     }
 
-    /// Starts one, and waits until it listens.
+    /// Starts a broker, and waits until it listens.
     pub fn start(version: RabbitVersion) -> Self {
-        let programs = programs(match version {
+        let programs = servers(match version {
             RabbitVersion::Current => "services",
             RabbitVersion::Old => "rabbitmq-3.10",
         });

@@ -1,31 +1,31 @@
-//! Redis.
+//! Redis, with a password and an append-only file.
 
 use std::process::Command;
 
 use tempfile::TempDir;
 
-use super::{Certificates, PASSWORD, programs};
+use super::{Certificates, PASSWORD, servers};
 use crate::{Process, free_port};
 
 /// A Redis server.
 pub struct Redis {
-    /// Its process.
+    /// The server's process.
     pub process: Process,
-    /// Its URL.
+    /// The server's URL, with the password.
     pub url: String,
     _dir: TempDir,
 }
 
 impl Redis {
-    /// One that has every write on the disk before it answers.
+    /// Starts a server that syncs every write to disk before it answers.
     pub fn start() -> Self {
         Self::with(&[], None)
     }
 
-    /// One with further settings, and perhaps with TLS alone.
+    /// Starts a server with further command-line settings. With `tls`, it accepts only TLS.
     pub fn with(settings: &[&str], tls: Option<&Certificates>) -> Self {
         let (dir, port) = (TempDir::new().unwrap(), free_port());
-        let mut command = Command::new(programs("services").join("redis-server"));
+        let mut command = Command::new(servers("services").join("redis-server"));
         command.current_dir(&dir);
         command.args([
             "--bind",

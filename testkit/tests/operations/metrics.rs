@@ -1,36 +1,20 @@
-//! `/metrics`: its form, who may read it, and that it counts what happened.
+//! `/metrics`: who may read it, and that it counts what happened.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use tenfold_common::ids::Priority;
 use tenfold_coordinator::state::RedisState;
-use tenfold_testkit::services::{Redis, programs};
+use tenfold_testkit::services::Redis;
 use tenfold_testkit::toy::{Conduct, ToyEngine};
 use tenfold_testkit::until;
 
 use crate::rig::{Node, Rig};
 
-/// A scrape that `promtool` accepts.
+/// Fetches a coordinator's metrics.
 pub async fn scrape(rig: &Rig, node: &Node) -> String {
     let answer = node.get("/metrics", Some(&rig.viewer)).await;
     assert_eq!(answer.status(), 200);
-    let text = answer.text().await.unwrap();
-    lint(&text);
-    text
-}
-
-/// Checks the format, and the conventions for names.
-pub fn lint(text: &str) {
-    let mut promtool = Command::new(programs("promtool").join("promtool"));
-    promtool.args(["check", "metrics"]).stdin(Stdio::piped());
-    let mut promtool = promtool.stderr(Stdio::piped()).spawn().unwrap();
-    let input = promtool.stdin.as_mut().unwrap();
-    input.write_all(text.as_bytes()).unwrap();
-    let verdict = promtool.wait_with_output().unwrap();
-    let faults = String::from_utf8_lossy(&verdict.stderr);
-    assert!(verdict.status.success(), "{faults}");
+    answer.text().await.unwrap()
 }
 
 /// The sum of the series called `tenfold_NAME` whose labels include `label`, if there are any.

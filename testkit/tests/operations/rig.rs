@@ -1,4 +1,4 @@
-//! Coordinators that share one set of embedded parts, and workers that reach them over HTTP.
+//! Coordinators that share one in-process queue, state file and object folder, and workers that reach them over HTTP.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use tenfold_coordinator::state::{FileState, StateStore};
 use tenfold_coordinator::tokens::{Role, TokenFile};
 use tenfold_coordinator::{Coordinator, Parts, Policy, Server, ServerOptions};
 use tenfold_testkit::toy::{self, ToyCircuits, ToyEngine, unique_circuit};
-use tenfold_testkit::{PATIENCE, free_port};
+use tenfold_testkit::{TIMEOUT, free_port};
 use tenfold_worker::{Engine, Worker, WorkerMetrics, WorkerOptions};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -28,13 +28,13 @@ pub struct Rig {
     pub admin: Secret,
     pub viewer: Secret,
     pub submitter: Secret,
-    /// Two, so that one worker's failures do not bar another.
+    /// There are two, so that quarantining one worker's token does not affect the other.
     pub workers: [Secret; 2],
     queue: MemoryQueue,
     dir: TempDir,
 }
 
-/// Runs until it is stopped or dropped.
+/// A background task, which runs until it is stopped or dropped.
 pub struct Running {
     stop: CancellationToken,
     task: AbortOnDropHandle<()>,
@@ -59,7 +59,7 @@ impl Running {
 pub struct Node {
     pub port: u16,
     pub url: String,
-    /// An admin's.
+    /// A client with an admin's token.
     pub client: Client,
     pub running: Running,
 }
@@ -145,12 +145,12 @@ impl Node {
     }
 
     pub async fn wait_until_done(&self, id: &JobId) {
-        let job = self.client.job(id, PATIENCE).await.unwrap();
+        let job = self.client.job(id, TIMEOUT).await.unwrap();
         assert_eq!(job.state, JobState::Done, "{job:#?}");
     }
 
     pub async fn get(&self, path: &str, token: Option<&Secret>) -> reqwest::Response {
-        let client = http_client(PATIENCE);
+        let client = http_client(TIMEOUT);
         let request = client.get(format!("{}{path}", self.url));
         let request = match token {
             Some(token) => request.bearer_auth(token.expose()),

@@ -1,28 +1,18 @@
-//! The alert rules and the Grafana dashboard, against the metrics that really exist.
+//! The alert rules and the Grafana dashboard, checked against the metrics that really exist.
 
 use std::collections::BTreeSet;
-use std::process::Command;
 
-use serde_json::{Value, json};
-use tempfile::NamedTempFile;
+use serde_json::Value;
 use tenfold_common::ids::Priority;
-use tenfold_testkit::services::programs;
 use tenfold_testkit::until;
 
-use crate::metrics::{lint, scrape};
+use crate::metrics::scrape;
 use crate::rig::Rig;
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../helm/tenfold/monitoring");
+pub const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../helm/tenfold/monitoring");
 
 fn read(name: &str) -> String {
     std::fs::read_to_string(format!("{FOLDER}/{name}")).unwrap()
-}
-
-fn promtool(args: &[&str]) {
-    let mut command = Command::new(programs("promtool").join("promtool"));
-    let output = command.current_dir(FOLDER).args(args).output().unwrap();
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{errors}");
 }
 
 /// Each metric that a text names, with the matchers after it.
@@ -36,7 +26,7 @@ fn selectors(text: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-fn grafana_queries() -> Vec<String> {
+pub fn grafana_queries() -> Vec<String> {
     let dashboard: Value = serde_json::from_str(&read("grafana.json")).unwrap();
     let panels = dashboard["panels"].as_array().unwrap().iter();
     let targets = panels.flat_map(|panel| panel["targets"].as_array().unwrap());
@@ -50,9 +40,7 @@ fn grafana_queries() -> Vec<String> {
 }
 
 #[test]
-fn each_alert_fires_on_its_trouble_and_has_a_section_in_the_runbook() {
-    promtool(&["check", "rules", "alerts.yaml"]);
-    promtool(&["test", "rules", "alerts.test.yaml"]);
+fn each_alert_has_a_test_and_a_section_in_the_runbook() {
     let (tests, runbook) = (read("alerts.test.yaml"), read("../../../docs/runbook.md"));
     for rule in read("alerts.yaml").split("- alert: ").skip(1) {
         let alert = rule.lines().next().unwrap();
@@ -63,16 +51,6 @@ fn each_alert_fires_on_its_trouble_and_has_a_section_in_the_runbook() {
     }
 }
 
-#[test]
-fn grafanas_queries_parse() {
-    let rules = grafana_queries().into_iter().enumerate();
-    let rule = |(index, query)| json!({ "record": format!("query{index}"), "expr": query });
-    let groups = json!({ "groups": [{ "name": "all", "rules": Vec::from_iter(rules.map(rule)) }] });
-    let file = NamedTempFile::new().unwrap();
-    std::fs::write(&file, groups.to_string()).unwrap();
-    promtool(&["check", "rules", file.path().to_str().unwrap()]);
-}
-
 #[tokio::test]
 async fn alerts_grafana_and_the_manual_name_only_series_that_exist() {
     let rig = Rig::new();
@@ -81,21 +59,20 @@ async fn alerts_grafana_and_the_manual_name_only_series_that_exist() {
     node.wait_until_done(&node.submit(2, Priority::Normal).await)
         .await;
     until(
-        "the coordinator's list of workers has the pace",
+        "the coordinator's list of workers has the time between proofs",
         async || {
             let queue = node.client.queue().await.unwrap();
             queue.circuits[0].pace_ms.is_some()
         },
     )
     .await;
-    lint(&worker_metrics.render());
     let scraped = scrape(&rig, &node).await + &worker_metrics.render();
     let series: BTreeSet<_> = selectors(&scraped).collect();
 
     let manual = read("../../../docs/monitoring.md");
     let used = [&read("alerts.yaml"), &grafana_queries().join("\n"), &manual];
     for (name, matchers) in used.iter().flat_map(|text| selectors(text)) {
-        // Those with a pattern are Grafana's variables.
+        // Skip matchers with a regular expression, which hold Grafana's variables.
         let exact = matchers
             .split(", ")
             .filter(|matcher| !matcher.contains("=~"));

@@ -1,4 +1,4 @@
-//! The queue's figures and its history, which every coordinator must give alike.
+//! The queue's figures and its history, which every coordinator must report identically.
 
 use std::time::Duration;
 
@@ -22,9 +22,10 @@ async fn history(rig: &Rig, node: &Node, minutes: u64) -> History {
 }
 
 #[tokio::test]
-async fn a_fleet_is_scaled_from_zero_and_back_and_its_pace_outlasts_it() {
+async fn a_fleet_is_scaled_from_zero_and_back_and_its_speed_is_remembered() {
     let mut rig = Rig::new();
-    // Shorter than any proof, so that a known pace wants a worker for each partition.
+    // The target is shorter than any proof, so once the time between proofs is known, the coordinator
+    // asks for a worker for each partition.
     rig.policy.clear_within = Duration::from_millis(1);
     let node = rig.coordinator().await;
     assert_eq!(queue(&node).await.wanted_workers, 0);
@@ -37,7 +38,7 @@ async fn a_fleet_is_scaled_from_zero_and_back_and_its_pace_outlasts_it() {
 
     let worker = rig.worker(&node, 0, "worker", rig.engine());
     node.wait_until_done(&job).await;
-    until("the pace is in the history", async || {
+    until("the time between proofs is in the history", async || {
         let latest = history(&rig, &node, 1).await.samples.pop().unwrap();
         latest.circuits[0].pace_ms.is_some()
     })
@@ -109,7 +110,7 @@ async fn coordinators_share_one_history_and_count_each_job_once() {
 }
 
 #[tokio::test]
-async fn an_old_sample_is_deleted_and_its_pace_lives_on() {
+async fn an_old_sample_is_deleted_and_its_time_between_proofs_is_kept() {
     let rig = Rig::new();
     let circuit = CircuitSample {
         circuit: rig.circuit.clone(),

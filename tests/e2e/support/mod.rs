@@ -1,4 +1,4 @@
-//! The binary, the one test key that all these tests share, and the stock verifier.
+//! What the end-to-end tests share: the binary, the test key and sealed sectors.
 
 mod seal;
 
@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
-use tenfold_circuit::{KeyDir, SRS_FILE_NAME, SectorSize, write_test_srs};
+use tenfold_circuit::{KeyDir, SectorSize};
+use tenfold_testkit::shared_test_key;
 
-pub use self::seal::seal;
+pub use self::seal::{Sealed, seal};
 
 pub const SIZE: SectorSize = SectorSize::KiB2;
 
@@ -27,7 +28,7 @@ pub fn tenfold() -> Command {
     command
 }
 
-/// The same, set to use the test key.
+/// The binary, set to use the test key.
 pub fn tenfold_with_keys() -> Command {
     let mut command = tenfold();
     command
@@ -38,18 +39,8 @@ pub fn tenfold_with_keys() -> Command {
 
 /// The folder of the test key, which is made on first use.
 pub fn keys() -> &'static Path {
-    static KEYS: LazyLock<PathBuf> = LazyLock::new(|| {
-        let folder = cache_dir().join("test-keys");
-        if KeyDir::new(folder.clone(), true).params(SIZE).is_err() {
-            let printed = succeeds(tenfold().args(["keys", "generate-test", "--sector-size=2KiB"]));
-            assert_eq!(Path::new(printed.trim_end()), folder);
-        }
-        let srs = folder.join(SRS_FILE_NAME);
-        if !srs.exists() {
-            write_test_srs(&srs, 1).unwrap();
-        }
-        folder
-    });
+    static KEYS: LazyLock<PathBuf> =
+        LazyLock::new(|| shared_test_key(env!("CARGO_BIN_EXE_tenfold").as_ref(), &cache_dir()));
     &KEYS
 }
 
@@ -59,7 +50,7 @@ fn run(command: &mut Command) -> (Output, String) {
     (output, errors)
 }
 
-/// Runs a command that must succeed, and gives its standard output.
+/// Runs a command that must succeed, and returns its standard output.
 pub fn succeeds(command: &mut Command) -> String {
     let (output, errors) = run(command);
     let printed = String::from_utf8(output.stdout).unwrap();
@@ -67,15 +58,15 @@ pub fn succeeds(command: &mut Command) -> String {
     printed
 }
 
-/// Runs a command that must exit with `code`, and gives its standard error.
+/// Runs a command that must exit with `code`, and returns its standard error.
 pub fn fails(command: &mut Command, code: i32) -> String {
     let (output, errors) = run(command);
     assert_eq!(output.status.code(), Some(code), "{command:?}: {errors}");
     errors
 }
 
-/// Runs the calling test again in a process whose stock crates find the test key, and does `body`
-/// there. They read their folder from the environment, once.
+/// Runs `body` in a process whose stock crates find the test key. They read their key folder from the
+/// environment, and only once, so this runs the calling test again in a child process.
 pub fn with_stock_keys(body: impl FnOnce()) {
     if KeyDir::default_path() == keys() {
         return body();

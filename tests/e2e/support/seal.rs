@@ -6,7 +6,7 @@ use filecoin_proofs_api::seal::{self, SealCommitPhase1Output};
 use filecoin_proofs_api::{ApiFeature, RegisteredSealProof, UnpaddedBytesAmount};
 use tenfold_circuit::Miner;
 
-/// A sector's commit phase 1 output, and whose it is.
+/// A sector's commit phase 1 output, with its miner and number.
 pub struct Sealed {
     pub output: SealCommitPhase1Output,
     pub miner: Miner,
@@ -14,7 +14,7 @@ pub struct Sealed {
 }
 
 impl Sealed {
-    /// The bare C1.
+    /// The C1 as JSON, with no wrapper around it.
     pub fn json(&self) -> Vec<u8> {
         serde_json::to_vec(&self.output).unwrap()
     }

@@ -3,10 +3,10 @@
 use tempfile::TempDir;
 use tenfold_common::api::{JobState, Standing};
 use tenfold_common::ids::Priority;
-use tenfold_testkit::PATIENCE;
+use tenfold_testkit::TIMEOUT;
 use tenfold_testkit::toy::{Conduct, PARTITIONS, ToyEngine};
 
-use crate::browser::Browser;
+use super::browser::{Browser, PHONE_WIDTH};
 use crate::rig::Rig;
 
 const HOSTILE_NAME: &str = "<script>document.title='owned'</script>";
@@ -41,7 +41,7 @@ async fn an_admin_watches_a_job_cancels_one_and_directs_a_hostile_worker() {
     browser.click(&format!("{} button", row(&unwanted))).await;
     browser.click("#yes").await;
     browser.sees(&row(&unwanted), "cancelled").await;
-    let cancelled = node.client.job(&unwanted, PATIENCE).await.unwrap();
+    let cancelled = node.client.job(&unwanted, TIMEOUT).await.unwrap();
     assert_eq!(cancelled.state, JobState::Cancelled);
 
     let failing = ToyEngine {
@@ -96,22 +96,23 @@ async fn an_admin_watches_a_job_cancels_one_and_directs_a_hostile_worker() {
 
     let background = "getComputedStyle(document.body).backgroundColor";
     let by_day = browser.evaluate(background).await;
-    browser.become_a_dark_phone().await;
+    browser.emulate_phone_in_dark_mode().await;
     assert_ne!(browser.evaluate(background).await, by_day);
     let width = browser.evaluate("document.documentElement.scrollWidth");
-    assert!(width.await.as_u64().unwrap() <= 360);
-    let faults = browser.faults().await;
-    assert!(faults.is_empty(), "{faults:#?}");
+    assert!(width.await.as_u64().unwrap() <= PHONE_WIDTH);
+    let errors = browser.errors().await;
+    assert!(errors.is_empty(), "{errors:#?}");
 
-    // Even a mistake of ours could not turn text into markup.
+    // Trusted Types stop even our own scripts from turning text into markup. The refusal also shows
+    // that `errors` does notice a violation.
     let mistake =
         "(() => { try { document.body.innerHTML = '<b>' } catch (e) { return e.name } })()";
     assert_eq!(browser.evaluate(mistake).await, "TypeError");
-    assert_eq!(browser.faults().await.len(), 1);
+    assert_eq!(browser.errors().await.len(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn each_role_sees_its_share_and_an_outage_is_told() {
+async fn each_role_sees_its_share_and_an_outage_is_shown() {
     let mut rig = Rig::new();
     let (node, browser) = (rig.coordinator().await, Browser::start().await);
     for root in 0..12 {
@@ -145,6 +146,6 @@ async fn each_role_sees_its_share_and_an_outage_is_told() {
     browser.sees("#session", "open to all").await;
     browser.counts(".banner.error", 0).await;
     browser.counts("[data-action=cancel]", 2).await;
-    let faults = browser.faults().await;
-    assert!(faults.is_empty(), "{faults:#?}");
+    let errors = browser.errors().await;
+    assert!(errors.is_empty(), "{errors:#?}");
 }

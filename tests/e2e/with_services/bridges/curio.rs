@@ -1,6 +1,5 @@
-//! What only the Curio bridge has: a `.proto`, Unix sockets, and the kinds that it does not prove.
+//! The Curio bridge's `.proto` file and Unix socket, and the kinds of proof that it refuses.
 
-use std::convert::Infallible;
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
@@ -8,30 +7,21 @@ use std::process::Command;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use prost::encoding::{bytes as bytes_field, uint64};
 use serde_json::{Value, json};
-use tenfold_bridge::curio::Verbatim;
 use tenfold_common::ids::Priority;
-use tenfold_testkit::{PATIENCE, Process, eventually, free_port, until};
-use tokio::net::TcpListener;
-use tokio_util::task::AbortOnDropHandle;
-use tonic::codegen::http;
-use tonic::transport::server::{Server, TcpIncoming};
-use tonic::{Code, Request, Response, Status};
-use tower::service_fn;
+use tenfold_testkit::services::programs;
+use tenfold_testkit::{Process, eventually, until};
+use tonic::Request;
 
-use super::nodes::{PROVE, ask_curio, channel, grpc, prove_request};
 use super::sector;
-use crate::rig::Rig;
+use crate::curio_client::{GET_STATUS, PROVE, channel, grpc};
 use crate::simulator::DEVICE_TIME;
-use crate::support::{SIZE, fails, succeeds, tenfold};
-
-const GET_STATUS: &str = "/cuzk.v1.ProvingEngine/GetStatus";
+use crate::support::{SIZE, fails, succeeds};
+use crate::with_services::rig::Rig;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn grpcurl_gets_a_proof_and_its_timings_from_a_unix_socket() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let prefix = succeeds(Command::new(root.join("scripts/install")).args(["grpcurl"; 2]));
     let rig = Rig::start(SIZE, &[]).await;
     let socket = rig.folder.path().join("curio.sock");
     let address = format!("unix://{}", socket.display());
@@ -40,14 +30,14 @@ async fn grpcurl_gets_a_proof_and_its_timings_from_a_unix_socket() {
     let starts = |bridge: &Process| bridge.log().matches("listening on").count();
     until("it listens", async || starts(&bridge) == 1).await;
     assert!(fails(&mut command(), 1).contains("in use"));
-    // Killed, it leaves its socket behind.
+    // A killed bridge leaves its socket file behind, and must still be able to start again.
     bridge.restart();
     until("it listens again", async || starts(&bridge) == 2).await;
 
     let grpcurl = |submit: Value| {
         let request = rig.folder.path().join("request.json");
         fs::write(&request, json!({"submit": submit}).to_string()).unwrap();
-        let mut grpcurl = Command::new(Path::new(prefix.trim_end()).join("bin/grpcurl"));
+        let mut grpcurl = Command::new(programs("grpcurl").join("grpcurl"));
         grpcurl
             .current_dir(root.join("bridge/proto"))
             .args(["-plaintext", "-emit-defaults", "-proto", "curio.proto"])
@@ -112,69 +102,4 @@ async fn grpcurl_gets_a_proof_and_its_timings_from_a_unix_socket() {
     bridge.signal("TERM");
     let status = eventually("it exits", async || bridge.exit_status()).await;
     assert!(status.success() && !socket.exists());
-}
-
-/// A prover that answers each call with its own bytes and the deadline that it saw, and refuses an
-/// empty one.
-async fn echo(port: u16) -> AbortOnDropHandle<()> {
-    let answer = |call: Request<Bytes>| async move {
-        if call.get_ref().is_empty() {
-            return Err(Status::resource_exhausted("the other prover's words"));
-        }
-        let deadline = call.metadata().get("grpc-timeout").unwrap().clone();
-        let mut response = Response::new(call.into_inner());
-        response.metadata_mut().insert("deadline", deadline);
-        Ok(response)
-    };
-    let service = service_fn(
-        move |request: http::Request<tonic::body::Body>| async move {
-            let mut server = tonic::server::Grpc::new(Verbatim);
-            Ok::<_, Infallible>(server.unary(service_fn(answer), request).await)
-        },
-    );
-    let listener = TcpListener::bind(("127.0.0.1", port)).await.unwrap();
-    let serving = Server::builder().serve_with_incoming(service, TcpIncoming::from(listener));
-    AbortOnDropHandle::new(tokio::spawn(async { serving.await.unwrap() }))
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn other_kinds_are_forwarded_byte_for_byte_even_with_the_cluster_away() {
-    let (port, other_port) = (free_port(), free_port());
-    let mut command = tenfold();
-    command
-        .args(["bridge", "curio", "--coordinator=http://127.0.0.1:1"])
-        .arg(format!("--listen=127.0.0.1:{port}"))
-        .arg(format!("--forward=127.0.0.1:{other_port}"));
-    let mut bridge = Process::start("bridge", command);
-    bridge.wait_for_port(port);
-    let channel = channel(&format!("http://127.0.0.1:{port}"));
-    let call = async |method, message: &Bytes| {
-        let mut request = Request::new(message.clone());
-        request.set_timeout(PATIENCE);
-        grpc(channel.clone(), method, request).await
-    };
-    // No encoder would write this again: an unknown field, a spelt-out default, and a strange order.
-    let request = |kind: u64| {
-        let mut submit = Vec::new();
-        bytes_field::encode(99, &b"a later release's".to_vec(), &mut submit);
-        bytes_field::encode(11, &vec![7; 3 << 20], &mut submit);
-        uint64::encode(23, &0, &mut submit);
-        uint64::encode(2, &kind, &mut submit);
-        prove_request(submit)
-    };
-
-    let away = call(PROVE, &request(4)).await.unwrap_err();
-    assert_eq!(away.code(), Code::Unavailable);
-    let _other = echo(other_port).await;
-    for kind in [2, 3, 4, 5] {
-        let response = call(PROVE, &request(kind)).await.unwrap();
-        assert!(response.metadata().contains_key("deadline"));
-        assert!(response.into_inner() == request(kind));
-    }
-    let refusal = call(GET_STATUS, &Bytes::new()).await.unwrap_err();
-    assert_eq!(refusal.code(), Code::ResourceExhausted);
-    assert_eq!(refusal.message(), "the other prover's words");
-
-    let porep = ask_curio(channel.clone(), request(1)).await;
-    assert_eq!(porep.unwrap_err(), "status 2: the input is empty");
 }

@@ -1,4 +1,4 @@
-//! Each bridge between its node's client and real coordinators.
+//! Each bridge, with a client that acts as its node on one side and real coordinators on the other.
 
 mod curio;
 mod nodes;
@@ -19,8 +19,8 @@ use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::nodes::{Call, Kind, Node, Processor, Sector};
-use crate::rig::Rig;
-use crate::support::{SIZE, fails, seal, tenfold};
+use super::rig::Rig;
+use crate::support::{SIZE, seal};
 
 const KINDS: [Kind; 3] = [Kind::Curio, Kind::Lotus, Kind::Damocles];
 
@@ -53,22 +53,24 @@ async fn serves_its_node(kind: Kind) {
 
     // The first call is answered last.
     let slow = sector(1);
-    let (slow_call, slow_job) = rig.stall(&slow.statement, || node.call(&slow)).await;
+    let (slow_call, slow_job) = rig
+        .submit_and_hold(&slow.statement, || node.call(&slow))
+        .await;
     assert_proves(&rig, node.call(&sector(2)), &sector(2)).await;
     for sealing in &*RESEALED {
         assert_proves(&rig, node.call(sealing), sealing).await;
     }
 
-    let stolen = Sector {
+    let mislabelled = Sector {
         number: 4,
         ..sector(3)
     };
-    let error = node.call(&stolen).answer().await.unwrap_err();
+    let error = node.call(&mislabelled).answer().await.unwrap_err();
     assert!(
         error.contains("not that of miner f01000, sector 4"),
         "{error}"
     );
-    // Only the coordinator looks this deep.
+    // The bridge does not check the proofs inside a C1, so this error comes from the coordinator.
     let mut damaged = sector(3);
     damaged.c1 = (damaged.c1).replacen(r#""layer_index":1"#, r#""layer_index":2"#, 1);
     let error = node.call(&damaged).answer().await.unwrap_err();
@@ -79,10 +81,10 @@ async fn serves_its_node(kind: Kind) {
     node.logs("holding a call: cannot reach").await;
     rig.front.restart();
     assert_proves(&rig, early_call, &sector(5)).await;
-    assert!(slow_call.is_held());
+    assert!(slow_call.is_pending());
 
     let unwanted = sector(6);
-    let (call, job) = (rig.stall(&unwanted.statement, || node.call(&unwanted))).await;
+    let (call, job) = (rig.submit_and_hold(&unwanted.statement, || node.call(&unwanted))).await;
     rig.admin.cancel(&job.id).await.unwrap();
     let error = call.answer().await.unwrap_err();
     assert!(error.contains("was cancelled"), "{error}");
@@ -98,8 +100,9 @@ async fn serves_its_node(kind: Kind) {
     let retry = node.call(&slow);
     node.logs("found the job again").await;
     if kind != Kind::Damocles {
-        // This grace period begins later, so the first would have ended before it.
-        let (call, job) = (rig.stall(&unwanted.statement, || node.call(&unwanted))).await;
+        // Abandon a second call. Its `--cancel-after` period starts later than the first call's, so once
+        // its job is cancelled, the first job would have been too if the retry had not saved it.
+        let (call, job) = (rig.submit_and_hold(&unwanted.statement, || node.call(&unwanted))).await;
         drop(call);
         let is_cancelled = async || state_of(&rig, &job).await == JobState::Cancelled;
         until("the job that nobody wants is cancelled", is_cancelled).await;
@@ -126,7 +129,7 @@ async fn the_damocles_bridge_serves_its_node() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_52_mb_request_travels_in_12_and_is_one_job_from_every_node() {
+async fn a_52_mb_request_is_compressed_below_12_mb_and_is_one_job_from_every_node() {
     let rig = Rig::start(SectorSize::GiB32, &["--max-body=12MB"]).await;
     let c1 = sample(SectorSize::GiB32, 1);
     let sector = Sector {
@@ -147,7 +150,9 @@ async fn a_52_mb_request_travels_in_12_and_is_one_job_from_every_node() {
 async fn a_call_is_held_through_a_full_quota_and_the_loss_of_its_job() {
     let rig = Rig::start(SIZE, &["--max-open-jobs=1"]).await;
     let (mut node, first) = (Node::start(Kind::Lotus, &rig, &[]), sector(1));
-    let (first_call, _) = rig.stall(&first.statement, || node.call(&first)).await;
+    let (first_call, _) = rig
+        .submit_and_hold(&first.statement, || node.call(&first))
+        .await;
     let second_call = node.call(&sector(2));
     node.logs("HTTP 429").await;
 
@@ -163,11 +168,13 @@ async fn a_call_is_held_through_a_full_quota_and_the_loss_of_its_job() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn one_bridge_giving_a_job_up_is_no_error_for_the_caller_of_another() {
+async fn a_job_that_one_bridge_cancels_is_still_proved_for_the_caller_of_another() {
     let (rig, shared) = (Rig::start(SIZE, &[]).await, sector(1));
     let mut first = Node::start(Kind::Curio, &rig, &["--cancel-after=1ms"]);
     let mut second = Node::start(Kind::Curio, &rig, &[]);
-    let (call, job) = rig.stall(&shared.statement, || first.call(&shared)).await;
+    let (call, job) = rig
+        .submit_and_hold(&shared.statement, || first.call(&shared))
+        .await;
     let retry = second.call(&shared);
     second.logs("found the job again").await;
     drop(call);
@@ -233,21 +240,5 @@ async fn a_proxys_refusal_is_not_blamed_on_the_input() {
     let call = node.call(&sector(1));
     let is_held = |line: &str| line.contains("holding a call") && line.contains("HTTP 413");
     until("it is held", async || node.log().lines().any(is_held)).await;
-    assert!(call.is_held());
-}
-
-#[test]
-fn a_bridge_does_not_start_where_it_would_do_harm() {
-    for (arguments, code, reason) in [
-        ("curio", 2, "would cost you blocks and power"),
-        ("curio --porep-only --forward=127.0.0.1:1", 2, "exclude"),
-        ("curio --forward=127.0.0.1:7711", 2, "own address"),
-        ("curio --porep-only --listen=0.0.0.0:0", 1, "--allow-anon"),
-        ("lotus --listen=0.0.0.0:0", 1, "--allow-anonymous"),
-    ] {
-        let mut command = tenfold();
-        command.env("TENFOLD_COORDINATOR", "http://127.0.0.1:1");
-        let error = fails(command.arg("bridge").args(arguments.split(' ')), code);
-        assert!(error.contains(reason), "{error}");
-    }
+    assert!(call.is_pending());
 }

@@ -1,4 +1,5 @@
-//! The three nodes' clients, written from their protocols alone, each with a bridge of its own.
+//! Clients that act as Curio, Lotus and Damocles do. Each is written from the node's protocol alone,
+//! and starts a bridge of its own.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -9,22 +10,18 @@ use std::sync::{Arc, Mutex};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use prost::Message;
-use prost::encoding::{bytes as bytes_field, string, uint64};
+use prost::encoding::{string, uint64};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
-use tenfold_bridge::curio::Verbatim;
 use tenfold_circuit::{C1, Claims, Miner, Statement};
 use tenfold_common::net::http_client;
-use tenfold_testkit::{PATIENCE, Process, eventually, free_port, until};
+use tenfold_testkit::{Process, TIMEOUT, eventually, free_port, until};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
-use tonic::transport::{Channel, Endpoint};
-use tonic::{Request, Response, Status};
+use tonic::transport::Channel;
 
-use crate::rig::Rig;
-
-pub const PROVE: &str = "/cuzk.v1.ProvingEngine/Prove";
+use crate::curio_client::{Answer, ask_curio, channel, prove_request};
+use crate::with_services::rig::Rig;
 
 /// A sector, as its node knows it.
 #[derive(Clone)]
@@ -84,56 +81,8 @@ impl Sector {
     }
 }
 
-pub fn prove_request(submit: Vec<u8>) -> Bytes {
-    let mut request = Vec::new();
-    bytes_field::encode(1, &submit, &mut request);
-    request.into()
-}
-
-#[derive(Message)]
-struct ProveResponse {
-    #[prost(message, required, tag = "1")]
-    result: CurioResult,
-}
-
-#[derive(Message)]
-struct CurioResult {
-    #[prost(uint64, tag = "2")]
-    status: u64,
-    #[prost(bytes = "vec", tag = "3")]
-    proof: Vec<u8>,
-    #[prost(string, tag = "4")]
-    error_message: String,
-}
-
-pub fn channel(address: &str) -> Channel {
-    (Endpoint::from_shared(address.to_owned()).unwrap()).connect_lazy()
-}
-
-pub async fn grpc(
-    channel: Channel,
-    method: &str,
-    request: Request<Bytes>,
-) -> Result<Response<Bytes>, Status> {
-    let mut client = tonic::client::Grpc::new(channel);
-    client.ready().await.unwrap();
-    (client.unary(request, method.parse().unwrap(), Verbatim)).await
-}
-
-/// The proof, or what the node would log.
-pub type Answer = Result<Vec<u8>, String>;
-
-pub async fn ask_curio(channel: Channel, request: Bytes) -> Answer {
-    let response = grpc(channel, PROVE, Request::new(request)).await.unwrap();
-    let result = ProveResponse::decode(response.into_inner()).unwrap().result;
-    match result.status {
-        1 => Ok(result.proof),
-        status => Err(format!("status {status}: {}", result.error_message)),
-    }
-}
-
 async fn ask_lotus(url: String, request: String) -> Answer {
-    let response = http_client(PATIENCE).post(url).body(request).send().await;
+    let response = http_client(TIMEOUT).post(url).body(request).send().await;
     let response = response.unwrap();
     match response.status().as_u16() {
         200 => Ok(response.bytes().await.unwrap().into()),
@@ -141,7 +90,7 @@ async fn ask_lotus(url: String, request: String) -> Answer {
     }
 }
 
-/// A call under way. Dropping it drops the call.
+/// A call in progress. Dropping it abandons the call.
 pub struct Call(AbortOnDropHandle<Answer>);
 
 impl Call {
@@ -149,12 +98,12 @@ impl Call {
         Self(AbortOnDropHandle::new(tokio::spawn(answer)))
     }
 
-    pub fn is_held(&self) -> bool {
+    pub fn is_pending(&self) -> bool {
         !self.0.is_finished()
     }
 
     pub async fn answer(self) -> Answer {
-        let answer = tokio::time::timeout(PATIENCE, self.0).await;
+        let answer = tokio::time::timeout(TIMEOUT, self.0).await;
         answer.expect("the call should be answered").unwrap()
     }
 }
@@ -190,7 +139,7 @@ impl Node {
         }
     }
 
-    /// Each node's request id follows from the sector's number.
+    /// Asks for a sector's proof. The request's id is derived from the sector's number, as in each node.
     pub fn call(&mut self, sector: &Sector) -> Call {
         match self {
             Self::Curio(_, channel) => Call::new(ask_curio(channel.clone(), sector.for_curio())),
@@ -208,6 +157,7 @@ impl Node {
         }
     }
 
+    /// Waits until the bridge has logged `text`.
     pub async fn logs(&self, text: &str) {
         until(text, async || self.log().contains(text)).await;
     }
@@ -259,7 +209,7 @@ impl Processor {
         Call::new(async { answer.await.unwrap() })
     }
 
-    /// Ends its input, as the parent's death does, and waits until it has left.
+    /// Closes the bridge's standard input, as happens when Damocles dies, and waits until it exits.
     pub async fn orphan(&mut self) {
         self.child.stdin = None;
         let status = eventually("it exits", async || self.child.try_wait().unwrap()).await;

@@ -1,4 +1,4 @@
-//! A Kubernetes API server on loopback. It has no nodes, so it checks objects and runs none.
+//! A Kubernetes API server on loopback. It has no nodes, so it validates objects but runs no pod.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
-use tenfold_testkit::services::{Certificates, PASSWORD, programs};
+use tenfold_testkit::services::{Certificates, PASSWORD, servers};
 use tenfold_testkit::{Process, free_port, until};
 
-use crate::run;
+use crate::{helm, run};
 
-/// The kinds that the chart expects of KEDA and the Prometheus operator. Their schemas are not here.
+/// The kinds that the chart expects of KEDA and the Prometheus operator. They are defined without
+/// schemas, so the server accepts any content in them.
 const CUSTOM_KINDS: [(&str, &str, &str); 4] = [
     ("keda.sh", "v1alpha1", "ScaledObject"),
     ("keda.sh", "v1alpha1", "TriggerAuthentication"),
@@ -26,8 +27,8 @@ pub struct Kubernetes {
     dir: TempDir,
 }
 
-pub fn program(name: &str) -> Command {
-    let mut command = Command::new(programs("kubernetes").join(name));
+fn program(name: &str) -> Command {
+    let mut command = Command::new(servers("kubernetes").join(name));
     command.env_clear();
     command
 }
@@ -73,7 +74,7 @@ impl Kubernetes {
             "--endpoint-reconciler-type=none",
             "--service-account-issuer=test",
             "--service-cluster-ip-range=10.0.0.0/24",
-            // They look for objects that controllers and a cluster's owner would have made.
+            // These plugins require objects that a real cluster's controllers and owner would have made.
             "--disable-admission-plugins=ServiceAccount,RuntimeClass",
         ]);
         let mut server = Process::start("kube-apiserver", server);
@@ -99,10 +100,10 @@ impl Kubernetes {
             dir,
         };
         until("the API server is ready", async || {
-            // Each start of kubectl takes time from the server's.
+            // Poll slowly, because starting kubectl takes CPU time away from the server.
             tokio::time::sleep(Duration::from_secs(1)).await;
             assert_eq!(this.server.exit_status(), None);
-            this.call("kubectl", &["get", "--raw=/readyz"]).is_ok()
+            this.kubectl(&["get", "--raw=/readyz"]).is_ok()
         })
         .await;
         this.define_custom_kinds();
@@ -128,14 +129,21 @@ impl Kubernetes {
         });
         self.create(&definitions).unwrap();
         let wait = ["wait", "--for=condition=Established", "--all", "crd"];
-        self.call("kubectl", &wait).unwrap();
+        self.kubectl(&wait).unwrap();
     }
 
-    /// Runs `helm` or `kubectl` against this server, and no other.
-    pub fn call(&self, tool: &str, args: &[&str]) -> Result<String, String> {
-        let mut command = program(tool);
-        command.env("KUBECONFIG", self.dir.path().join("config"));
-        run(command.env("HOME", self.dir.path()).args(args))
+    /// Runs Helm or kubectl against this server, and no other.
+    fn call(&self, mut client: Command, args: &[&str]) -> Result<String, String> {
+        client.env("KUBECONFIG", self.dir.path().join("config"));
+        run(client.env("HOME", self.dir.path()).args(args))
+    }
+
+    pub fn helm(&self, args: &[&str]) -> Result<String, String> {
+        self.call(helm(), args)
+    }
+
+    pub fn kubectl(&self, args: &[&str]) -> Result<String, String> {
+        self.call(program("kubectl"), args)
     }
 
     pub fn create(&self, objects: &[Value]) -> Result<String, String> {
@@ -143,13 +151,13 @@ impl Kubernetes {
         let list = json!({ "apiVersion": "v1", "kind": "List", "items": objects });
         std::fs::write(&file, list.to_string()).unwrap();
         let path = file.path().to_str().unwrap();
-        self.call("kubectl", &["create", "--filename", path])
+        self.kubectl(&["create", "--filename", path])
     }
 
-    /// The objects of these kinds, with commas between them, as the server stored them.
+    /// The stored objects of `kinds`, which is a list with commas.
     pub fn get(&self, namespace: &str, kinds: &str) -> Vec<Value> {
         let args = ["get", kinds, "--namespace", namespace, "--output=json"];
-        let mut list: Value = serde_json::from_str(&self.call("kubectl", &args).unwrap()).unwrap();
+        let mut list: Value = serde_json::from_str(&self.kubectl(&args).unwrap()).unwrap();
         serde_json::from_value(list["items"].take()).unwrap()
     }
 }

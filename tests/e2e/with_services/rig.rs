@@ -1,4 +1,5 @@
-//! A cluster as a storage provider meets it: behind TLS and a token, and quick to prove.
+//! A test cluster as a storage provider sees it, behind TLS and a token. It has two coordinators and
+//! one worker, whose proofs are simulated.
 
 use std::ffi::OsStr;
 use std::process::Command;
@@ -22,14 +23,14 @@ use crate::support::tenfold;
 
 pub struct Rig {
     pub prover: Arc<Simulator>,
-    /// The coordinator that the provider reaches.
+    /// The coordinator that the storage provider connects to. Tests may kill it.
     pub front: Process,
     pub front_port: u16,
-    /// A client of a second coordinator, which the worker uses too, and which stays up.
+    /// An admin's client of the second coordinator, which stays up. The worker uses that one too.
     pub admin: Client,
     pub admin_url: String,
     pub admin_token: Secret,
-    /// The provider's.
+    /// The storage provider's token.
     pub token: Secret,
     pub redis: Redis,
     pub folder: TempDir,
@@ -102,13 +103,18 @@ impl Rig {
         command
     }
 
-    /// Newest first.
+    /// All jobs, newest first.
     pub async fn jobs(&self) -> Vec<JobView> {
         self.admin.jobs(100, None).await.unwrap().jobs
     }
 
-    /// Holds a sector's proof, runs `submit`, and waits until a new job is being proved.
-    pub async fn stall<T>(&self, sector: &Statement, submit: impl FnOnce() -> T) -> (T, JobView) {
+    /// Runs `submit`, and waits until its new job is being proved. The proof of `sector` does not
+    /// finish until [`Simulator::release`].
+    pub async fn submit_and_hold<T>(
+        &self,
+        sector: &Statement,
+        submit: impl FnOnce() -> T,
+    ) -> (T, JobView) {
         let known: Vec<_> = self.jobs().await.into_iter().map(|job| job.id).collect();
         self.prover.hold(sector);
         let submitted = submit();
@@ -119,7 +125,7 @@ impl Rig {
 }
 
 impl Drop for Rig {
-    /// A runtime does not end while one of its threads is held.
+    /// Releases held proofs, because the runtime cannot shut down while they block its threads.
     fn drop(&mut self) {
         self.prover.release();
     }

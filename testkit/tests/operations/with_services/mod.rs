@@ -1,0 +1,4 @@
+//! The tests that start a browser.
+
+mod browser;
+mod dashboard;

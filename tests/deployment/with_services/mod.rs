@@ -1,0 +1,4 @@
+//! The tests that start a Kubernetes API server.
+
+mod install;
+mod kubernetes;

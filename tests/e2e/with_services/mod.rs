@@ -1,0 +1,9 @@
+//! The end-to-end tests that start RabbitMQ, Redis or MinIO.
+
+mod aggregate;
+mod bridges;
+mod cluster;
+mod doctor;
+mod openapi;
+mod rig;
+mod submit;
