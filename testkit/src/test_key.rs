@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use tenfold_circuit::{KeyDir, SRS_FILE_NAME, SectorSize};
+use tenfold_circuit::{CircuitSpec, KeyDir, SRS_FILE_NAME, SectorSize};
 
 /// The folder under `cache_dir` with the 2 KiB test key of the default seed, and a test SRS.
 ///
@@ -15,7 +15,8 @@ pub fn shared_test_key(program: &Path, cache_dir: &Path) -> PathBuf {
     lock.lock().unwrap();
 
     let folder = cache_dir.join("test-keys");
-    let key = KeyDir::new(folder.clone(), true).params(SectorSize::KiB2);
+    let key =
+        KeyDir::new(folder.clone(), true).checked_params(CircuitSpec::porep(SectorSize::KiB2));
     if key.is_err() || !folder.join(SRS_FILE_NAME).exists() {
         let mut generate = Command::new(program);
         generate.env_clear().env("TENFOLD_CACHE_DIR", cache_dir);

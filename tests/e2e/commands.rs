@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use tenfold_circuit::{KeyDir, PROOF_BYTES, SectorSize, sample};
+use tenfold_circuit::{CircuitSpec, KeyDir, PROOF_BYTES, SectorSize, sample};
 
-use crate::support::{SIZE, fails, keys, succeeds, tenfold, tenfold_with_keys};
+use crate::support::{CIRCUIT, SIZE, fails, keys, succeeds, tenfold, tenfold_with_keys};
 
 /// A folder with the sample C1s of seeds 1 and 2, in files named `1` and `2`.
 fn samples() -> TempDir {
@@ -56,7 +56,7 @@ fn verify_takes_a_large_sectors_proofs_only_in_order() {
     let write = |name: &str, bytes: &[u8]| fs::write(folder.path().join(name), bytes).unwrap();
     write("c1", &sample(size, 1).to_json());
     write(
-        &size.vk_file_name(),
+        &CircuitSpec::porep(size).vk_file_name(),
         include_bytes!("../fixtures/32GiB/test.vk"),
     );
     let mut verify = tenfold();
@@ -134,12 +134,12 @@ fn keys_check_says_what_is_there() {
     );
 
     let folder = tempfile::tempdir().unwrap();
-    let vk = SIZE.vk_file_name();
+    let vk = CIRCUIT.vk_file_name();
     fs::copy(keys().join(&vk), folder.path().join(vk)).unwrap();
     let mut check = tenfold_with_keys();
     check.args(["keys", "check", "--keys"]).arg(folder.path());
     assert!(succeeds(&mut check).contains("verifying only"));
-    fs::write(folder.path().join(SIZE.params_file_name()), "<html>").unwrap();
+    fs::write(folder.path().join(CIRCUIT.params_file_name()), "<html>").unwrap();
     assert!(fails(&mut check, 1).contains("does not start with the .vk beside it"));
 }
 

@@ -8,10 +8,10 @@ use std::process::Command;
 
 use serde_json::{Map, Value, json};
 use tempfile::{NamedTempFile, TempDir, tempdir};
-use tenfold_circuit::{Published, SRS_FILE_NAME};
+use tenfold_circuit::{CircuitSpec, Published, SRS_FILE_NAME, SectorSize};
 use tenfold_testkit::{Process, free_port, until};
 
-use crate::support::{SIZE, cache_dir, fails, keys, succeeds, tenfold, tenfold_with_keys};
+use crate::support::{CIRCUIT, cache_dir, fails, keys, succeeds, tenfold, tenfold_with_keys};
 
 fn names_in(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap();
@@ -67,7 +67,7 @@ fn get(port: u16, path: &str) -> String {
 #[tokio::test]
 async fn a_worker_is_alive_while_it_fetches_its_keys_and_ready_afterwards() {
     let (folder, port) = (tempdir().unwrap(), free_port());
-    let [params, vk] = [SIZE.params_file_name(), SIZE.vk_file_name()];
+    let [params, vk] = [CIRCUIT.params_file_name(), CIRCUIT.vk_file_name()];
     let list = key_list(&[params.clone(), vk.clone()]);
     // Hold the download lock, as another process that shares the folder would.
     let other = File::create(folder.path().join(format!("{params}.lock"))).unwrap();
@@ -95,7 +95,7 @@ async fn a_worker_is_alive_while_it_fetches_its_keys_and_ready_afterwards() {
 #[test]
 fn a_coordinator_fetches_only_the_verifying_key_and_the_srs() {
     let (folder, store, port) = (tempdir().unwrap(), tempdir().unwrap(), free_port());
-    let names = [SRS_FILE_NAME.to_owned(), SIZE.vk_file_name()];
+    let names = [SRS_FILE_NAME.to_owned(), CIRCUIT.vk_file_name()];
     let list = key_list(&names);
     let mut command = fetching("coordinator", folder.path(), &list);
     command.arg(format!("--listen=127.0.0.1:{port}"));
@@ -126,7 +126,8 @@ fn fetch_asks_the_gateway_for_the_ceremonys_file_and_takes_no_other() {
         .args(["keys", "fetch", "--sector-size=32GiB", "--keys"])
         .arg(folder.path());
     let error = fails(fetch.env("IPFS_GATEWAY", url), 1);
-    let listed = Published::ceremony(&tenfold_circuit::SectorSize::GiB32.vk_file_name()).unwrap();
+    let listed =
+        Published::ceremony(&CircuitSpec::porep(SectorSize::GiB32).vk_file_name()).unwrap();
     assert!(
         error.contains(&listed.name) && error.contains(&listed.digest),
         "{error}"
@@ -145,10 +146,10 @@ fn fetch_asks_the_gateway_for_the_ceremonys_file_and_takes_no_other() {
 
 /// A folder whose proving key is cut short.
 fn truncated_key() -> TempDir {
-    let (folder, params) = (tempdir().unwrap(), SIZE.params_file_name());
+    let (folder, params) = (tempdir().unwrap(), CIRCUIT.params_file_name());
     fs::copy(
-        keys().join(SIZE.vk_file_name()),
-        folder.path().join(SIZE.vk_file_name()),
+        keys().join(CIRCUIT.vk_file_name()),
+        folder.path().join(CIRCUIT.vk_file_name()),
     )
     .unwrap();
     let mut start = File::open(keys().join(&params)).unwrap().take(1 << 20);
@@ -177,7 +178,7 @@ fn a_worker_that_cannot_work_is_refused_at_start() {
     assert!(error.contains("no GPU 1: this machine has 0"), "{error}");
     assert!(fails(worker().arg("--fetch-keys"), 1).contains("needs --sector-size"));
 
-    let (folder, params) = (truncated_key(), SIZE.params_file_name());
+    let (folder, params) = (truncated_key(), CIRCUIT.params_file_name());
     let error = fails(worker().env("TENFOLD_KEYS", folder.path()), 1);
     assert!(
         error.contains(&params) && error.contains("cut short"),

@@ -13,7 +13,9 @@ use blstrs::{Bls12, G1Affine, G1Projective, G2Affine, G2Projective, Scalar};
 use ff::Field;
 use group::Group;
 use tempfile::TempDir;
-use tenfold_circuit::{KeyDir, Partition, SRS_FILE_NAME, SectorSize, Srs, Statement, Verifier};
+use tenfold_circuit::{
+    CircuitSpec, KeyDir, Partition, SRS_FILE_NAME, SectorSize, Srs, Statement, Verifier,
+};
 use tenfold_common::ids::CircuitId;
 use tenfold_worker::{Device, Engine, EngineError, Proved};
 
@@ -50,7 +52,7 @@ fn g2(scalar: Scalar) -> G2Affine {
 impl Simulator {
     pub fn new(size: SectorSize) -> Self {
         let secrets = BTreeMap::from(["alpha", "beta", "gamma", "delta"].map(|n| (n, random())));
-        let inputs = 4 + 18 * size.challenges();
+        let inputs = 4 + 18 * CircuitSpec::porep(size).blocks();
         let input_secrets: Vec<_> = (0..inputs).map(|_| random()).collect();
         let key = VerifyingKey::<Bls12> {
             alpha_g1: g1(secrets["alpha"]),
@@ -62,10 +64,12 @@ impl Simulator {
             ic: input_secrets.iter().copied().map(g1).collect(),
         };
         let keys = TempDir::new().unwrap();
-        let file = File::create(keys.path().join(size.vk_file_name()));
+        let file = File::create(keys.path().join(CircuitSpec::porep(size).vk_file_name()));
         key.write(file.unwrap()).unwrap();
         Self {
-            verifier: (KeyDir::new(keys.path().into(), true).verifier(size)).unwrap(),
+            verifier: (KeyDir::new(keys.path().into(), true)
+                .load_verifier(CircuitSpec::porep(size)))
+            .unwrap(),
             keys,
             secrets,
             input_secrets,
@@ -124,7 +128,7 @@ impl Engine for Simulator {
     type Check = ();
 
     fn circuits(&self) -> Vec<CircuitId> {
-        let name = format!("porep-{}", self.verifier.sector_size());
+        let name = format!("porep-{}", self.verifier.circuit().sector_size());
         vec![CircuitId::new(&name, &self.verifier.digest()).unwrap()]
     }
 

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
-use tenfold_circuit::{KeyDir, SectorSize};
+use tenfold_circuit::{CircuitSpec, KeyDir, SectorSize};
 use tenfold_testkit::shared_test_key;
 
 pub use self::seal::{Sealed, seal};
 
 pub const SIZE: SectorSize = SectorSize::KiB2;
+pub const CIRCUIT: CircuitSpec = CircuitSpec::porep(SIZE);
 
 /// Where the PCE and the key are kept from one run to the next.
 pub fn cache_dir() -> PathBuf {

@@ -19,7 +19,7 @@ use tenfold_testkit::{Cluster, Process, Replay};
 use tokio::sync::Mutex;
 
 use crate::simulator::Simulator;
-use crate::support::{SIZE, Sealed, cache_dir, keys, seal, succeeds, tenfold};
+use crate::support::{CIRCUIT, SIZE, Sealed, cache_dir, keys, seal, succeeds, tenfold};
 
 /// Enough for thirteen real proofs on a CPU that other tests use too.
 const PROVING_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -95,7 +95,7 @@ async fn prove_13_partitions(cluster: &Cluster<'_>, keys: &Path) {
     let inputs = get_seal_inputs(
         kind, c1.comm_r, c1.comm_d, prover, sector, c1.ticket, c1.seed,
     );
-    let key = VerifyingKey::<Bls12>::read(File::open(keys.join(SIZE.vk_file_name())).unwrap());
+    let key = VerifyingKey::<Bls12>::read(File::open(keys.join(CIRCUIT.vk_file_name())).unwrap());
     let (inputs, key) = (
         inputs.unwrap(),
         groth16::prepare_verifying_key(&key.unwrap()),
