@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use tenfold_circuit::{CircuitSpec, KeyDir, KeyError, Published, SRS_FILE_NAME};
-use tenfold_common::download::{DownloadError, Downloader, Source, Wanted};
+use tenfold_common::download::{DownloadError, Downloader, RemoteFile, Source};
 use tokio::task::block_in_place;
 
 use crate::progress::Progress;
@@ -89,7 +89,7 @@ async fn fetch_one(
     folder: &Path,
     progress: &dyn Progress,
 ) -> Result<(), FetchError> {
-    let wanted = Wanted {
+    let remote = RemoteFile {
         name: file.name.clone(),
         cid: file.cid.clone(),
         digest: file.digest.clone(),
@@ -99,7 +99,7 @@ async fn fetch_one(
     let step = tracing::info_span!("fetch", file = file.name)
         .in_scope(|| progress.start(&format!("fetching a .{extension}")));
     let received = |done, total| step.bytes(done, total);
-    let fetched = downloader.fetch(&wanted, folder, &received, |path| file.remember(path));
+    let fetched = downloader.fetch(&remote, folder, &received, |path| file.remember(path));
     let is_new = (fetched.await).map_err(|error| FetchError::Download(file.name.clone(), error))?;
     if is_new {
         tracing::info!(file = file.name, "fetched and checked");
