@@ -30,7 +30,7 @@ examples! {
         "tenfold bridge damocles --coordinator https://prover.example --token-file token";
     SUBMIT:
         "tenfold submit c1.json -o proof.bin",
-        "tenfold submit sectors/*.json.zst -o proofs/ --priority high",
+        "tenfold submit sectors/*.json.zst -o proofs/ --priority high --label batch-7",
         "tenfold submit commit-phase1-output --proof-type 8 --miner f01000 --sector 7 --wait --json";
     STATUS:
         "tenfold status",
@@ -62,6 +62,9 @@ examples! {
     WORKERS:
         "tenfold workers",
         "tenfold workers drain 3b7a42c8a1e6d074";
+    FEATURES:
+        "tenfold features",
+        "tenfold features enable labels";
     TOKENS:
         "tenfold tokens create curio --role submitter --tokens tokens.txt";
     COMPLETIONS:

@@ -76,6 +76,9 @@ enum Command {
     /// List, drain and release workers
     #[command(after_help = examples::WORKERS)]
     Workers(commands::workers::Args),
+    /// List the features that are off after an upgrade, and turn them on
+    #[command(after_help = examples::FEATURES)]
+    Features(commands::features::Args),
     /// Create, list and revoke access tokens
     #[command(after_help = examples::TOKENS)]
     Tokens(commands::tokens::Args),
@@ -104,6 +107,7 @@ fn main() -> ExitCode {
         Command::Doctor(args) => commands::doctor::run(args),
         Command::Bench(args) => commands::bench::run(args),
         Command::Workers(args) => commands::workers::run(args),
+        Command::Features(args) => commands::features::run(args),
         Command::Tokens(args) => commands::tokens::run(args),
         Command::Completions(args) => commands::completions::run(&args, Cli::command()),
     };

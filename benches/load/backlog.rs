@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
 use tenfold_client::Client;
-use tenfold_common::ids::{CircuitId, PartitionId};
+use tenfold_common::api::SubmitOptions;
+use tenfold_common::ids::{CircuitId, PartitionId, Priority};
 use tenfold_common::objects::{Bucket, BucketOptions};
 use tenfold_common::protocol::{Claim, Dispatcher, Ending, Heartbeat, Report, Verdict};
 use tenfold_common::queue::AmqpQueue;
@@ -116,7 +117,12 @@ impl Side {
     /// Proves one new job as a worker would, cancels another, and reads everything.
     async fn round(&mut self, root: u32) {
         let (client, engine) = (self.client.clone(), ToyEngine::new(&self.circuit));
-        let (inputs, options) = ([root, root + 1].map(toy::input), Default::default());
+        let inputs = [root, root + 1].map(toy::input);
+        // Urgent, so that it is the job that the claims are granted.
+        let options = SubmitOptions {
+            priority: Some(Priority::High),
+            ..Default::default()
+        };
         let job = self
             .time("POST /v1/jobs", client.submit(&inputs[0], &options))
             .await

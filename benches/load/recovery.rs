@@ -10,7 +10,7 @@ use tenfold_testkit::{Replay, until};
 
 use crate::{report, start};
 
-/// No proof ends during this, so there is no usual time, and nothing is doubled as a straggler.
+/// No proof ends during this, so there is no usual time, and nothing is hedged as a straggler.
 const ENDLESS: Duration = Duration::from_secs(35);
 
 pub async fn run(rabbit: &Rabbit) {

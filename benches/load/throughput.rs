@@ -10,7 +10,7 @@ use tenfold_common::api::Via;
 use tenfold_common::net::http_client;
 use tenfold_common::protocol::{Dispatcher, Heartbeat};
 use tenfold_testkit::services::Rabbit;
-use tenfold_testkit::{Cluster, PATIENCE, Replay};
+use tenfold_testkit::{Cluster, Replay, TIMEOUT};
 
 use crate::{PROOF_TIME, proved, report, start};
 
@@ -82,7 +82,7 @@ pub async fn run(rabbit: &Rabbit) {
 
 /// Keeps the longest times that `/healthz` and a heartbeat take to answer.
 async fn probe(cluster: &Cluster<'_>, slowest: &mut [Duration; 2]) {
-    let http = http_client(PATIENCE);
+    let http = http_client(TIMEOUT);
     let heartbeat = Heartbeat {
         worker: "probe".parse().unwrap(),
         version: String::new(),

@@ -161,7 +161,7 @@ impl Bridge {
         let (bridge, permit) = (self.clone(), acquire(&self.uploads).await);
         let upload = tokio::spawn(async move {
             let _permit = permit;
-            let submitted = bridge.client.submit_detailed(&input, &options).await?;
+            let submitted = bridge.client.submit_query(&input, options.into()).await?;
             let job = submitted.job;
             let caller = bridge.callers.join(job.id.clone());
             match submitted.is_new {

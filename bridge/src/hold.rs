@@ -103,12 +103,10 @@ mod tests {
         let (started, uploads) = (Instant::now(), RefCell::new(Vec::new()));
         let upload = || {
             uploads.borrow_mut().push(started.elapsed().as_secs());
-            let error = answer(status);
+            let mut failed = RequestError::from(answer(status));
+            failed.is_from_proxy = is_from_proxy;
             ready(match uploads.borrow().len() {
-                1 => Err(RequestError {
-                    error,
-                    is_from_proxy,
-                }),
+                1 => Err(failed),
                 _ => Ok(()),
             })
         };

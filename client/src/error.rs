@@ -66,9 +66,9 @@ impl From<ClientError> for CallError {
 }
 
 /// A [`ClientError`], and whether it came from a proxy in front of the coordinator.
-#[doc(hidden)]
 #[derive(Debug, thiserror::Error)]
 #[error("{error}")]
+#[non_exhaustive]
 pub struct RequestError {
     /// What went wrong.
     pub error: ClientError,

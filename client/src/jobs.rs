@@ -8,7 +8,8 @@ use reqwest::header::CONTENT_LENGTH;
 use reqwest::{Body, Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use tenfold_common::api::{
-    JobPage, JobQuery, JobView, ProofFormat, QueueView, SubmitOptions, WorkerList, WorkerView,
+    Feature, JobDetails, JobPage, JobQuery, JobView, ProofFormat, QueueView, SubmitOptions,
+    SubmitQuery, WorkerList, WorkerView,
 };
 use tenfold_common::ids::{JobId, WorkerId};
 use tokio_util::io::ReaderStream;
@@ -68,10 +69,12 @@ pub struct Submitted {
     pub job: JobView,
     /// Whether this submission created the job, and did not find an existing one.
     pub is_new: bool,
+    /// The features whose options were not sent, because the coordinator does not have them on.
+    pub left_out: Vec<Feature>,
 }
 
 impl Client {
-    async fn fetch<T: DeserializeOwned>(
+    pub(crate) async fn fetch<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
@@ -91,23 +94,33 @@ impl Client {
         input: &Input,
         options: &SubmitOptions,
     ) -> Result<Submitted, ClientError> {
-        Ok(self.submit_detailed(input, options).await?)
+        Ok(self.submit_query(input, options.clone().into()).await?)
     }
 
-    /// Like [`submit`](Self::submit), with an error that tells a proxy's from the coordinator's.
-    #[doc(hidden)]
-    pub async fn submit_detailed(
+    /// Like [`submit`](Self::submit), with the newer options too. Those that the coordinator lacks or
+    /// has turned off are left out, and [`Submitted::left_out`] says which.
+    pub async fn submit_query(
         &self,
         input: &Input,
-        options: &SubmitOptions,
+        mut query: SubmitQuery,
     ) -> Result<Submitted, RequestError> {
+        let left_out = self.lacking(query.features()).await?;
+        left_out
+            .iter()
+            .for_each(|&feature| query.leave_out(feature));
         let build =
-            |request: RequestBuilder| input.attach(request.query(options).timeout(SUBMIT_TIMEOUT));
+            |request: RequestBuilder| input.attach(request.query(&query).timeout(SUBMIT_TIMEOUT));
         let reply = self.call(Method::POST, "/v1/jobs", build).await?;
         Ok(Submitted {
             job: reply.json()?,
             is_new: reply.status == StatusCode::ACCEPTED,
+            left_out,
         })
+    }
+
+    /// Returns the job as it is now, with the newer fields too.
+    pub async fn job_details(&self, id: &JobId) -> Result<JobDetails, ClientError> {
+        self.fetch(Method::GET, &format!("/v1/jobs/{id}")).await
     }
 
     /// Returns the job as soon as it is final, or else after `wait`, rounded down to whole seconds.

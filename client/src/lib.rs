@@ -46,6 +46,7 @@
 
 mod compat;
 mod error;
+mod features;
 mod jobs;
 mod transport;
 mod wait;

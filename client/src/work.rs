@@ -8,7 +8,8 @@ use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tenfold_common::protocol::{
-    CallError, Claim, Dispatcher, Heartbeat, LEASE_HEADER, Link, Pulse, Receipt, Report, Verdict,
+    CallError, Claim, Dispatcher, Heartbeat, HeartbeatRequest, HeartbeatResponse, LEASE_HEADER,
+    ObjectLocation, Receipt, Report, Verdict,
 };
 
 use crate::Client;
@@ -29,8 +30,12 @@ impl Client {
         Ok(self.call(Method::POST, &path, build).await?.json()?)
     }
 
-    /// PUTs `body` to the object that `link` names, or GETs that object if `body` is `None`.
-    async fn transfer(&self, link: &Link, body: Option<Bytes>) -> Result<Bytes, CallError> {
+    /// PUTs `body` to the object that `location` names, or GETs that object if `body` is `None`.
+    async fn transfer(
+        &self,
+        location: &ObjectLocation,
+        body: Option<Bytes>,
+    ) -> Result<Bytes, CallError> {
         let (method, object) = match body {
             Some(_) => (Method::PUT, "proof"),
             None => (Method::GET, "input"),
@@ -39,9 +44,9 @@ impl Client {
             Some(body) => request.body(body.clone()),
             None => request,
         };
-        match link {
+        match location {
             // This bypasses `call`, which would send the worker's token to the store.
-            Link::Presigned { url, headers } => {
+            ObjectLocation::Presigned { url, headers } => {
                 let mut request = with_body(self.http.request(method, url.expose()));
                 for (name, value) in headers {
                     request = request.header(name, value);
@@ -53,7 +58,7 @@ impl Client {
                     Err(failed) => Err(CallError::Refused(failed.to_string())),
                 }
             }
-            Link::Coordinator(lease) => {
+            ObjectLocation::Coordinator(lease) => {
                 let path = format!("/v1/work/{}/{object}", lease.partition);
                 let build =
                     |request| Ok(with_body(request).header(LEASE_HEADER, lease.token.expose()));
@@ -65,19 +70,26 @@ impl Client {
 
 #[async_trait]
 impl Dispatcher for Client {
-    async fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<Pulse, CallError> {
+    async fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<HeartbeatResponse, CallError> {
         self.post("heartbeat", heartbeat, LEASE_CALL_TIMEOUT).await
+    }
+
+    async fn send_heartbeat(
+        &self,
+        request: &HeartbeatRequest,
+    ) -> Result<HeartbeatResponse, CallError> {
+        self.post("heartbeat", request, LEASE_CALL_TIMEOUT).await
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Verdict, CallError> {
         self.post("claim", claim, LEASE_CALL_TIMEOUT).await
     }
 
-    async fn download(&self, input: &Link) -> Result<Bytes, CallError> {
+    async fn download(&self, input: &ObjectLocation) -> Result<Bytes, CallError> {
         self.transfer(input, None).await
     }
 
-    async fn upload(&self, output: &Link, proof: Bytes) -> Result<(), CallError> {
+    async fn upload(&self, output: &ObjectLocation, proof: Bytes) -> Result<(), CallError> {
         self.transfer(output, Some(proof)).await.map(drop)
     }
 

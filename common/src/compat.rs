@@ -39,6 +39,30 @@ pub mod backoff {
     }
 }
 
+// These are re-exports, since `use Standing::Active` does not work through a type alias. The compiler
+// cannot warn of a deprecated re-export.
+
+pub mod api {
+    #[doc(hidden)]
+    pub use crate::api::WorkerStatus as Standing;
+}
+
+pub mod protocol {
+    #[doc(hidden)]
+    pub use crate::protocol::{HeartbeatResponse as Pulse, ObjectLocation as Link};
+}
+
+pub mod queue {
+    #[doc(hidden)]
+    pub use crate::queue::{ConsumerPriority as Appetite, PollOrder as Rota, QueueId as Lane};
+
+    impl Rota {
+        #[doc(hidden)]
+        #[deprecated(note = "use `PollOrder::MAX_PASSED_OVER`")]
+        pub const PATIENCE: u32 = Self::MAX_PASSED_OVER;
+    }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -100,6 +100,14 @@ text_id!(
     |text: &str| (1..=64).contains(&text.chars().count()) && text.chars().all(is_printable)
 );
 
+text_id!(
+    /// Free text that a submitter stores with a job, to recognise it by.
+    Label,
+    "a label of 1 to 128 printable characters",
+    "^.{1,128}$",
+    |text: &str| (1..=128).contains(&text.chars().count()) && text.chars().all(is_printable)
+);
+
 const FAMILY_DIGITS: usize = 24;
 
 fn is_word(text: &str, max: usize) -> bool {

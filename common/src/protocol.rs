@@ -1,25 +1,29 @@
 //! What a worker and the coordinator say to each other.
 //!
+//! A worker sends a [`Heartbeat`] every few seconds. For each partition it sends a [`Claim`], gets a
+//! [`Grant`], downloads the input, uploads the proof, and sends a [`Report`].
+//!
 //! Every call is safe to repeat, because a worker cannot tell a lost request from a lost answer.
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Stages, Standing};
+use crate::api::{Stages, WorkerStatus};
+pub use crate::compat::protocol::*;
 use crate::ids::{CircuitId, PartitionId, WorkerId, WorkerName};
 use crate::secret::Secret;
 
 /// The most partitions that one worker may hold.
 pub const MAX_HELD: usize = 64;
 
-/// The largest input of a partition that anyone reads.
+/// The limit on the size of one partition's input.
 pub const MAX_INPUT_BYTES: usize = 64 << 20;
 
-/// The largest proof of a partition that anyone reads.
+/// The limit on the size of one partition's proof.
 pub const MAX_PROOF_BYTES: usize = 4096;
 
-/// The right to one attempt at one partition.
+/// The right to one attempt at one partition. It expires unless heartbeats renew it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lease {
     /// The partition.
@@ -33,11 +37,11 @@ pub struct Lease {
 pub struct Heartbeat {
     /// The worker's name.
     pub worker: WorkerName,
-    /// Its release.
+    /// Its version of tenfold.
     pub version: String,
-    /// The circuits whose keys it holds.
+    /// The circuits that it has proving keys for.
     pub circuits: Vec<CircuitId>,
-    /// What it proves on.
+    /// The names of its GPUs, or of its CPU.
     pub devices: Vec<String>,
     /// The leases to renew.
     pub leases: Vec<Lease>,
@@ -45,14 +49,35 @@ pub struct Heartbeat {
     pub leaving: bool,
 }
 
+/// A [`Heartbeat`] with the fields that were added after release 0.1.0, which ignores them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HeartbeatRequest {
+    /// The fields that every release knows.
+    #[serde(flatten)]
+    pub heartbeat: Heartbeat,
+    /// The circuits whose keys are in the memory of all the worker's devices. Empty if unknown.
+    #[serde(default)]
+    pub loaded: Vec<CircuitId>,
+}
+
+impl From<Heartbeat> for HeartbeatRequest {
+    fn from(heartbeat: Heartbeat) -> Self {
+        Self {
+            heartbeat,
+            loaded: Vec::new(),
+        }
+    }
+}
+
 /// The answer to a heartbeat.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Pulse {
+pub struct HeartbeatResponse {
     /// The worker's identity.
     pub id: WorkerId,
-    /// Whether it may have work.
-    pub standing: Standing,
-    /// Those of its circuits that the coordinator serves.
+    /// Whether the worker may have work.
+    pub standing: WorkerStatus,
+    /// Those of the worker's circuits that the coordinator serves.
     pub circuits: Vec<CircuitId>,
     /// Leases that have ended, whose work should stop.
     pub revoked: Vec<Lease>,
@@ -60,14 +85,15 @@ pub struct Pulse {
     pub interval_ms: u64,
 }
 
-/// A request for a partition.
+/// A request for a partition. The coordinator chooses which, and the [`Grant`] names it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Claim {
     /// The worker's name.
     pub worker: WorkerName,
-    /// The partition that a message named, or none for any that has waited too long.
+    /// The queue message that the worker holds, which is its ticket. Without one, only an idle
+    /// worker is served, and only with a partition that has waited for a whole lease.
     pub partition: Option<PartitionId>,
-    /// The same in each repeat, so that a repeated claim of a partition gets the same grant.
+    /// Random, and the same when a claim is sent again, so that the repeat gets the same grant.
     pub nonce: u64,
 }
 
@@ -75,9 +101,9 @@ pub struct Claim {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "verdict", rename_all = "snake_case")]
 pub enum Verdict {
-    /// The partition is the worker's.
+    /// The worker has been given a partition.
     Granted(Box<Grant>),
-    /// Another worker should have it: put the message back.
+    /// Another worker should have the work: put the message back.
     Yield,
     /// There is nothing to do: acknowledge the message.
     Skip,
@@ -91,27 +117,27 @@ pub struct Grant {
     /// The circuit to prove.
     pub circuit: CircuitId,
     /// Where to GET the input.
-    pub input: Link,
+    pub input: ObjectLocation,
     /// Where to PUT the proof.
-    pub output: Link,
+    pub output: ObjectLocation,
 }
 
-/// Short-lived access to one object.
+/// Where a worker reads or writes one object, with its short-lived permission to do so.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Link {
-    /// Straight to the object store.
+pub enum ObjectLocation {
+    /// In the object store, by a presigned URL.
     Presigned {
         /// The signed URL.
         url: Secret,
         /// Headers that the request must carry.
         headers: Vec<(String, String)>,
     },
-    /// Through the coordinator, for a store that cannot sign.
+    /// Through the coordinator, for a store that cannot presign URLs.
     Coordinator(Lease),
 }
 
-/// The header that carries a lease's token on a [`Link::Coordinator`].
+/// The header that carries a lease's token on a [`ObjectLocation::Coordinator`].
 pub const LEASE_HEADER: &str = "tenfold-lease";
 
 /// The end of an attempt.
@@ -123,15 +149,15 @@ pub struct Report {
     pub ending: Ending,
 }
 
-/// How an attempt went, says its worker.
+/// How an attempt went, according to its worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ending {
     /// The proof is uploaded.
     Proved(Stages),
-    /// It could not be proved, for this reason.
+    /// The partition could not be proved, for this reason.
     Failed(String),
-    /// It was not tried to the end, for this reason.
+    /// The worker gave the partition back unfinished, for this reason.
     HandedBack(String),
 }
 
@@ -146,18 +172,18 @@ pub enum Receipt {
         /// Why.
         detail: String,
     },
-    /// The attempt no longer matters.
+    /// The attempt no longer matters: its lease or its job has ended, or another attempt won.
     Stale,
 }
 
-/// A call that had no answer but an error.
+/// A call to the coordinator or the object store failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum CallError {
-    /// It may work if repeated.
+    /// The call may succeed if it is repeated.
     #[error("{0}")]
     Unavailable(String),
-    /// It will not.
+    /// Repeating the call will not help.
     #[error("{0}")]
     Refused(String),
     /// The coordinator does not accept the worker's token.
@@ -169,16 +195,24 @@ pub enum CallError {
 #[async_trait]
 pub trait Dispatcher: Send + Sync {
     /// Enrols the worker, and renews its leases.
-    async fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<Pulse, CallError>;
+    async fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<HeartbeatResponse, CallError>;
+
+    /// Like [`heartbeat`](Self::heartbeat), with the newer fields. By default they are left out.
+    async fn send_heartbeat(
+        &self,
+        request: &HeartbeatRequest,
+    ) -> Result<HeartbeatResponse, CallError> {
+        self.heartbeat(&request.heartbeat).await
+    }
 
     /// Asks for a partition.
     async fn claim(&self, claim: &Claim) -> Result<Verdict, CallError>;
 
     /// Fetches an attempt's input.
-    async fn download(&self, input: &Link) -> Result<Bytes, CallError>;
+    async fn download(&self, input: &ObjectLocation) -> Result<Bytes, CallError>;
 
     /// Stores an attempt's proof.
-    async fn upload(&self, output: &Link, proof: Bytes) -> Result<(), CallError>;
+    async fn upload(&self, output: &ObjectLocation, proof: Bytes) -> Result<(), CallError>;
 
     /// Ends an attempt.
     async fn report(&self, report: &Report) -> Result<Receipt, CallError>;

@@ -1,4 +1,4 @@
-//! All that the coordinator knows about proving.
+//! The interface to the proof system: all that the coordinator knows about circuits.
 
 use bytes::Bytes;
 use tenfold_common::api::SubmitOptions;
@@ -26,12 +26,12 @@ pub trait Circuits: Send + Sync + 'static {
         proof: &[u8],
     ) -> Result<(), VerifyError>;
 
-    /// Whether the chain takes an aggregate of this statement's proofs, and not the proofs in a row.
+    /// Whether the chain takes an aggregate of this statement's proofs, and not their concatenation.
     fn is_aggregated(&self, _statement: &str) -> bool {
         false
     }
 
-    /// Makes that aggregate from all the verified proofs in a row, and verifies it.
+    /// Makes that aggregate from the concatenated, verified proofs, and verifies it.
     fn aggregate(
         &self,
         circuit: &CircuitId,
@@ -63,10 +63,10 @@ pub struct Submission {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ReadError {
-    /// It is wrong. The text names the place.
+    /// The input is wrong. The text says where.
     #[error("{0}")]
     Invalid(String),
-    /// It is for a circuit that is not served here.
+    /// The input is for a circuit that is not served here.
     #[error("{0}")]
     Unserved(String),
 }
@@ -75,10 +75,10 @@ pub enum ReadError {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum VerifyError {
-    /// It does not verify, which is the worker's fault.
+    /// The proof does not verify, which is the worker's fault.
     #[error("{0}")]
     Invalid(String),
-    /// This coordinator cannot tell, which is not.
+    /// This coordinator cannot verify the proof now, which is not the worker's fault.
     #[error("{0}")]
     Unable(String),
 }

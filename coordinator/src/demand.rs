@@ -1,4 +1,4 @@
-//! How fast workers prove, and so how many a backlog wants. All of it is pure.
+//! How fast workers prove, and so how many of them a backlog needs. All of it is pure.
 
 use std::time::Duration;
 
@@ -12,13 +12,13 @@ use crate::fleet::median;
 /// The time from claim to proof will not do: a worker with several cards, or one that prepares
 /// partitions ahead, would look several times slower than it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Pace {
+pub(crate) struct ProofInterval {
     proofs: u64,
     total_ms: u64,
 }
 
-impl Pace {
-    /// Enough to even out proofs that arrive in bunches.
+impl ProofInterval {
+    /// About how many proofs the mean covers: enough to even out those that arrive in bunches.
     const MEMORY: u64 = 64;
 
     pub fn note(&mut self, interval: Duration) {
@@ -30,50 +30,53 @@ impl Pace {
         self.total_ms = self.total_ms.saturating_add(millis(interval));
     }
 
-    /// Never zero.
+    /// The mean, which is never zero.
     pub fn millis(&self) -> u64 {
         (self.total_ms / self.proofs.max(1)).max(1)
     }
 }
 
-/// One circuit's backlog, and who there is for it.
+/// One circuit's backlog, and the speed of the workers that can prove it.
 pub(crate) struct Demand {
     /// Partitions that are queued or running.
     backlog: u64,
-    /// Of each active worker, if it is known.
-    paces: Vec<Option<u64>>,
-    /// Of a typical worker.
-    pub pace_ms: Option<u64>,
+    /// The milliseconds between proofs of each active worker, if they are known.
+    proof_intervals: Vec<Option<u64>>,
+    /// The same for a typical worker.
+    pub typical_ms: Option<u64>,
 }
 
 impl Demand {
-    /// `remembered` is the typical pace when it was last known, which outlasts an empty fleet.
-    pub fn new(backlog: u64, paces: Vec<Option<u64>>, remembered: Option<u64>) -> Self {
-        // A median, so that no one worker can have machines rented by dawdling.
-        let measured = median(paces.iter().flatten().copied().collect());
+    /// `remembered` is the last known typical interval, for when no active worker has made a proof.
+    pub fn new(backlog: u64, proof_intervals: Vec<Option<u64>>, remembered: Option<u64>) -> Self {
+        // A median, so that no one worker can have machines rented by being slow on purpose.
+        let measured = median(proof_intervals.iter().flatten().copied().collect());
         Self {
             backlog,
-            paces,
-            pace_ms: measured.or(remembered),
+            proof_intervals,
+            typical_ms: measured.or(remembered),
         }
     }
 
-    /// How long the active workers need. A new one is taken to be typical.
+    /// How long the active workers need for the backlog. A new worker is taken to be typical.
     pub fn clear_ms(&self) -> Option<u64> {
         if self.backlog == 0 {
             return Some(0);
         }
-        let paces = self.paces.iter().filter_map(|pace| pace.or(self.pace_ms));
-        let rate: f64 = paces.map(|pace| 1.0 / pace as f64).sum();
+        let proof_intervals = self
+            .proof_intervals
+            .iter()
+            .filter_map(|interval| interval.or(self.typical_ms));
+        let rate: f64 = proof_intervals.map(|interval| 1.0 / interval as f64).sum();
         (rate > 0.0).then(|| (self.backlog as f64 / rate).round() as u64)
     }
 
-    /// The workers' time that it takes, in a fleet that has `within` for it.
+    /// The workers' time that the backlog takes in all, if it must be cleared `within` milliseconds.
     fn work_ms(&self, within: u64) -> u64 {
-        match self.pace_ms {
+        match self.typical_ms {
             // Two workers cannot share a partition, however slow it is.
-            Some(pace) => self.backlog.saturating_mul(pace.min(within)),
-            // One worker is enough to measure the pace.
+            Some(interval) => self.backlog.saturating_mul(interval.min(within)),
+            // One worker is enough to measure the speed.
             None => self.backlog.min(1),
         }
     }
@@ -92,13 +95,13 @@ mod tests {
 
     const TEN_MINUTES: Duration = Duration::from_secs(600);
 
-    fn wants(backlog: u64, paces: &[Option<u64>], remembered: Option<u64>) -> u64 {
-        let demand = Demand::new(backlog, paces.to_vec(), remembered);
+    fn wants(backlog: u64, proof_intervals: &[Option<u64>], remembered: Option<u64>) -> u64 {
+        let demand = Demand::new(backlog, proof_intervals.to_vec(), remembered);
         wanted([&demand], TEN_MINUTES)
     }
 
     #[test]
-    fn wanted_is_the_backlog_times_the_pace_over_the_target() {
+    fn wanted_is_the_backlog_times_the_interval_over_the_target() {
         let fleet = [Some(1100)];
         assert_eq!(wants(0, &fleet, None), 0);
         assert_eq!(wants(10, &fleet, None), 1);
@@ -108,7 +111,7 @@ mod tests {
     }
 
     #[test]
-    fn an_empty_fleet_is_sized_by_the_remembered_pace_or_else_is_one_worker() {
+    fn an_empty_fleet_is_sized_by_the_remembered_interval_or_else_is_one_worker() {
         assert_eq!(wants(5000, &[], Some(1100)), 10);
         assert_eq!(wants(5000, &[None], Some(1100)), 10);
         assert_eq!(wants(5000, &[Some(2200)], Some(1100)), 19);
@@ -131,7 +134,9 @@ mod tests {
 
     #[test]
     fn the_time_to_clear_adds_up_the_workers_rates() {
-        let clear = |backlog, paces: &[_]| Demand::new(backlog, paces.to_vec(), None).clear_ms();
+        let clear = |backlog, proof_intervals: &[_]| {
+            Demand::new(backlog, proof_intervals.to_vec(), None).clear_ms()
+        };
         assert_eq!(clear(50, &[Some(1000), Some(4000)]), Some(40_000));
         assert_eq!(clear(50, &[Some(1000), None]), Some(25_000));
         assert_eq!(clear(50, &[None]), None);
@@ -140,13 +145,13 @@ mod tests {
     }
 
     #[test]
-    fn the_pace_evens_out_bunches_and_follows_a_change() {
-        let mut pace = Pace::default();
+    fn the_interval_evens_out_bunches_and_follows_a_change() {
+        let mut interval = ProofInterval::default();
         for proof in 0..400 {
-            pace.note(Duration::from_secs(if proof % 4 == 0 { 4 } else { 0 }));
+            interval.note(Duration::from_secs(if proof % 4 == 0 { 4 } else { 0 }));
         }
-        assert!((950..1050).contains(&pace.millis()), "{pace:?}");
-        (0..400).for_each(|_| pace.note(Duration::from_secs(3)));
-        assert!((2950..3050).contains(&pace.millis()), "{pace:?}");
+        assert!((950..1050).contains(&interval.millis()), "{interval:?}");
+        (0..400).for_each(|_| interval.note(Duration::from_secs(3)));
+        assert!((2950..3050).contains(&interval.millis()), "{interval:?}");
     }
 }

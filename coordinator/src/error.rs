@@ -15,13 +15,13 @@ pub enum Error {
     /// The worker is unknown.
     #[error("there is no worker {0}")]
     NoWorker(WorkerId),
-    /// The lease is not, or no longer, good for this.
+    /// The lease has ended, or is for another partition.
     #[error("the lease has ended")]
     NoLease,
-    /// The job's state does not allow it.
+    /// The state of the job, or of a feature, does not allow the request.
     #[error("{0}")]
     Conflict(String),
-    /// The account has too many of something.
+    /// The token has too many of something.
     #[error("this token already has {limit} {what}, which is the limit")]
     Quota {
         /// What it has too many of.
@@ -35,7 +35,7 @@ pub enum Error {
     /// The object store failed.
     #[error(transparent)]
     Objects(#[from] ObjectError),
-    /// This coordinator cannot do it now.
+    /// This coordinator cannot serve the request now.
     #[error("{0}")]
     Unable(String),
 }

@@ -6,13 +6,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tenfold_common::ids::{Account, WorkerName};
 use tenfold_common::protocol::{
-    CallError, Claim, Dispatcher, Heartbeat, Lease, Link, Pulse, Receipt, Report, Verdict,
+    CallError, Claim, Dispatcher, Heartbeat, HeartbeatRequest, HeartbeatResponse, Lease,
+    ObjectLocation, Receipt, Report, Verdict,
 };
 
 use crate::fleet::Identity;
 use crate::{Coordinator, Error};
 
-/// Calls a coordinator directly. Its object store must be one that cannot sign, such as a folder.
+/// Calls a coordinator directly. Its object store must be one that cannot presign URLs, such as a folder.
 pub struct LocalDispatcher {
     coordinator: Arc<Coordinator>,
     account: Account,
@@ -41,10 +42,10 @@ impl From<Error> for CallError {
     }
 }
 
-fn lease_of(link: &Link) -> Result<&Lease, CallError> {
-    match link {
-        Link::Coordinator(lease) => Ok(lease),
-        Link::Presigned { .. } => Err(CallError::Refused(
+fn lease_of(location: &ObjectLocation) -> Result<&Lease, CallError> {
+    match location {
+        ObjectLocation::Coordinator(lease) => Ok(lease),
+        ObjectLocation::Presigned { .. } => Err(CallError::Refused(
             "a worker in the coordinator's process needs the folder store".into(),
         )),
     }
@@ -52,9 +53,16 @@ fn lease_of(link: &Link) -> Result<&Lease, CallError> {
 
 #[async_trait]
 impl Dispatcher for LocalDispatcher {
-    async fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<Pulse, CallError> {
-        let who = self.identity(&heartbeat.worker);
-        Ok(self.coordinator.heartbeat(&who, heartbeat).await?)
+    async fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<HeartbeatResponse, CallError> {
+        self.send_heartbeat(&heartbeat.clone().into()).await
+    }
+
+    async fn send_heartbeat(
+        &self,
+        request: &HeartbeatRequest,
+    ) -> Result<HeartbeatResponse, CallError> {
+        let who = self.identity(&request.heartbeat.worker);
+        Ok(self.coordinator.heartbeat(&who, request).await?)
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Verdict, CallError> {
@@ -62,11 +70,11 @@ impl Dispatcher for LocalDispatcher {
         Ok(self.coordinator.claim(&who, claim).await?)
     }
 
-    async fn download(&self, input: &Link) -> Result<Bytes, CallError> {
+    async fn download(&self, input: &ObjectLocation) -> Result<Bytes, CallError> {
         Ok(self.coordinator.read_input(lease_of(input)?).await?)
     }
 
-    async fn upload(&self, output: &Link, proof: Bytes) -> Result<(), CallError> {
+    async fn upload(&self, output: &ObjectLocation, proof: Bytes) -> Result<(), CallError> {
         Ok(self
             .coordinator
             .write_output(lease_of(output)?, proof)

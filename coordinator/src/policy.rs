@@ -2,25 +2,26 @@
 
 use std::time::Duration;
 
-/// How patient the coordinator is. All coordinators of a cluster should have the same one.
+/// The coordinator's timeouts and limits. All coordinators of a cluster should have the same one.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Policy {
     /// How long a lease lasts without a heartbeat. The shorter times below follow from it.
     pub lease: Duration,
-    /// How long an attempt may run, heartbeats or not. Its links last as long.
+    /// How long an attempt may run, heartbeats or not. Its presigned URLs last as long.
     pub attempt_limit: Duration,
     /// How long a job may take in all.
     pub job_deadline: Duration,
     /// How long a finished job stays readable.
     pub retention: Duration,
-    /// An attempt is a straggler after this many times the fleet's usual time.
+    /// An attempt is a straggler after this many times the fleet's usual time. An idle worker is then
+    /// given the same partition, and the first proof wins.
     pub straggler_factor: u32,
     /// How many failed partitions in a row put a worker in quarantine.
     pub quarantine_after: u32,
-    /// How many unfinished jobs an account may have.
+    /// How many unfinished jobs a submitter may have.
     pub max_open_jobs: u64,
-    /// How many accounts must keep failing a partition before its job fails.
+    /// The workers of how many tokens must keep failing a partition before its job fails.
     ///
     /// With two or more, one bad worker cannot fail a job, under however many names.
     pub accounts_to_fail: u32,
@@ -28,6 +29,9 @@ pub struct Policy {
     pub clear_within: Duration,
     /// The time between the samples of the queue's history.
     pub history_step: Duration,
+    /// How long a worker keeps to the key that it has loaded while equally urgent work waits for
+    /// another key. Loading a large key takes as long as 5 to 25 proofs.
+    pub max_key_wait: Duration,
 }
 
 impl Default for Policy {
@@ -43,12 +47,13 @@ impl Default for Policy {
             accounts_to_fail: 2,
             clear_within: Duration::from_secs(10 * 60),
             history_step: Duration::from_secs(10),
+            max_key_wait: Duration::from_secs(5 * 60),
         }
     }
 }
 
 impl Policy {
-    /// The most failures of one partition that count from one account.
+    /// The most failures of one partition that count from the workers of one token.
     pub(crate) const FAILURES_PER_ACCOUNT: u32 = 3;
 
     /// The same for lost leases, which rented machines cause through no fault of the job.
@@ -78,21 +83,23 @@ impl Policy {
         self.lease / 3 * (1 << publishes.saturating_sub(1).min(3))
     }
 
-    /// How long a partition waits before an idle worker may claim it without a message.
-    pub(crate) fn safety_net(&self) -> Duration {
+    /// How long a partition waits before an idle worker may claim it without a message. This
+    /// polling fallback keeps work going while the broker is down.
+    pub(crate) fn poll_after(&self) -> Duration {
         self.lease
     }
 
-    /// How long a partition is kept for a better worker, which may never come for it.
+    /// How long a partition is kept for a worker that is idle or has failed it less often. The limit
+    /// is needed because that worker may never come for it.
     pub(crate) fn reserve(&self) -> Duration {
         self.lease * 3
     }
 
-    /// How long a worker waits to try a partition again after `setbacks` on it.
-    pub(crate) fn retry_pause(&self, setbacks: u32) -> Duration {
-        match setbacks {
+    /// How long a worker waits to try a partition again after `failed` attempts at it.
+    pub(crate) fn retry_pause(&self, failed: u32) -> Duration {
+        match failed {
             0 | 1 => Duration::ZERO,
-            _ => self.lease / 12 * (1 << (setbacks - 2).min(6)),
+            _ => self.lease / 12 * (1 << (failed - 2).min(6)),
         }
     }
 

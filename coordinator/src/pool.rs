@@ -1,4 +1,5 @@
-//! Threads for work that must stay off the async runtime, and out of each other's way.
+//! Thread pools for CPU-heavy work. Intake and verifying each have one, so that neither delays the
+//! other or the async runtime.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

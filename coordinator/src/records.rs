@@ -1,5 +1,8 @@
 //! Typed records over a [`StateStore`], with the indexes and tallies that each one implies.
 //!
+//! An *index* lists records in the order of a score, and a *tally* is a set of counters that sum over
+//! records. Both are derived from the records, and change in the same write.
+//!
 //! No request reads more than a page of any index, so a longer backlog makes nothing slower.
 
 use std::collections::BTreeMap;
@@ -14,7 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tenfold_common::codec;
 use tenfold_common::ids::{Account, CircuitId, JobId};
-use tenfold_common::queue::Lane;
+use tenfold_common::queue::QueueId;
 use tenfold_common::time::Timestamp;
 use tokio::sync::Mutex;
 
@@ -35,26 +38,27 @@ pub(crate) enum Index<'a> {
     Finished,
     /// Jobs, by submission time.
     Jobs,
-    /// One account's jobs, likewise.
+    /// One submitter's jobs, likewise.
     JobsOf(&'a Account),
     /// Unfinished jobs, likewise.
     Open,
     /// The generations of one job.
     Family(&'a JobId),
-    /// Jobs that are owed an attempt in a lane, by since when.
-    Waiting(&'a Lane),
+    /// Jobs with pending partitions that are listed under a queue, by how long they have waited.
+    Waiting(&'a QueueId),
     /// The same jobs, by when they may be republished.
-    Republish(&'a Lane),
-    /// Jobs with an attempt that has no double, by when it began.
-    Alone(&'a CircuitId),
+    Republish(&'a QueueId),
+    /// Jobs with a partition that has only one running attempt, by when that began.
+    Unhedged(&'a CircuitId),
     /// Workers, by their last heartbeat.
     Workers,
-    /// Those of them that are not in quarantine.
+    /// The same without those in quarantine, which are never forgotten.
     Forgettable,
     /// The samples of the queue's history, by their time.
     Samples,
 }
 
+/// These names are a stored format.
 impl Display for Index<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -64,9 +68,9 @@ impl Display for Index<'_> {
             Self::JobsOf(account) => write!(f, "jobs/{account}"),
             Self::Open => write!(f, "open"),
             Self::Family(job) => write!(f, "family/{}", job.family()),
-            Self::Waiting(lane) => write!(f, "waiting/{lane}"),
-            Self::Republish(lane) => write!(f, "republish/{lane}"),
-            Self::Alone(circuit) => write!(f, "alone/{circuit}"),
+            Self::Waiting(queue) => write!(f, "waiting/{queue}"),
+            Self::Republish(queue) => write!(f, "republish/{queue}"),
+            Self::Unhedged(circuit) => write!(f, "alone/{circuit}"),
             Self::Workers => write!(f, "workers"),
             Self::Forgettable => write!(f, "forgettable"),
             Self::Samples => write!(f, "samples"),
@@ -77,31 +81,32 @@ impl Display for Index<'_> {
 /// The sums over all records.
 #[derive(Clone, Copy)]
 pub(crate) enum Tally {
-    /// Partitions that are owed an attempt, by lane.
-    Owed,
+    /// Partitions that need a worker, by the queue that they are listed under.
+    Pending,
     /// Running attempts, by circuit.
     Running,
     /// Running attempts, by worker.
     Held,
-    /// Unfinished jobs, by account.
+    /// Unfinished jobs, by submitter.
     OpenJobs,
-    /// Enrolled workers, by account.
+    /// Enrolled workers, by token.
     Workers,
-    /// Suspicion that a new worker inherits, by account.
-    Doubt,
+    /// The penalty points that a new worker inherits, by token.
+    Penalty,
     /// All jobs that were ever done, by circuit.
     Done,
 }
 
 impl Tally {
+    /// These names are a stored format.
     fn name(self) -> &'static str {
         match self {
-            Self::Owed => "owed",
+            Self::Pending => "owed",
             Self::Running => "running",
             Self::Held => "held",
             Self::OpenJobs => "open-jobs",
             Self::Workers => "workers",
-            Self::Doubt => "doubt",
+            Self::Penalty => "doubt",
             Self::Done => "done",
         }
     }
@@ -121,6 +126,13 @@ pub(crate) struct Counts(BTreeMap<String, i64>);
 impl Counts {
     pub fn of(&self, field: &impl Display) -> u64 {
         self.get(&field.to_string())
+    }
+
+    /// Whether any queue of `circuits` has a count.
+    pub fn any_in(&self, circuits: &[CircuitId]) -> bool {
+        QueueId::all(circuits)
+            .iter()
+            .any(|queue| self.of(queue) > 0)
     }
 
     pub fn get(&self, field: &str) -> u64 {
@@ -160,11 +172,15 @@ impl Entries {
     }
 }
 
+/// Something that is kept in the state store, as JSON under the key `KIND/id`.
 pub(crate) trait Record: Clone + PartialEq + Serialize + DeserializeOwned {
     const KIND: &'static str;
 
-    /// Must depend on the record alone, and stay the same within a format version: a write takes
-    /// back the entries that it computes from the old record.
+    /// The record's entries in indexes and tallies.
+    ///
+    /// For a given record these must never change from one release to the next, because a write takes
+    /// back the entries that it computes from the old record. New entries may be given only to
+    /// records that have a new field, and that field needs a `Feature`.
     fn entries(&self) -> Entries;
 
     /// Counts what has happened since `before`. No later write takes that back.
@@ -207,7 +223,8 @@ pub(crate) struct Updated<R, T> {
 pub(crate) struct Records {
     pub store: Arc<dyn StateStore>,
     random: std::sync::Mutex<StdRng>,
-    /// Spare this coordinator's own requests from racing each other. Correctness needs none.
+    /// These keep one coordinator's own writes to a record from racing each other, which saves
+    /// retries. Correctness rests on the compare-and-set alone.
     locks: Vec<Mutex<()>>,
 }
 
@@ -241,11 +258,21 @@ impl Records {
 
     /// The ids in part of an index.
     pub async fn ids<I: FromStr>(&self, index: Index<'_>, range: Range) -> Result<Vec<I>, Error> {
-        let keys = self.keys(index, range).await?;
-        let ids = keys
-            .iter()
-            .filter_map(|key| key.split_once('/')?.1.parse().ok());
-        Ok(ids.collect())
+        let entries = self.timed_ids(index, range).await?;
+        Ok(entries.into_iter().map(|(_, id)| id).collect())
+    }
+
+    /// The ids in part of an index that is ordered by time, each with its time.
+    pub async fn timed_ids<I: FromStr>(
+        &self,
+        index: Index<'_>,
+        range: Range,
+    ) -> Result<Vec<(Timestamp, I)>, Error> {
+        let entries = self.store.range(&index.to_string(), range).await?;
+        let parse = |(score, key): (u64, String)| {
+            Some((Timestamp(score), key.split_once('/')?.1.parse().ok()?))
+        };
+        Ok(entries.into_iter().filter_map(parse).collect())
     }
 
     async fn keys(&self, index: Index<'_>, range: Range) -> Result<Vec<String>, Error> {

@@ -166,6 +166,12 @@ impl Engine for ProvingEngine {
         self.devices.iter().map(describe).collect()
     }
 
+    fn loaded(&self, device: usize) -> Vec<CircuitId> {
+        let (device, _) = &self.devices[device];
+        let keys = device.keys.loaded().into_iter();
+        keys.map(|key| self.circuits[key].id.clone()).collect()
+    }
+
     fn batches(&self, device: usize) -> bool {
         let (_, capacity) = &self.devices[device];
         capacity.batch > 1

@@ -7,6 +7,7 @@ pub mod completions;
 pub mod coordinator;
 pub mod demo;
 pub mod doctor;
+pub mod features;
 pub mod keys;
 pub mod prepare;
 pub mod prove;

@@ -2,10 +2,11 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use tenfold_client::Client;
-use tenfold_common::api::{CircuitQueue, JobView, PartitionState, PartitionView, Stages};
+use tenfold_common::api::{
+    CircuitQueue, JobDetails, JobView, PartitionState, PartitionView, Stages,
+};
 use tenfold_common::ids::JobId;
 
 use super::submit::{collect, wait};
@@ -45,16 +46,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             return overview(&client, &args).await;
         };
         let waits = args.wait || args.output.is_some();
-        let job = match waits {
-            true => wait(&client, id).await?,
-            false => client.job(id, Duration::ZERO).await?,
-        };
+        if waits {
+            wait(&client, id).await?;
+        }
+        let details = client.job_details(id).await?;
         match args.json {
-            true => output::json(&job)?,
-            false => print_job(&job)?,
+            true => output::json(&details)?,
+            false => print_job(&details)?,
         }
         match waits {
-            true => collect(&client, &job, args.output.as_deref()).await,
+            true => collect(&client, &details.job, args.output.as_deref()).await,
             false => Ok(()),
         }
     })
@@ -127,8 +128,11 @@ fn proof_type(job: &JobView) -> String {
 }
 
 /// Prints a job, with the time that each partition spent in each stage.
-pub fn print_job(job: &JobView) -> io::Result<()> {
+fn print_job(JobDetails { job, label, .. }: &JobDetails) -> io::Result<()> {
     line(format!("job       {}", job.id))?;
+    if let Some(label) = label {
+        line(format!("label     {label}"))?;
+    }
     match &job.detail {
         Some(detail) => line(format!("state     {}: {detail}", job.state))?,
         None => line(format!("state     {}", job.state))?,

@@ -7,9 +7,9 @@ use anyhow::{Context, ensure};
 use futures_util::{StreamExt, stream};
 use indicatif::MultiProgress;
 use serde_json::json;
-use tenfold_client::{Client, Input, NoProof};
-use tenfold_common::api::{JobState, JobView, ProofFormat, SubmitOptions};
-use tenfold_common::ids::JobId;
+use tenfold_client::{Client, ClientError, Input, NoProof};
+use tenfold_common::api::{JobState, JobView, ProofFormat, SubmitOptions, SubmitQuery};
+use tenfold_common::ids::{JobId, Label};
 use tenfold_common::text::{describe, plain};
 
 use crate::exit::WrongFlags;
@@ -39,6 +39,10 @@ pub struct Args {
     /// A proof in a folder is called FILE.proof, or JOB.proof if two files have one name.
     #[arg(short, long, value_name = "PROOF")]
     output: Option<PathBuf>,
+
+    /// Text to store with each new job, which `status` shows
+    #[arg(long, value_name = "TEXT")]
+    label: Option<Label>,
 
     #[command(flatten)]
     urgency: PriorityFlag,
@@ -153,7 +157,7 @@ impl<'a> Batch<'a> {
 
     async fn submit(&self, file: &'a Path) -> Entry<'a> {
         let claims = &self.args.claims;
-        let options = SubmitOptions {
+        let mut query = SubmitQuery::from(SubmitOptions {
             priority: Some(self.args.urgency.priority),
             miner: claims.miner.clone(),
             sector: claims.sector,
@@ -161,15 +165,20 @@ impl<'a> Batch<'a> {
             // Leave out the default, since an older coordinator refuses this parameter.
             format: Some(self.args.wanted.format)
                 .filter(|format| *format != ProofFormat::default()),
-        };
+        });
+        query.label.clone_from(&self.args.label);
         let submission = async {
             // Read a pipe into memory, since the request may have to be sent to a second coordinator.
             let input = match !files::is_standard(file) && file.is_file() {
                 true => Input::File(file.to_owned()),
                 false => files::read(file)?.into(),
             };
-            let submitted = self.client.submit(&input, &options).await?;
+            let submitted = self.client.submit_query(&input, query).await;
+            let submitted = submitted.map_err(ClientError::from)?;
             let job = submitted.job;
+            for feature in submitted.left_out {
+                tracing::warn!(job = %job.id, "an option was left out, since the coordinator does not have the feature {feature} on: see `tenfold features`");
+            }
             if !submitted.is_new {
                 tracing::info!(job = %job.id, "this C1 was submitted before, and is {}", job.state);
             }

@@ -136,6 +136,10 @@ pub struct PolicyFlags {
     #[arg(long, env = "TENFOLD_QUARANTINE_AFTER", value_name = "N", default_value_t = Policy::default().quarantine_after, value_parser = value_parser!(u32).range(2..))]
     quarantine_after: u32,
 
+    /// How long a worker keeps to its loaded key while equally urgent work waits for another key
+    #[arg(long, env = "TENFOLD_MAX_KEY_WAIT", value_name = "TIME", default_value_t = Time(Policy::default().max_key_wait))]
+    max_key_wait: Time,
+
     /// How many unfinished jobs one submitter may have
     #[arg(long, env = "TENFOLD_MAX_OPEN_JOBS", value_name = "N", default_value_t = Policy::default().max_open_jobs, value_parser = value_parser!(u64).range(1..))]
     max_open_jobs: u64,
@@ -154,6 +158,7 @@ impl PolicyFlags {
         policy.retention = self.retention.0;
         policy.straggler_factor = self.straggler_factor;
         policy.quarantine_after = self.quarantine_after;
+        policy.max_key_wait = self.max_key_wait.0;
         policy.max_open_jobs = self.max_open_jobs;
         policy.clear_within = self.clear_within.0;
         ensure!(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 use tenfold_client::Client;
-use tenfold_common::api::Standing;
+use tenfold_common::api::WorkerStatus;
 use tenfold_common::queue::AmqpQueue;
 use tenfold_common::secret::Secret;
 use tenfold_coordinator::tokens::{Role, TokenFile};
@@ -150,7 +150,7 @@ impl<'a> Cluster<'a> {
             let workers = self.admin.workers().await.unwrap_or_default();
             workers
                 .iter()
-                .filter(|w| w.standing == Standing::Active)
+                .filter(|w| w.standing == WorkerStatus::Active)
                 .count()
                 == count
         })

@@ -6,11 +6,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use tempfile::TempDir;
-use tenfold_circuit::{C1, KeyDir, PROOF_BYTES, Partition, SectorSize, Verifier, sample};
+use tenfold_circuit::{
+    C1, CircuitSpec, KeyDir, PROOF_BYTES, Partition, SectorSize, Verifier, sample,
+};
 use tenfold_common::ids::CircuitId;
 use tenfold_worker::{Device, Engine, EngineError, Proved};
 
-const SIZE: SectorSize = SectorSize::GiB32;
+const CIRCUIT: CircuitSpec = CircuitSpec::porep(SectorSize::GiB32);
 
 /// The recording, as an engine.
 pub struct Replay {
@@ -25,7 +27,7 @@ pub struct Replay {
 impl Replay {
     /// The sector that was proved.
     pub fn c1() -> C1 {
-        sample(SIZE, 1)
+        sample(CIRCUIT.sector_size(), 1)
     }
 
     /// Loads the recording. Each proof takes `wait`.
@@ -34,12 +36,12 @@ impl Replay {
         let keys = TempDir::new().unwrap();
         std::fs::copy(
             fixture.join("test.vk"),
-            keys.path().join(SIZE.vk_file_name()),
+            keys.path().join(CIRCUIT.vk_file_name()),
         )
         .unwrap();
         Self {
             verifier: KeyDir::new(keys.path().to_owned(), true)
-                .verifier(SIZE)
+                .load_verifier(CIRCUIT)
                 .unwrap(),
             keys,
             proof: std::fs::read(fixture.join("proof.bin")).unwrap(),
@@ -53,7 +55,7 @@ impl Engine for Replay {
     type Check = Partition;
 
     fn circuits(&self) -> Vec<CircuitId> {
-        vec![CircuitId::new(&format!("porep-{SIZE}"), &self.verifier.digest()).unwrap()]
+        vec![tenfold_engine::circuit_id(&self.verifier)]
     }
 
     fn devices(&self) -> Vec<Device> {

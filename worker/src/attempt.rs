@@ -4,36 +4,37 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenfold_common::api::Stages;
-use tenfold_common::backoff::Backoff;
-use tenfold_common::protocol::{CallError, Ending, Grant, Receipt, Report};
+use tenfold_common::protocol::{Ending, Grant, Receipt, Report};
+use tenfold_common::retry::retry_for;
 use tenfold_common::text::plain;
 use tenfold_common::time::millis;
 use tokio::time::Instant;
 
-use crate::devices::Turn;
+use crate::devices::DevicePermit;
 use crate::leases::Held;
 use crate::slots::Slot;
 use crate::worker::Shared;
 use crate::{Engine, EngineError};
 
-/// Until it is proved, another worker may as well have the partition.
-const DOWNLOAD_PATIENCE: Duration = Duration::from_secs(15);
+/// How long a download is retried. It is short, since another worker may be able to fetch the input.
+const DOWNLOAD_RETRY_BUDGET: Duration = Duration::from_secs(15);
 
-/// A finished proof is worth waiting out a restart for.
-const DELIVERY_PATIENCE: Duration = Duration::from_secs(300);
+/// How long an upload or a report is retried. It is long, so that a service's restart loses no proof.
+const UPLOAD_RETRY_BUDGET: Duration = Duration::from_secs(300);
 
-/// An engine's error may be longer than a report can be.
+/// An engine's error is cut to this length, so that the report stays within the coordinator's limit.
 const DETAIL_CHARS: usize = 2000;
 
-/// An attempt that has come as far as the device.
+/// An attempt that has its witness and a place on a device.
 struct Prepared<E: Engine> {
     witness: E::Witness,
     check: E::Check,
-    turn: Turn,
+    permit: DevicePermit,
     slot: Slot,
 }
 
 impl<E: Engine> Shared<E> {
+    /// Proves the granted partition, and reports how that went.
     pub(crate) async fn attempt(&self, grant: Grant, held: Held, slot: Slot, is_urgent: bool) {
         let metrics = &self.options.metrics;
         metrics.held.inc();
@@ -48,7 +49,7 @@ impl<E: Engine> Shared<E> {
             lease: grant.lease,
             ending,
         };
-        let receipt = persist(DELIVERY_PATIENCE, || self.dispatcher.report(&report)).await;
+        let receipt = retry_for(UPLOAD_RETRY_BUDGET, || self.dispatcher.report(&report)).await;
         metrics.held.dec();
         match (report.ending, receipt) {
             (_, Err(error)) => tracing::warn!("cannot report: {error}"),
@@ -82,13 +83,15 @@ impl<E: Engine> Shared<E> {
             () = held.revoked.cancelled() => return Err(Ending::HandedBack("its lease ended".to_owned())),
             prepared = self.prepare(grant, slot, is_urgent, &mut stages) => prepared?,
         };
-        // The device cannot be interrupted, and a proof that comes late may still be the first.
+        // From here on a revoked lease stops nothing: the device cannot be interrupted, and a late proof
+        // is still accepted if it is the first.
         let finishing = self.finish(grant, prepared, is_urgent, &mut stages);
         let finished = self.give_up.run_until_cancelled(finishing).await;
         finished.ok_or_else(stopping)??;
         Ok(stages)
     }
 
+    /// Downloads the input, makes the witness, and waits for a device.
     async fn prepare(
         &self,
         grant: &Grant,
@@ -97,7 +100,10 @@ impl<E: Engine> Shared<E> {
         stages: &mut Stages,
     ) -> Result<Prepared<E>, Ending> {
         let mut clock = Stopwatch::start();
-        let input = persist(DOWNLOAD_PATIENCE, || self.dispatcher.download(&grant.input)).await;
+        let input = retry_for(DOWNLOAD_RETRY_BUDGET, || {
+            self.dispatcher.download(&grant.input)
+        })
+        .await;
         let input =
             input.map_err(|e| Ending::HandedBack(format!("cannot fetch the input: {e}")))?;
         stages.download_ms = clock.lap();
@@ -114,16 +120,17 @@ impl<E: Engine> Shared<E> {
         let ((witness, check), slot) = prepared.map_err(Ending::Failed)?;
         stages.witness_ms = clock.lap();
 
-        let turn = self.devices.turn(is_urgent).await;
+        let permit = self.devices.acquire(is_urgent).await;
         stages.wait_ms += clock.lap();
         Ok(Prepared {
             witness,
             check,
-            turn,
+            permit,
             slot,
         })
     }
 
+    /// Proves, verifies and uploads.
     async fn finish(
         &self,
         grant: &Grant,
@@ -134,21 +141,22 @@ impl<E: Engine> Shared<E> {
         let Prepared {
             witness,
             check,
-            turn,
+            permit,
             slot,
         } = prepared;
         let mut clock = Stopwatch::start();
-        let device = turn.device;
+        let device = permit.device;
         let prove = move |engine: &E| {
-            let _permits = (turn, slot);
+            let _permits = (permit, slot);
             match is_urgent {
                 true => engine.prove_urgently(device, witness),
                 false => engine.prove(device, witness),
             }
         };
         let proved = self.blocking("proving", prove).await;
-        // That is never the partition's fault, so it does not count against its job.
-        let proved = proved.inspect_err(|fault| self.judge_device(device, Some(fault)));
+        // A device's error is never the partition's fault. Handing it back keeps it from counting
+        // against the job.
+        let proved = proved.inspect_err(|fault| self.record_device_result(device, Some(fault)));
         let proved = proved.map_err(Ending::HandedBack)?;
         self.options.metrics.add_busy(device, proved.device_time);
         stages.prove_ms = clock.lap();
@@ -156,12 +164,12 @@ impl<E: Engine> Shared<E> {
 
         let verify = move |engine: &E| engine.verify(&check, &proved.proof).map(|()| proved.proof);
         let proof = self.blocking("verifying its own proof", verify).await;
-        self.judge_device(device, proof.as_ref().err());
+        self.record_device_result(device, proof.as_ref().err());
         let proof = proof.map_err(Ending::Failed)?;
         stages.verify_ms = clock.lap();
 
         let upload = || self.dispatcher.upload(&grant.output, proof.clone().into());
-        let uploaded = persist(DELIVERY_PATIENCE, upload).await;
+        let uploaded = retry_for(UPLOAD_RETRY_BUDGET, upload).await;
         uploaded.map_err(|e| Ending::HandedBack(format!("cannot store the proof: {e}")))?;
         stages.upload_ms = clock.lap();
         Ok(())
@@ -181,24 +189,7 @@ impl<E: Engine> Shared<E> {
     }
 }
 
-/// Repeats `call` while its service is unavailable, for up to `patience`.
-async fn persist<T, F>(patience: Duration, call: impl Fn() -> F) -> Result<T, CallError>
-where
-    F: Future<Output = Result<T, CallError>>,
-{
-    let until = Instant::now() + patience;
-    let mut backoff = Backoff::default();
-    loop {
-        match call().await {
-            Err(CallError::Unavailable(error)) if Instant::now() < until => {
-                tracing::debug!("trying again: {error}");
-                backoff.wait().await;
-            }
-            outcome => return outcome,
-        }
-    }
-}
-
+/// Times the stages of an attempt.
 struct Stopwatch(Instant);
 
 impl Stopwatch {

@@ -1,4 +1,5 @@
-//! Turns on the devices, first come, first served, and taking out one that keeps failing.
+//! Shares the devices among the attempts, first come, first served, and disables one that keeps
+//! failing.
 
 use std::sync::Arc;
 
@@ -6,20 +7,22 @@ use tokio::sync::{Mutex, watch};
 
 use crate::Engine;
 
-/// After an illegal access a GPU fails every call, until its process ends.
+/// A device is disabled after this many failures in a row. After an illegal memory access a GPU fails
+/// every call until its process ends.
 const FAILURES_IN_A_ROW: u32 = 3;
 
 pub(crate) struct Devices {
     states: watch::Sender<Vec<State>>,
-    /// The line for a turn, and that for an urgent one. Only its first in line looks for a place.
-    lines: [Mutex<()>; 2],
+    /// Fair locks, in which ordinary and urgent attempts queue apart. Only the holder of each looks
+    /// for a free device.
+    waiting: [Mutex<()>; 2],
 }
 
 #[derive(Clone)]
 pub(crate) struct State {
     pub name: String,
     concurrency: usize,
-    /// Whether it has a further place, for an urgent partition.
+    /// Whether it proves in batches, and so takes one urgent partition on top of its concurrency.
     batches: bool,
     running: usize,
     failures: u32,
@@ -32,7 +35,7 @@ impl State {
 }
 
 /// The right to one call on one device.
-pub(crate) struct Turn {
+pub(crate) struct DevicePermit {
     pub device: usize,
     devices: Arc<Devices>,
 }
@@ -49,7 +52,7 @@ impl Devices {
         });
         Arc::new(Self {
             states: watch::Sender::new(states.collect()),
-            lines: Default::default(),
+            waiting: Default::default(),
         })
     }
 
@@ -62,13 +65,13 @@ impl Devices {
         states.iter().filter(|state| state.is_up()).map(count).sum()
     }
 
-    /// The calls that keep the sound devices busy.
+    /// How many proofs at once keep the working devices busy.
     pub fn at_once(&self) -> usize {
         self.sum(|state| state.concurrency)
     }
 
-    /// The witnesses that should be ready on top of those. A device that batches counts its next
-    /// batch among its calls already.
+    /// How many more witnesses should be ready. None for a device that batches, whose concurrency
+    /// already includes its next batch.
     pub fn lookahead(&self) -> usize {
         self.sum(|state| if state.batches { 0 } else { state.concurrency })
     }
@@ -77,9 +80,9 @@ impl Devices {
         self.sum(|state| state.batches.into()) > 0
     }
 
-    /// Waits for a turn on the sound device with the least to do.
-    pub async fn turn(self: &Arc<Self>, is_urgent: bool) -> Turn {
-        let _first_in_line = self.lines[usize::from(is_urgent)].lock().await;
+    /// Waits for a place on the working device with the least to do.
+    pub async fn acquire(self: &Arc<Self>, is_urgent: bool) -> DevicePermit {
+        let _first_in_line = self.waiting[usize::from(is_urgent)].lock().await;
         let has_place = |state: &State| {
             let places = state.concurrency + usize::from(is_urgent && state.batches);
             state.is_up() && state.running < places
@@ -100,14 +103,14 @@ impl Devices {
             });
             if let Some(device) = taken {
                 let devices = self.clone();
-                return Turn { device, devices };
+                return DevicePermit { device, devices };
             }
             changes.changed().await.expect("self owns the sender");
         }
     }
 
-    /// Notes whether a device gave a valid proof, and returns whether that took it out.
-    pub fn is_taken_out_by(&self, device: usize, succeeded: bool) -> bool {
+    /// Notes whether a device gave a valid proof, and returns whether that has just disabled it.
+    pub fn record_result(&self, device: usize, succeeded: bool) -> bool {
         self.states.send_if_modified(|states| {
             let state = &mut states[device];
             if !state.is_up() {
@@ -119,7 +122,7 @@ impl Devices {
     }
 }
 
-impl Drop for Turn {
+impl Drop for DevicePermit {
     fn drop(&mut self) {
         let states = &self.devices.states;
         states.send_modify(|states| states[self.device].running -= 1);

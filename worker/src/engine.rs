@@ -1,4 +1,4 @@
-//! All that the worker knows about proving.
+//! The interface to the prover: all that the worker knows about proving.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use tenfold_common::ids::CircuitId;
 
 /// A prover with its keys loaded. Its methods block, and are called on threads of their own.
 pub trait Engine: Send + Sync + 'static {
-    /// What a device needs. It may be large, and is dropped as soon as it is proved.
+    /// The input of the device stage. It may be large, and is dropped as soon as it is proved.
     type Witness: Send + 'static;
 
     /// What checking the proof needs.
@@ -15,8 +15,16 @@ pub trait Engine: Send + Sync + 'static {
     /// The circuits that it can prove.
     fn circuits(&self) -> Vec<CircuitId>;
 
-    /// What it proves on. There is at least one.
+    /// Its GPUs, or its CPU. There is at least one.
     fn devices(&self) -> Vec<Device>;
+
+    /// The circuits whose keys are in a device's memory now. It must not wait for a key to load.
+    ///
+    /// The coordinator prefers to give the worker those. By default none is named, and the
+    /// coordinator assumes that the worker holds only the key that it last needed.
+    fn loaded(&self, _device: usize) -> Vec<CircuitId> {
+        Vec::new()
+    }
 
     /// The CPU stage: from a partition's input to its witness.
     fn prepare(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tenfold_common::protocol::Lease;
-use tenfold_common::queue::Appetite;
+use tenfold_common::queue::ConsumerPriority;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -12,7 +12,7 @@ pub(crate) struct Leases {
     held: watch::Sender<Vec<(Lease, CancellationToken)>>,
 }
 
-/// Has its lease renewed for as long as it lives.
+/// A lease that heartbeats renew until this is dropped.
 pub(crate) struct Held {
     leases: Arc<Leases>,
     lease: Lease,
@@ -46,10 +46,10 @@ impl Leases {
         }
     }
 
-    pub fn appetite(&self) -> Appetite {
+    pub fn consumer_priority(&self) -> ConsumerPriority {
         match self.held.borrow().is_empty() {
-            true => Appetite::Idle,
-            false => Appetite::Busy,
+            true => ConsumerPriority::Idle,
+            false => ConsumerPriority::Busy,
         }
     }
 

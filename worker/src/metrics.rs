@@ -50,7 +50,7 @@ impl Default for WorkerMetrics {
         registry.register("ready", help, metrics.ready.clone());
         let help = "Partitions that are claimed and not yet reported";
         registry.register("partitions_held", help, metrics.held.clone());
-        let help = "Attempts, by how the worker says they ended";
+        let help = "Attempts, by how they ended";
         registry.register("attempts", help, metrics.attempts.clone());
         let help = "A proved partition's time in each stage";
         registry.register_with_unit(
@@ -61,7 +61,7 @@ impl Default for WorkerMetrics {
         );
         let help = "The time for which each device has worked on proofs";
         registry.register_with_unit("device_busy", help, Unit::Seconds, metrics.busy.clone());
-        let help = "Whether each device is in use, and has not been taken out for failing";
+        let help = "Whether each device is in use, and has not been disabled for failing";
         registry.register("device_up", help, metrics.up.clone());
         // A series that first appears with its first event hides that event from `increase`.
         for outcome in ["proved", "failed", "handed_back"] {

@@ -1,4 +1,4 @@
-//! The bound on the partitions that a worker holds.
+//! Slots, which bound the number of partitions that a worker holds, and so its memory.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::devices::Devices;
 pub(crate) struct Slots {
     ordinary: Arc<Semaphore>,
     spare: Arc<Semaphore>,
-    /// The ordinary ones, free or not.
+    /// The number of ordinary slots, free or not.
     count: usize,
     devices: Arc<Devices>,
     lookahead: Option<usize>,
@@ -36,7 +36,7 @@ impl Slots {
         }
     }
 
-    /// Waits for a slot. Those of a device that was taken out are not given again.
+    /// Waits for a slot. When a device is disabled, its share of the slots is retired.
     pub async fn take(&mut self) -> Slot {
         loop {
             let (permit, is_spare) = tokio::select! {
@@ -62,6 +62,7 @@ impl Slots {
     }
 }
 
+/// The number of ordinary slots that the working devices call for.
 fn wanted(devices: &Devices, lookahead: Option<usize>) -> usize {
     let lookahead = lookahead.unwrap_or_else(|| devices.lookahead());
     let most = MAX_HELD - usize::from(devices.any_batches());

@@ -10,15 +10,15 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::claims::ClaimLoop;
 use crate::devices::Devices;
+use crate::heartbeat::Enrolment;
 use crate::leases::Leases;
-use crate::puller::Puller;
-use crate::pulse::Orders;
 use crate::slots::Slots;
 use crate::{Engine, WorkerMetrics};
 
-/// After the grace, how long the last reports get.
-const LAST_WORDS: Duration = Duration::from_secs(3);
+/// How long a stopping worker waits for the coordinator to answer its last heartbeat and reports.
+const FINAL_REPORT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How a worker behaves.
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ pub struct WorkerOptions {
     pub lookahead: Option<usize>,
     /// When it is told to stop, how long proofs under way may take before they are handed back.
     pub grace: Duration,
-    /// Where it counts what it does.
+    /// Its Prometheus metrics.
     pub metrics: Arc<WorkerMetrics>,
 }
 
@@ -54,7 +54,7 @@ pub enum WorkerError {
     /// Its token is not accepted.
     #[error("the coordinator refuses this worker: {0}")]
     Unauthorized(String),
-    /// Its last sound device keeps failing.
+    /// Its last working device keeps failing.
     #[error("{name} keeps failing; last, {detail}")]
     Device {
         /// The device.
@@ -64,20 +64,20 @@ pub enum WorkerError {
     },
 }
 
-/// What the pulse, the puller and the attempts share.
+/// What the heartbeat loop, the claim loop and the attempts share.
 pub(crate) struct Shared<E> {
     pub engine: Arc<E>,
     pub dispatcher: Arc<dyn Dispatcher>,
     pub queue: Arc<dyn Subscriber>,
     pub options: WorkerOptions,
-    pub orders: watch::Sender<Option<Orders>>,
+    pub enrolment: watch::Sender<Option<Enrolment>>,
     pub leases: Arc<Leases>,
     /// Witnesses are made one at a time for each device, so that the first is ready soonest.
     pub cpu: Arc<Semaphore>,
     pub devices: Arc<Devices>,
-    /// Take no more work, and hand back what has not reached a device.
+    /// Cancelled to take no more work, and to hand back what has not reached a device.
     pub stop: CancellationToken,
-    /// Hand back the rest.
+    /// Cancelled after the grace period, to hand back the rest.
     pub give_up: CancellationToken,
     failure: Mutex<Option<WorkerError>>,
 }
@@ -90,10 +90,10 @@ impl<E> Shared<E> {
         self.stop.cancel();
     }
 
-    /// Notes how a proof went. A device that keeps failing is taken out, and with the last one the
+    /// Notes how a proof went. A device that keeps failing is disabled, and with the last one the
     /// worker stops.
-    pub fn judge_device(&self, device: usize, fault: Option<&String>) {
-        if self.devices.is_taken_out_by(device, fault.is_none())
+    pub fn record_device_result(&self, device: usize, fault: Option<&String>) {
+        if self.devices.record_result(device, fault.is_none())
             && let Some(detail) = fault
         {
             self.options.metrics.set_up(device, false);
@@ -129,7 +129,7 @@ impl<E: Engine> Worker<E> {
             dispatcher,
             queue,
             options,
-            orders: watch::Sender::new(None),
+            enrolment: watch::Sender::new(None),
             leases: Arc::default(),
             stop: CancellationToken::new(),
             give_up: CancellationToken::new(),
@@ -150,25 +150,26 @@ impl<E: Engine> Worker<E> {
         (0..shared.devices.states().len()).for_each(|device| metrics.set_up(device, true));
         metrics.ready.set(1);
         let slots = Slots::new(shared.devices.clone(), shared.options.lookahead);
-        let pulling = Puller::new(shared.clone(), slots).run();
+        let claiming = ClaimLoop::new(shared.clone(), slots).run();
 
         let stopping = async {
             stop.run_until_cancelled(shared.stop.cancelled()).await;
             shared.stop.cancel();
             metrics.ready.set(0);
             tracing::info!("stopping");
-            // Said at once, so that no partition is kept for this worker. Failing that, it lapses.
-            let _ = timeout(LAST_WORDS, shared.beat()).await;
+            // Tell the coordinator at once, so that it reserves no partition for this worker. If that
+            // fails, the worker counts as gone after one lease.
+            let _ = timeout(FINAL_REPORT_TIMEOUT, shared.send_heartbeat()).await;
         };
         let overdue = async {
             shared.stop.cancelled().await;
             sleep(shared.options.grace).await;
             shared.give_up.cancel();
-            sleep(LAST_WORDS).await;
+            sleep(FINAL_REPORT_TIMEOUT).await;
         };
         tokio::select! {
-            _ = async { tokio::join!(pulling, stopping) } => {}
-            () = shared.pulse() => {}
+            _ = async { tokio::join!(claiming, stopping) } => {}
+            () = shared.keep_sending_heartbeats() => {}
             () = overdue => tracing::warn!("stopping without having reported everything"),
         }
         let failure = shared.failure.lock().expect("storing cannot panic").take();

@@ -6,10 +6,10 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::JobState;
-use crate::ids::{Account, CircuitId, Priority};
+use super::{Feature, JobState};
+use crate::ids::{Account, CircuitId, Label, Priority};
 
-/// The query of `POST /v1/jobs`.
+/// The options of a submission that every release knows. [`SubmitQuery`] adds the newer ones.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
@@ -26,6 +26,69 @@ pub struct SubmitOptions {
     pub proof_type: Option<String>,
     /// The format in which the proof will be fetched. The input is refused if that could not be made.
     pub format: Option<ProofFormat>,
+}
+
+/// The query of `POST /v1/jobs`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "FlatSubmitQuery")]
+#[non_exhaustive]
+pub struct SubmitQuery {
+    /// The options that every release knows.
+    #[serde(flatten)]
+    pub options: SubmitOptions,
+    /// Text to store with the job. It needs [`Feature::Labels`].
+    pub label: Option<Label>,
+}
+
+/// [`SubmitQuery`] as it is parsed. With `flatten`, serde could neither refuse unknown keys nor read
+/// a number from a query string.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FlatSubmitQuery {
+    priority: Option<Priority>,
+    miner: Option<String>,
+    sector: Option<u64>,
+    proof_type: Option<String>,
+    format: Option<ProofFormat>,
+    label: Option<Label>,
+}
+
+impl From<FlatSubmitQuery> for SubmitQuery {
+    fn from(flat: FlatSubmitQuery) -> Self {
+        Self {
+            options: SubmitOptions {
+                priority: flat.priority,
+                miner: flat.miner,
+                sector: flat.sector,
+                proof_type: flat.proof_type,
+                format: flat.format,
+            },
+            label: flat.label,
+        }
+    }
+}
+
+impl From<SubmitOptions> for SubmitQuery {
+    fn from(options: SubmitOptions) -> Self {
+        Self {
+            options,
+            label: None,
+        }
+    }
+}
+
+impl SubmitQuery {
+    /// The features that must be on for a coordinator to accept this query.
+    pub fn features(&self) -> Vec<Feature> {
+        Vec::from_iter(self.label.as_ref().map(|_| Feature::Labels))
+    }
+
+    /// Removes the options that need `feature`.
+    pub fn leave_out(&mut self, feature: Feature) {
+        match feature {
+            Feature::Labels => self.label = None,
+        }
+    }
 }
 
 /// The form of a job's proof. The two differ only for non-interactive PoRep.
@@ -65,7 +128,7 @@ pub struct JobQuery {
     pub state: Vec<JobState>,
     /// This priority.
     pub priority: Option<Priority>,
-    /// From the token of this name.
+    /// This submitter, by the name of its token.
     pub submitter: Option<Account>,
     /// This proof type, by name.
     pub kind: Option<String>,
@@ -73,7 +136,7 @@ pub struct JobQuery {
     pub circuit: Option<CircuitId>,
 }
 
-/// States with commas between them.
+/// Writes and reads a list of states, separated by commas.
 mod commas {
     use serde::de::IntoDeserializer;
     use serde::{Deserialize, Deserializer, Serializer};

@@ -11,7 +11,7 @@ use object_store::signer::{Method, Signer};
 use object_store::{GetOptions, GetResult, ObjectStore, ObjectStoreExt};
 
 use super::{Access, ObjectError, ObjectKey, Objects};
-use crate::protocol::Link;
+use crate::protocol::ObjectLocation;
 use crate::text::describe;
 
 /// An object store in S3, GCS, Azure or a local folder.
@@ -75,7 +75,7 @@ impl Objects for Bucket {
         key: &ObjectKey,
         access: Access,
         lifetime: Duration,
-    ) -> Result<Option<Link>, ObjectError> {
+    ) -> Result<Option<ObjectLocation>, ObjectError> {
         let Some(signer) = &self.signer else {
             return Ok(None);
         };
@@ -85,7 +85,7 @@ impl Objects for Bucket {
         };
         let url = signer.signed_url(method, &self.path(key), lifetime).await?;
         let headers = headers.iter().map(|&(k, v)| (k.to_owned(), v.to_owned()));
-        Ok(Some(Link::Presigned {
+        Ok(Some(ObjectLocation::Presigned {
             url: String::from(url).into(),
             headers: headers.collect(),
         }))

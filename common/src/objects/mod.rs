@@ -13,7 +13,7 @@ use bytes::Bytes;
 
 pub use self::bucket::Bucket;
 pub use self::open::BucketOptions;
-use crate::protocol::Link;
+use crate::protocol::ObjectLocation;
 
 /// An object's address in the store.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,7 +68,7 @@ pub trait Objects: Send + Sync {
         key: &ObjectKey,
         access: Access,
         lifetime: Duration,
-    ) -> Result<Option<Link>, ObjectError>;
+    ) -> Result<Option<ObjectLocation>, ObjectError>;
 
     /// Every folder that holds an object.
     async fn folders(&self) -> Result<Vec<String>, ObjectError>;

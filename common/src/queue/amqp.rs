@@ -1,4 +1,4 @@
-//! The queue on RabbitMQ: one quorum queue for each lane.
+//! The queues on RabbitMQ: one quorum queue for each circuit and priority.
 //!
 //! Every operation has a channel of its own. An error closes only that channel, and closing a
 //! channel puts back whatever was delivered on it, which makes every future here safe to drop.
@@ -18,14 +18,16 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::uri::AMQPUri;
 use lapin::{Acker, BasicProperties, Channel, Confirmation, Connection, Consumer};
 
-use super::{Appetite, Delivery, Hold, Lane, Publisher, QueueError, Subscriber};
-use crate::backoff::Reconnecting;
+use super::{
+    ConsumerPriority, Delivery, Publisher, QueueError, QueueId, Subscriber, Unacknowledged,
+};
 use crate::codec;
 use crate::ids::PartitionId;
+use crate::retry::Reconnecting;
 use crate::secret::Secret;
 use crate::text::describe;
 
-/// A broker with a resource alarm blocks publishers for ever, without an error.
+/// The limit on every operation. A broker with a resource alarm blocks publishers without an error.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// RabbitMQ waits five seconds for a dead queue before it deletes it by force.
@@ -33,10 +35,11 @@ const REPAIR_TIMEOUT: Duration = Duration::from_secs(20);
 
 const HEARTBEAT_SECONDS: u16 = 10;
 
-/// Every lost connection spends one delivery of each message held, and RabbitMQ 4 allows only 20.
+/// How often a message may be redelivered. Each lost connection and each message that is put back
+/// counts, and RabbitMQ 4 would drop the message after 20.
 const DELIVERY_LIMIT: i32 = 1_000_000;
 
-/// A connection to RabbitMQ that mends itself.
+/// A connection to RabbitMQ, which reconnects by itself.
 pub struct AmqpQueue {
     uri: AMQPUri,
     connection: Reconnecting<Arc<Broker>>,
@@ -44,10 +47,10 @@ pub struct AmqpQueue {
 
 struct Broker {
     connection: Connection,
-    /// Set by a timeout, which may leave channels half open.
+    /// Set after a timeout, which may leave channels half open, so that the next call reconnects.
     stuck: AtomicBool,
-    /// The lanes whose queues have answered on this connection.
-    alive: Mutex<HashSet<Lane>>,
+    /// The queues that have answered on this connection.
+    alive: Mutex<HashSet<QueueId>>,
 }
 
 impl Broker {
@@ -73,8 +76,8 @@ impl From<lapin::Error> for QueueError {
     }
 }
 
-fn queue_name(lane: &Lane) -> ShortString {
-    format!("tenfold.v1.{lane}").into()
+fn queue_name(queue: &QueueId) -> ShortString {
+    format!("tenfold.v1.{queue}").into()
 }
 
 impl AmqpQueue {
@@ -118,19 +121,19 @@ impl AmqpQueue {
         self.broker().await?.on_channel(TIMEOUT, operation).await
     }
 
-    /// Makes a lane's queue anew if it is dead.
+    /// Deletes and declares a queue again if it does not answer.
     ///
     /// A broker that crashes just after making a queue can come back with its name but without its
-    /// process. It then looks empty, and every other call on it hangs. Nothing is lost with it, nor
-    /// with one that was only slow, since the coordinator republishes what is owed.
-    async fn replace_if_dead(&self, lane: &Lane) -> Result<(), QueueError> {
+    /// process. The queue then looks empty, and every other call on it hangs. Deleting one that was
+    /// only slow loses nothing, since the coordinator republishes the pending partitions.
+    async fn replace_if_dead(&self, queue: &QueueId) -> Result<(), QueueError> {
         let broker = self.broker().await?;
         let alive = || broker.alive.lock().expect("no holder panics");
-        if alive().contains(lane) {
+        if alive().contains(queue) {
             return Ok(());
         }
         let probe = broker.on_channel(REPAIR_TIMEOUT, async |channel| {
-            let get = channel.basic_get(queue_name(lane), Default::default());
+            let get = channel.basic_get(queue_name(queue), Default::default());
             Ok(tokio::time::timeout(TIMEOUT, get)
                 .await
                 .ok()
@@ -138,18 +141,18 @@ impl AmqpQueue {
                 .is_some())
         });
         if probe.await? {
-            alive().insert(lane.clone());
+            alive().insert(queue.clone());
             return Ok(());
         }
-        tracing::warn!(%lane, "its queue does not answer, and will be replaced");
+        tracing::warn!(%queue, "the queue does not answer, and will be replaced");
         let delete = broker.on_channel(REPAIR_TIMEOUT, async |channel| {
             channel
-                .queue_delete(queue_name(lane), Default::default())
+                .queue_delete(queue_name(queue), Default::default())
                 .await?;
-            declare(&channel, lane).await
+            declare(&channel, queue).await
         });
         let deleted = delete.await;
-        // The probe is still hanging there.
+        // The probe still hangs on this connection, so open a new one.
         broker.stuck.store(true, Ordering::Relaxed);
         deleted.map(drop)
     }
@@ -159,13 +162,13 @@ impl AmqpQueue {
         self.on_channel(async |_| Ok(())).await
     }
 
-    /// The first message that is ready now.
-    async fn poll(&self, lanes: &[Lane]) -> Result<Option<Message>, QueueError> {
+    /// Takes a message from the first of `queues` that has one, without waiting.
+    async fn poll(&self, queues: &[QueueId]) -> Result<Option<Message>, QueueError> {
         self.on_channel(|channel| async move {
-            for lane in lanes {
-                let got = channel.basic_get(queue_name(lane), Default::default());
+            for queue in queues {
+                let got = channel.basic_get(queue_name(queue), Default::default());
                 if let Some(got) = got.await? {
-                    return Ok(Some(Message::new(lane, got.delivery, channel, None)));
+                    return Ok(Some(Message::new(queue, got.delivery, channel, None)));
                 }
             }
             Ok(None)
@@ -173,16 +176,20 @@ impl AmqpQueue {
         .await
     }
 
-    /// The next message to arrive. The channels of the other lanes close when it does.
-    async fn wait(&self, lanes: &[Lane], appetite: Appetite) -> Result<Message, QueueError> {
-        let subscriptions = lanes.iter().map(|lane| self.subscribe(lane, appetite));
+    /// Waits for a message on any of `queues`. When one arrives, the other subscriptions close.
+    async fn wait(
+        &self,
+        queues: &[QueueId],
+        priority: ConsumerPriority,
+    ) -> Result<Message, QueueError> {
+        let subscriptions = queues.iter().map(|queue| self.subscribe(queue, priority));
         let subscriptions = try_join_all(subscriptions).await?;
-        let arrivals = lanes.iter().zip(subscriptions);
-        let arrivals = arrivals.map(|(lane, (channel, mut consumer))| {
+        let arrivals = queues.iter().zip(subscriptions);
+        let arrivals = arrivals.map(|(queue, (channel, mut consumer))| {
             Box::pin(async move {
                 let ended = || QueueError("RabbitMQ ended the subscription".into());
                 let delivery = consumer.next().await.ok_or_else(ended)??;
-                Ok(Message::new(lane, delivery, channel, Some(consumer)))
+                Ok(Message::new(queue, delivery, channel, Some(consumer)))
             })
         });
         select_all(arrivals).await.0
@@ -190,20 +197,20 @@ impl AmqpQueue {
 
     async fn subscribe(
         &self,
-        lane: &Lane,
-        appetite: Appetite,
+        queue: &QueueId,
+        priority: ConsumerPriority,
     ) -> Result<(Channel, Consumer), QueueError> {
         let mut arguments = FieldTable::default();
-        let rank = i32::from(appetite == Appetite::Idle);
+        let rank = i32::from(priority == ConsumerPriority::Idle);
         arguments.insert("x-priority".into(), AMQPValue::LongInt(rank));
         self.on_channel(|channel| async move {
             channel.basic_qos(1, Default::default()).await?;
-            // On a task, to run to its end. If lapin's call is dropped before the broker answers, the
+            // Spawned, so that it is never cancelled. If lapin's call is dropped before the broker answers, the
             // consumer lives on unseen, keeps its channel open and holds a message for ever.
-            let queue = queue_name(lane);
+            let name = queue_name(queue);
             let subscribing = tokio::spawn(async move {
                 let consumer =
-                    channel.basic_consume(queue, "".into(), Default::default(), arguments);
+                    channel.basic_consume(name, "".into(), Default::default(), arguments);
                 let consumer = consumer.await?;
                 Ok((channel, consumer))
             });
@@ -215,38 +222,41 @@ impl AmqpQueue {
     }
 }
 
-/// Creates the lane's queue if it is missing, and returns its depth.
-async fn declare(channel: &Channel, lane: &Lane) -> Result<u64, QueueError> {
+/// Creates the queue if it is missing, and returns its depth.
+async fn declare(channel: &Channel, queue: &QueueId) -> Result<u64, QueueError> {
     let mut arguments = FieldTable::default();
     let quorum = AMQPValue::LongString("quorum".into());
     arguments.insert("x-queue-type".into(), quorum);
     arguments.insert("x-delivery-limit".into(), DELIVERY_LIMIT.into());
-    let queue = channel.queue_declare(queue_name(lane), QueueDeclareOptions::durable(), arguments);
-    Ok(queue.await?.message_count().into())
+    let declared =
+        channel.queue_declare(queue_name(queue), QueueDeclareOptions::durable(), arguments);
+    Ok(declared.await?.message_count().into())
 }
 
 #[async_trait]
 impl Publisher for AmqpQueue {
-    async fn publish(&self, lane: &Lane, partitions: &[PartitionId]) -> Result<(), QueueError> {
+    async fn publish(&self, queue: &QueueId, partitions: &[PartitionId]) -> Result<(), QueueError> {
         let options = BasicPublishOptions {
             mandatory: true,
             ..Default::default()
         };
         let persistent = BasicProperties::default().with_delivery_mode(2);
         self.on_channel(|channel| async move {
-            declare(&channel, lane).await?;
+            declare(&channel, queue).await?;
             channel.confirm_select(Default::default()).await?;
             let mut confirms = Vec::new();
             for partition in partitions {
                 let (body, properties) = (codec::encode(partition), persistent.clone());
                 let sent =
-                    channel.basic_publish("".into(), queue_name(lane), options, &body, properties);
+                    channel.basic_publish("".into(), queue_name(queue), options, &body, properties);
                 confirms.push(sent.await?);
             }
             for confirm in confirms {
                 // A message that was returned as unroutable is acknowledged too.
                 if !matches!(confirm.await?, Confirmation::Ack(None)) {
-                    return Err(QueueError(format!("RabbitMQ refused a message for {lane}")));
+                    return Err(QueueError(format!(
+                        "RabbitMQ refused a message for {queue}"
+                    )));
                 }
             }
             Ok(())
@@ -254,18 +264,18 @@ impl Publisher for AmqpQueue {
         .await
     }
 
-    async fn depth(&self, lane: &Lane) -> Result<u64, QueueError> {
-        let depth = self.on_channel(|channel| async move { declare(&channel, lane).await });
+    async fn depth(&self, queue: &QueueId) -> Result<u64, QueueError> {
+        let depth = self.on_channel(|channel| async move { declare(&channel, queue).await });
         let depth = depth.await?;
         if depth == 0 {
-            self.replace_if_dead(lane).await?;
+            self.replace_if_dead(queue).await?;
         }
         Ok(depth)
     }
 
-    async fn purge(&self, lane: &Lane) -> Result<(), QueueError> {
+    async fn purge(&self, queue: &QueueId) -> Result<(), QueueError> {
         self.on_channel(|channel| async move {
-            let purged = channel.queue_purge(queue_name(lane), Default::default());
+            let purged = channel.queue_purge(queue_name(queue), Default::default());
             Ok(purged.await.map(drop)?)
         })
         .await
@@ -274,25 +284,29 @@ impl Publisher for AmqpQueue {
 
 #[async_trait]
 impl Subscriber for AmqpQueue {
-    async fn take(&self, lanes: &[Lane], appetite: Appetite) -> Result<Delivery, QueueError> {
-        if lanes.is_empty() {
+    async fn take(
+        &self,
+        queues: &[QueueId],
+        priority: ConsumerPriority,
+    ) -> Result<Delivery, QueueError> {
+        if queues.is_empty() {
             return std::future::pending().await;
         }
         loop {
-            let message = match self.poll(lanes).await? {
+            let message = match self.poll(queues).await? {
                 Some(message) => message,
-                None => self.wait(lanes, appetite).await?,
+                None => self.wait(queues, priority).await?,
             };
             match codec::decode(&message.body) {
                 Ok(partition) => {
                     return Ok(Delivery {
-                        lane: message.lane.clone(),
+                        lane: message.queue.clone(),
                         partition,
-                        hold: Box::new(message),
+                        unacknowledged: Box::new(message),
                     });
                 }
                 Err(error) => {
-                    tracing::warn!(lane = %message.lane, "dropped a message: {}", describe(&error));
+                    tracing::warn!(queue = %message.queue, "dropped a message: {}", describe(&error));
                     Box::new(message).acknowledge().await;
                 }
             }
@@ -302,7 +316,7 @@ impl Subscriber for AmqpQueue {
 
 /// A delivered message, with the channel that holds it.
 struct Message {
-    lane: Lane,
+    queue: QueueId,
     body: Vec<u8>,
     acker: Acker,
     channel: Channel,
@@ -311,13 +325,13 @@ struct Message {
 
 impl Message {
     fn new(
-        lane: &Lane,
+        queue: &QueueId,
         delivery: lapin::message::Delivery,
         channel: Channel,
         consumer: Option<Consumer>,
     ) -> Self {
         Self {
-            lane: lane.clone(),
+            queue: queue.clone(),
             body: delivery.data,
             acker: delivery.acker,
             channel,
@@ -327,10 +341,10 @@ impl Message {
 }
 
 #[async_trait]
-impl Hold for Message {
+impl Unacknowledged for Message {
     async fn acknowledge(self: Box<Self>) {
         let settle = async {
-            // First, or the acknowledgement would make room for another delivery.
+            // Unsubscribe first, or the acknowledgement would make room for another delivery.
             if let Some(consumer) = &self.consumer {
                 let cancel = self
                     .channel
@@ -340,7 +354,7 @@ impl Hold for Message {
             self.acker.ack(Default::default()).await
         };
         if !matches!(tokio::time::timeout(TIMEOUT, settle).await, Ok(Ok(true))) {
-            tracing::debug!(lane = %self.lane, "a message was not acknowledged, and will return");
+            tracing::debug!(queue = %self.queue, "a message was not acknowledged, and will return");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The queue inside one process.
+//! The queues inside one process, for `tenfold serve`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -6,10 +6,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::watch;
 
-use super::{Appetite, Delivery, Hold, Lane, Publisher, QueueError, Subscriber};
+use super::{
+    ConsumerPriority, Delivery, Publisher, QueueError, QueueId, Subscriber, Unacknowledged,
+};
 use crate::ids::PartitionId;
 
-/// A queue in memory. Its clones are the same queue.
+/// A broker in memory. Its clones share their messages.
 #[derive(Clone, Default)]
 pub struct MemoryQueue {
     state: Arc<watch::Sender<State>>,
@@ -17,65 +19,70 @@ pub struct MemoryQueue {
 
 #[derive(Default)]
 struct State {
-    ready: BTreeMap<Lane, VecDeque<PartitionId>>,
-    /// How many idle workers wait on each lane.
-    idle: BTreeMap<Lane, usize>,
+    ready: BTreeMap<QueueId, VecDeque<PartitionId>>,
+    /// How many idle workers wait on each queue.
+    idle: BTreeMap<QueueId, usize>,
 }
 
 impl State {
-    fn pop(&mut self, lane: &Lane, appetite: Appetite) -> Option<PartitionId> {
-        let reserved = match appetite {
-            Appetite::Idle => 0,
-            Appetite::Busy => self.idle.get(lane).copied().unwrap_or(0),
+    /// Takes a message. A busy worker must leave one for each idle worker that is waiting.
+    fn pop(&mut self, queue: &QueueId, priority: ConsumerPriority) -> Option<PartitionId> {
+        let reserved = match priority {
+            ConsumerPriority::Idle => 0,
+            ConsumerPriority::Busy => self.idle.get(queue).copied().unwrap_or(0),
         };
-        let ready = self.ready.get_mut(lane)?;
+        let ready = self.ready.get_mut(queue)?;
         (ready.len() > reserved).then(|| ready.pop_front())?
     }
 }
 
 #[async_trait]
 impl Publisher for MemoryQueue {
-    async fn publish(&self, lane: &Lane, partitions: &[PartitionId]) -> Result<(), QueueError> {
+    async fn publish(&self, queue: &QueueId, partitions: &[PartitionId]) -> Result<(), QueueError> {
         self.state.send_modify(|state| {
-            let ready = state.ready.entry(lane.clone()).or_default();
+            let ready = state.ready.entry(queue.clone()).or_default();
             ready.extend(partitions.iter().cloned());
         });
         Ok(())
     }
 
-    async fn depth(&self, lane: &Lane) -> Result<u64, QueueError> {
+    async fn depth(&self, queue: &QueueId) -> Result<u64, QueueError> {
         let state = self.state.borrow();
-        Ok(state.ready.get(lane).map_or(0, |ready| ready.len() as u64))
+        Ok(state.ready.get(queue).map_or(0, |ready| ready.len() as u64))
     }
 
-    async fn purge(&self, lane: &Lane) -> Result<(), QueueError> {
+    async fn purge(&self, queue: &QueueId) -> Result<(), QueueError> {
         self.state
-            .send_modify(|state| drop(state.ready.remove(lane)));
+            .send_modify(|state| drop(state.ready.remove(queue)));
         Ok(())
     }
 }
 
 #[async_trait]
 impl Subscriber for MemoryQueue {
-    async fn take(&self, lanes: &[Lane], appetite: Appetite) -> Result<Delivery, QueueError> {
-        let _waiting = (appetite == Appetite::Idle).then(|| IdleWait::new(self, lanes));
+    async fn take(
+        &self,
+        queues: &[QueueId],
+        priority: ConsumerPriority,
+    ) -> Result<Delivery, QueueError> {
+        let _waiting = (priority == ConsumerPriority::Idle).then(|| IdleWait::new(self, queues));
         let mut changes = self.state.subscribe();
         loop {
             let mut taken = None;
             self.state.send_if_modified(|state| {
-                let pop = |lane: &Lane| Some((lane.clone(), state.pop(lane, appetite)?));
-                taken = lanes.iter().find_map(pop);
+                let pop = |queue: &QueueId| Some((queue.clone(), state.pop(queue, priority)?));
+                taken = queues.iter().find_map(pop);
                 false
             });
-            if let Some((lane, partition)) = taken {
-                let hold = Box::new(Held {
-                    queue: self.clone(),
-                    message: Some((lane.clone(), partition.clone())),
+            if let Some((queue, partition)) = taken {
+                let unacknowledged = Box::new(Held {
+                    broker: self.clone(),
+                    message: Some((queue.clone(), partition.clone())),
                 });
                 return Ok(Delivery {
-                    lane,
+                    lane: queue,
                     partition,
-                    hold,
+                    unacknowledged,
                 });
             }
             changes.changed().await.expect("self owns the sender");
@@ -83,23 +90,23 @@ impl Subscriber for MemoryQueue {
     }
 }
 
-/// Counts an idle worker as waiting for as long as it lives.
+/// Counts an idle worker as waiting on its queues, until this is dropped.
 struct IdleWait<'a> {
-    queue: &'a MemoryQueue,
-    lanes: &'a [Lane],
+    broker: &'a MemoryQueue,
+    queues: &'a [QueueId],
 }
 
 impl<'a> IdleWait<'a> {
-    fn new(queue: &'a MemoryQueue, lanes: &'a [Lane]) -> Self {
-        let wait = Self { queue, lanes };
+    fn new(broker: &'a MemoryQueue, queues: &'a [QueueId]) -> Self {
+        let wait = Self { broker, queues };
         wait.count(1);
         wait
     }
 
     fn count(&self, change: isize) {
-        self.queue.state.send_modify(|state| {
-            for lane in self.lanes {
-                let waiting = state.idle.entry(lane.clone()).or_default();
+        self.broker.state.send_modify(|state| {
+            for queue in self.queues {
+                let waiting = state.idle.entry(queue.clone()).or_default();
                 *waiting = waiting.saturating_add_signed(change);
             }
         });
@@ -112,13 +119,14 @@ impl Drop for IdleWait<'_> {
     }
 }
 
+/// A delivered message, which goes back to the front of its queue unless it is acknowledged.
 struct Held {
-    queue: MemoryQueue,
-    message: Option<(Lane, PartitionId)>,
+    broker: MemoryQueue,
+    message: Option<(QueueId, PartitionId)>,
 }
 
 #[async_trait]
-impl Hold for Held {
+impl Unacknowledged for Held {
     async fn acknowledge(mut self: Box<Self>) {
         self.message = None;
     }
@@ -126,9 +134,9 @@ impl Hold for Held {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        if let Some((lane, partition)) = self.message.take() {
-            self.queue.state.send_modify(|state| {
-                state.ready.entry(lane).or_default().push_front(partition);
+        if let Some((queue, partition)) = self.message.take() {
+            self.broker.state.send_modify(|state| {
+                state.ready.entry(queue).or_default().push_front(partition);
             });
         }
     }

@@ -1,11 +1,13 @@
-//! The queue that hands partitions to workers.
+//! The message queues that tell workers that there is work.
 //!
-//! A message is only a hint that a partition may be owed. It can be lost, doubled or stale without
-//! harm, because the worker must still claim the partition, and the coordinator republishes.
+//! The coordinator publishes one message for each partition that needs a worker. A message is only
+//! a ticket: the worker sends it back in a claim, and the coordinator then chooses which partition
+//! to grant. So a message can be lost, duplicated or stale without harm. The coordinator counts the
+//! messages, and republishes those that are missing.
 
 mod amqp;
 mod memory;
-mod rota;
+mod poll_order;
 
 use std::fmt;
 
@@ -13,20 +15,21 @@ use async_trait::async_trait;
 
 pub use self::amqp::AmqpQueue;
 pub use self::memory::MemoryQueue;
-pub use self::rota::Rota;
+pub use self::poll_order::PollOrder;
+pub use crate::compat::queue::*;
 use crate::ids::{CircuitId, PartitionId, Priority};
 
-/// The messages of one circuit at one priority, first in, first out.
+/// Names one queue. There is one for each circuit and priority.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Lane {
+pub struct QueueId {
     /// The circuit.
     pub circuit: CircuitId,
     /// The priority.
     pub priority: Priority,
 }
 
-impl Lane {
-    /// Every lane of `circuits`, the most urgent first.
+impl QueueId {
+    /// Every queue of `circuits`, the most urgent first.
     pub fn all(circuits: &[CircuitId]) -> Vec<Self> {
         let at = |priority| {
             let circuits = circuits.iter().cloned();
@@ -36,66 +39,70 @@ impl Lane {
     }
 }
 
-impl fmt::Display for Lane {
+impl fmt::Display for QueueId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.circuit, self.priority)
     }
 }
 
-/// The queue cannot be reached, or refused.
+/// The broker cannot be reached, or refused.
 #[derive(Debug, thiserror::Error)]
 #[error("queue: {0}")]
 pub struct QueueError(pub String);
 
-/// The coordinator's end of the queue.
+/// The coordinator's end of the queues.
 #[async_trait]
 pub trait Publisher: Send + Sync {
-    /// Appends one message for each partition, and returns once the queue has them all.
-    async fn publish(&self, lane: &Lane, partitions: &[PartitionId]) -> Result<(), QueueError>;
+    /// Appends one message for each partition, and returns once the broker has them all.
+    async fn publish(&self, queue: &QueueId, partitions: &[PartitionId]) -> Result<(), QueueError>;
 
-    /// The messages that no worker holds. Creates the lane if it is missing.
-    async fn depth(&self, lane: &Lane) -> Result<u64, QueueError>;
+    /// Counts the messages that no worker holds. Creates the queue if it is missing.
+    async fn depth(&self, queue: &QueueId) -> Result<u64, QueueError>;
 
     /// Drops the messages that no worker holds.
-    async fn purge(&self, lane: &Lane) -> Result<(), QueueError>;
+    async fn purge(&self, queue: &QueueId) -> Result<(), QueueError>;
 }
 
-/// Whether a worker that asks for a message already has work.
+/// Decides which of several waiting workers gets the next message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Appetite {
-    /// It has none, and is served first.
+pub enum ConsumerPriority {
+    /// The worker holds no partition, and is served first.
     Idle,
-    /// It wants its next partition early.
+    /// The worker holds partitions, and wants its next one early.
     Busy,
 }
 
-/// A worker's end of the queue.
+/// A worker's end of the queues.
 #[async_trait]
 pub trait Subscriber: Send + Sync {
-    /// Takes one message from the first of `lanes` that has any, or else waits for one.
+    /// Takes one message from the first of `queues` that has any, or else waits for one.
     ///
     /// Nothing is prefetched, and dropping the future loses no message.
-    async fn take(&self, lanes: &[Lane], appetite: Appetite) -> Result<Delivery, QueueError>;
+    async fn take(
+        &self,
+        queues: &[QueueId],
+        priority: ConsumerPriority,
+    ) -> Result<Delivery, QueueError>;
 }
 
-/// A message that a worker holds. Dropping it puts it back.
+/// A message that a worker holds. Dropping it puts the message back in its queue.
 pub struct Delivery {
-    /// The lane that it came from.
-    pub lane: Lane,
-    /// The partition that it names.
+    /// The queue that the message came from.
+    pub lane: QueueId,
+    /// The partition that the message was published for. The claim may be granted another one.
     pub partition: PartitionId,
-    hold: Box<dyn Hold>,
+    unacknowledged: Box<dyn Unacknowledged>,
 }
 
 impl Delivery {
     /// Removes the message for good. If that fails, it is merely delivered again.
     pub async fn acknowledge(self) {
-        self.hold.acknowledge().await;
+        self.unacknowledged.acknowledge().await;
     }
 }
 
 /// Keeps a message from other workers until it is acknowledged or dropped.
 #[async_trait]
-trait Hold: Send + Sync {
+trait Unacknowledged: Send + Sync {
     async fn acknowledge(self: Box<Self>);
 }

@@ -50,7 +50,7 @@ impl FromRequestParts<Arc<Api>> for Caller {
     }
 }
 
-/// Learn whom the coordinator takes the caller for
+/// Read the name and role of the caller's token
 #[utoipa::path(
     get, path = "/v1/caller", tag = "service", operation_id = "read_caller",
     responses((status = 200, description = "The caller", body = CallerView)),

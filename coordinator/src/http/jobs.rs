@@ -8,15 +8,17 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
-use tenfold_common::api::{JobPage, JobQuery, JobView, ProofFormat, SubmitOptions};
-use tenfold_common::ids::JobId;
+use tenfold_common::api::{
+    JobDetails, JobDetailsPage, JobQuery, ProofFormat, SubmitOptions, SubmitQuery,
+};
+use tenfold_common::ids::{JobId, Label};
 use utoipa::{IntoParams, ToSchema};
 
 use super::access::Caller;
 use super::extract::{Path, Query};
 use super::{ApiError, Shared};
 use crate::intake::Upload;
-use crate::job::Order;
+use crate::job::JobRequest;
 use crate::service::Cursor;
 use crate::tokens::Role;
 
@@ -34,18 +36,23 @@ struct Binary(#[expect(dead_code, reason = "the type only describes a body")] Ve
 ///
 /// The same content from the same token is the same job, whatever its form.
 #[utoipa::path(
-    post, path = "/v1/jobs", tag = "jobs", operation_id = "submit_job", params(SubmitOptions),
+    post, path = "/v1/jobs", tag = "jobs", operation_id = "submit_job",
+    params(
+        SubmitOptions,
+        ("label" = Option<Label>, Query, description = "Text to store with the job. It needs the feature `labels`"),
+    ),
     request_body(
         content = inline(Binary), content_type = "application/octet-stream",
         description = "A C1 in any form, plain or in gzip or zstd. Its Content-Type is ignored",
     ),
     responses(
-        (status = 202, description = "A new job", body = JobView,
+        (status = 202, description = "A new job", body = JobDetails,
             headers(("Location" = String, description = "The job's path"))),
-        (status = 200, description = "The job that exists", body = JobView,
+        (status = 200, description = "The job that exists", body = JobDetails,
             headers(("Location" = String, description = "The job's path"))),
         (status = 400, description = "The C1 or the query is wrong"),
         (status = 408, description = "The body arrived too slowly"),
+        (status = 409, description = "An option needs a feature that is off"),
         (status = 413, description = "The body is too large, as sent or decompressed"),
         (status = 422, description = "The coordinator lacks a key that this C1 needs"),
         (status = 429, description = "The token has too many unfinished jobs. See `Retry-After`"),
@@ -54,29 +61,36 @@ struct Binary(#[expect(dead_code, reason = "the type only describes a body")] Ve
 pub(super) async fn submit(
     State(api): Shared,
     caller: Result<Caller, ApiError>,
-    options: Result<Query<SubmitOptions>, ApiError>,
+    query: Result<Query<SubmitQuery>, ApiError>,
     body: Body,
 ) -> Result<impl IntoResponse, ApiError> {
-    // Before any refusal, so that the refusal reaches a client that is still sending.
+    // This comes before any refusal. Dropping it drains the body, so that the refusal reaches a client
+    // that is still sending.
     let upload = Upload::new(body);
     let caller = caller?;
     caller.require(&[Role::Submitter])?;
-    let Query(options) = options?;
+    let Query(query) = query?;
+    api.coordinator.require(&query.features()).await?;
+    let SubmitQuery { options, label, .. } = query;
 
     let priority = options.priority.unwrap_or_default();
     let checked = api.intake.check(upload, options).await?;
-    let order = Order {
+    let request = JobRequest {
         submitter: caller.account,
         priority,
+        label,
         intake: checked.took,
     };
-    let (job, is_new) = api.coordinator.submit(&order, &checked.submission).await?;
+    let (job, is_new) = api
+        .coordinator
+        .submit(&request, &checked.submission)
+        .await?;
     let status = if is_new {
         StatusCode::ACCEPTED
     } else {
         StatusCode::OK
     };
-    let location = [(header::LOCATION, format!("/v1/jobs/{}", job.id))];
+    let location = [(header::LOCATION, format!("/v1/jobs/{}", job.job.id))];
     Ok((status, location, Json(job)))
 }
 
@@ -96,14 +110,14 @@ pub(super) struct Wait {
 #[utoipa::path(
     get, path = "/v1/jobs/{id}", tag = "jobs", operation_id = "read_job",
     params(("id" = JobId, Path), Wait),
-    responses((status = 200, description = "The job", body = JobView)),
+    responses((status = 200, description = "The job", body = JobDetails)),
 )]
 pub(super) async fn read(
     State(api): Shared,
     caller: Caller,
     Path(id): Path<JobId>,
     Query(Wait { wait }): Query<Wait>,
-) -> Result<Json<JobView>, ApiError> {
+) -> Result<Json<JobDetails>, ApiError> {
     let scope = caller.scope(READERS)?;
     let wait = u64::try_from(wait).map_err(|_| ApiError::bad_request("wait is negative"))?;
     let wait = Duration::from_secs(wait.min(MAX_WAIT_SECONDS));
@@ -149,7 +163,8 @@ pub(super) async fn proof(
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Cause {
-    /// The job is cancelled only because nobody waits for it. A bridge that does submits it again.
+    /// The job is cancelled only because nobody waits for it. Another bridge that still waits then
+    /// submits it again.
     #[serde(default)]
     abandoned: bool,
 }
@@ -159,7 +174,7 @@ pub(super) struct Cause {
     delete, path = "/v1/jobs/{id}", tag = "jobs", operation_id = "cancel_job",
     params(("id" = JobId, Path), Cause),
     responses(
-        (status = 200, description = "The job, which stays readable", body = JobView),
+        (status = 200, description = "The job, which stays readable", body = JobDetails),
         (status = 409, description = "The job is done or has failed"),
     ),
 )]
@@ -168,7 +183,7 @@ pub(super) async fn cancel(
     caller: Caller,
     Path(id): Path<JobId>,
     Query(Cause { abandoned }): Query<Cause>,
-) -> Result<Json<JobView>, ApiError> {
+) -> Result<Json<JobDetails>, ApiError> {
     let scope = caller.scope(&[Role::Submitter])?;
     Ok(Json(api.coordinator.cancel(&id, scope, abandoned).await?))
 }
@@ -178,13 +193,13 @@ pub(super) async fn cancel(
 /// A submitter sees only its own. With a filter, a page may be short though more follow.
 #[utoipa::path(
     get, path = "/v1/jobs", tag = "jobs", operation_id = "list_jobs", params(JobQuery),
-    responses((status = 200, description = "A page", body = JobPage)),
+    responses((status = 200, description = "A page", body = JobDetailsPage)),
 )]
 pub(super) async fn list(
     State(api): Shared,
     caller: Caller,
     Query(page): Query<JobQuery>,
-) -> Result<Json<JobPage>, ApiError> {
+) -> Result<Json<JobDetailsPage>, ApiError> {
     let scope = caller.scope(READERS)?;
     let limit = page.limit.unwrap_or(DEFAULT_PAGE);
     if !(1..=MAX_PAGE).contains(&limit) {

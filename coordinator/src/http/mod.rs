@@ -3,6 +3,7 @@
 mod access;
 mod dashboard;
 mod extract;
+mod features;
 mod jobs;
 mod monitoring;
 mod openapi;
@@ -45,7 +46,7 @@ struct Api {
 
 type Shared = State<Arc<Api>>;
 
-/// The routes that the API's description has. Each is served at the path that it gives there.
+/// The routes that the OpenAPI document lists. Each is served at the path that it gives there.
 fn public_routes() -> OpenApiRouter<Arc<Api>> {
     OpenApiRouter::with_openapi(openapi::Outline::openapi())
         .routes(routes!(dashboard::page))
@@ -59,6 +60,8 @@ fn public_routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(monitoring::queue))
         .routes(routes!(monitoring::history))
         .routes(routes!(access::describe))
+        .routes(routes!(features::list))
+        .routes(routes!(features::enable))
         .routes(routes!(workers::list))
         .routes(routes!(workers::drain))
         .routes(routes!(workers::release))

@@ -21,7 +21,7 @@ use crate::{Policy, metrics};
 const DEFAULT_MINUTES: u64 = 60;
 const MAX_MINUTES: u64 = Policy::HISTORY_KEPT.as_secs() / 60;
 
-/// Read the work that is owed, and the workers wanted for it
+/// Read the backlog, and the workers wanted for it
 #[utoipa::path(
     get, path = "/v1/queue", tag = "queue", operation_id = "read_queue",
     responses((status = 200, description = "The queue", body = QueueView)),

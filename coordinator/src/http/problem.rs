@@ -10,7 +10,7 @@ use crate::intake::IntakeError;
 use crate::tokens::Unreadable;
 use crate::{Error, ReadError};
 
-/// Details may quote the body, which can be as long as it likes.
+/// The limit on an error's detail, which may quote a body of any length.
 const DETAIL_CHARS: usize = 2000;
 
 pub(super) struct ApiError {

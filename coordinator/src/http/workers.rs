@@ -1,4 +1,4 @@
-//! The routes that workers call, and those that show and direct them.
+//! The routes that workers call, and those that list, drain and release them.
 
 use axum::Json;
 use axum::extract::State;
@@ -7,7 +7,8 @@ use bytes::Bytes;
 use tenfold_common::api::{WorkerList, WorkerView};
 use tenfold_common::ids::{JobId, PartitionId, WorkerId};
 use tenfold_common::protocol::{
-    Claim, Heartbeat, LEASE_HEADER, Lease, MAX_PROOF_BYTES, Pulse, Receipt, Report, Verdict,
+    Claim, HeartbeatRequest, HeartbeatResponse, LEASE_HEADER, Lease, MAX_PROOF_BYTES, Receipt,
+    Report, Verdict,
 };
 
 use super::access::Caller;
@@ -58,10 +59,10 @@ pub(super) async fn release(
 pub(super) async fn heartbeat(
     State(api): Shared,
     caller: Caller,
-    JsonBody(heartbeat): JsonBody<Heartbeat>,
-) -> Result<Json<Pulse>, ApiError> {
-    let who = caller.worker(&heartbeat.worker)?;
-    Ok(Json(api.coordinator.heartbeat(&who, &heartbeat).await?))
+    JsonBody(request): JsonBody<HeartbeatRequest>,
+) -> Result<Json<HeartbeatResponse>, ApiError> {
+    let who = caller.worker(&request.heartbeat.worker)?;
+    Ok(Json(api.coordinator.heartbeat(&who, &request).await?))
 }
 
 pub(super) async fn claim(

@@ -1,40 +1,66 @@
-//! What follows from a job's record: its messages, and its entries in indexes and tallies.
-
-use std::collections::BTreeMap;
+//! What follows from a job's record: its queue messages, its candidates for the scheduler, and its
+//! entries in indexes and tallies.
 
 use tenfold_common::api::JobState;
-use tenfold_common::ids::PartitionId;
-use tenfold_common::queue::Lane;
+use tenfold_common::ids::{PartitionId, Priority};
+use tenfold_common::queue::QueueId;
 
 use super::Job;
-use super::partition::Want;
+use super::partition::Pending;
 use crate::records::{Entries, Index, Record, Tally};
+use crate::schedule::Candidate;
 
 impl Job {
-    /// The want of partition `index`, and the lane that its message belongs in.
-    fn owed(&self, index: usize) -> Option<(Lane, &Want)> {
-        let want = self.partitions.get(index)?.want.as_ref()?;
-        let lane = Lane {
+    /// The queue that all the job's messages go to.
+    pub fn queue(&self) -> QueueId {
+        QueueId {
             circuit: self.circuit.clone(),
-            priority: want.priority(self.priority),
-        };
-        Some((lane, want))
+            priority: self.priority,
+        }
     }
 
-    /// The messages to publish, now that the record has changed from `before`.
-    pub fn messages_since(&self, before: Option<&Self>) -> BTreeMap<Lane, Vec<PartitionId>> {
-        let mut messages = BTreeMap::<_, Vec<_>>::new();
-        for index in 0..self.partitions.len() {
-            let owed = self.owed(index);
-            if owed != before.and_then(|job| job.owed(index))
-                && let Some((lane, _)) = owed
-            {
-                let job = self.id.clone();
-                let lane = messages.entry(lane).or_default();
-                lane.push(PartitionId { job, index });
-            }
+    /// The queue under whose name the indexes and tallies list a pending partition.
+    ///
+    /// That is the job's own, except that version 1 of the records lists every retry as critical.
+    /// This does not make a retry more urgent. It is how the scheduler finds retries without reading
+    /// the whole backlog.
+    pub(super) fn listed_under(&self, pending: &Pending) -> QueueId {
+        let mut queue = self.queue();
+        if pending.retry {
+            queue.priority = Priority::Critical;
         }
-        messages
+        queue
+    }
+
+    /// The partitions that need a worker, with their indices.
+    pub fn pending(&self) -> impl Iterator<Item = (usize, &Pending)> {
+        let partitions = self.partitions.iter().enumerate();
+        partitions.filter_map(|(index, partition)| Some((index, partition.pending.as_ref()?)))
+    }
+
+    /// The job's pending work as the scheduler sees it: its retries, and its other partitions.
+    pub fn candidates(&self) -> impl Iterator<Item = Candidate> {
+        [true, false].into_iter().filter_map(|is_retry| {
+            let pending = self
+                .pending()
+                .filter(|(_, pending)| pending.retry == is_retry);
+            Some(Candidate {
+                since: pending.map(|(_, pending)| pending.since).min()?,
+                job: self.id.clone(),
+                queue: self.queue(),
+                is_retry,
+            })
+        })
+    }
+
+    /// The partitions that need a new message, now that the record has changed from `before`.
+    pub fn messages_since(&self, before: Option<&Self>) -> Vec<PartitionId> {
+        let before = before.filter(|before| before.priority == self.priority);
+        let is_new = |(index, pending): &(usize, &Pending)| {
+            before.is_none_or(|job| job.partitions[*index].pending.as_ref() != Some(pending))
+        };
+        let new = self.pending().filter(is_new);
+        new.map(|(index, _)| self.partition_id(index)).collect()
     }
 }
 
@@ -47,20 +73,22 @@ impl Record for Job {
         entries.index(Index::JobsOf(&self.submitter), self.submitted_at.0);
         entries.index(Index::Family(&self.id), self.id.generation().into());
         if let Some(end) = &self.end {
-            entries.index(Index::Finished, end.sweep_at.unwrap_or(end.forget_at).0);
+            let next_collection = end.delete_objects_at.unwrap_or(end.forget_at);
+            entries.index(Index::Finished, next_collection.0);
             return entries;
         }
         entries.index(Index::Due, self.deadline.0);
         entries.index(Index::Open, self.submitted_at.0);
         entries.count(Tally::OpenJobs, &self.submitter, 1);
-        for (index, partition) in self.partitions.iter().enumerate() {
-            if let Some((lane, want)) = self.owed(index) {
-                entries.index(Index::Waiting(&lane), want.since.0);
-                entries.index(Index::Republish(&lane), want.republish_at.0);
-                entries.count(Tally::Owed, &lane, 1);
+        for partition in &self.partitions {
+            if let Some(pending) = &partition.pending {
+                let queue = self.listed_under(pending);
+                entries.index(Index::Waiting(&queue), pending.since.0);
+                entries.index(Index::Republish(&queue), pending.republish_at.0);
+                entries.count(Tally::Pending, &queue, 1);
             }
-            if let Some(since) = partition.alone_since() {
-                entries.index(Index::Alone(&self.circuit), since.0);
+            if let Some(since) = partition.unhedged_since() {
+                entries.index(Index::Unhedged(&self.circuit), since.0);
             }
             for attempt in partition.running() {
                 entries.index(Index::Due, attempt.expires_at().0);

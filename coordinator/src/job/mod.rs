@@ -5,6 +5,7 @@
 
 mod claim;
 mod derived;
+mod end;
 mod partition;
 mod view;
 
@@ -12,28 +13,37 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tenfold_common::api::{JobState, Outcome, Stages};
-use tenfold_common::ids::{Account, CircuitId, JobId, Priority, WorkerId};
+use tenfold_common::ids::{Account, CircuitId, JobId, Label, PartitionId, Priority, WorkerId};
 use tenfold_common::objects::ObjectKey;
 use tenfold_common::protocol::Lease;
+use tenfold_common::queue::QueueId;
 use tenfold_common::time::{Timestamp, millis};
 
-pub(crate) use self::claim::{Bid, Decision, Rival};
-pub(crate) use self::partition::{Attempt, Partition, Setbacks};
+#[cfg(test)]
+pub(crate) use self::claim::claim_id;
+pub(crate) use self::claim::{Claimant, OtherWorker, Refusal};
+use self::end::{End, Reason};
+use self::partition::Pending;
+pub(crate) use self::partition::{Attempt, FailedAttempts, Partition};
 use crate::{Policy, Submission};
 
-/// The reason for a cancellation that nobody meant as a refusal. Records hold this very text.
-const ABANDONED: &str = "nobody was waiting for it";
-
+/// One submitted input, from its acceptance to its proof. Its fields' names are a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Job {
     pub id: JobId,
     pub submitter: Account,
     pub circuit: CircuitId,
     pub test_key: bool,
+    /// The proof type, for display.
     pub kind: String,
+    /// What the proofs must show, in the form that [`Circuits::verify`](crate::Circuits::verify) takes.
     pub statement: String,
     pub priority: Priority,
-    /// Unique to the upload that made this record, so that no other can touch its objects.
+    /// Only with [`Feature::Labels`](tenfold_common::api::Feature::Labels).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<Label>,
+    /// Where the job's objects are. Each upload has a folder of its own, so that a second upload of
+    /// the same input cannot touch them.
     pub folder: String,
     pub intake_ms: u64,
     pub submitted_at: Timestamp,
@@ -43,32 +53,24 @@ pub(crate) struct Job {
     pub end: Option<End>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct End {
-    pub state: JobState,
-    pub at: Timestamp,
-    pub reason: Option<String>,
-    /// When to delete the objects, until that is done.
-    pub sweep_at: Option<Timestamp>,
-    pub forget_at: Timestamp,
-}
-
-/// Who asks for a job, and how.
-pub(crate) struct Order {
+/// Who submits a job, and with what options.
+pub(crate) struct JobRequest {
     pub submitter: Account,
     pub priority: Priority,
+    pub label: Option<Label>,
+    /// How long the check of the input took.
     pub intake: Duration,
 }
 
-/// What a proof that was taken says about the workers that tried its partition.
-pub(crate) struct Settlement {
+/// What an accepted proof says about the workers that tried its partition.
+pub(crate) struct AcceptedProof {
     pub winner: Attempt,
     pub took: Duration,
-    /// The others' setbacks, which are now known not to be the partition's fault.
-    pub culprits: Vec<(WorkerId, Setbacks)>,
+    /// The other workers that failed this partition. Since it could be proved, the fault was theirs.
+    pub failed_workers: Vec<(WorkerId, FailedAttempts)>,
 }
 
-/// Where a partition's input lies.
+/// The object that holds a partition's input.
 pub(crate) fn input_key(folder: &str, index: usize) -> ObjectKey {
     ObjectKey {
         folder: folder.to_owned(),
@@ -80,7 +82,7 @@ impl Job {
     /// A job whose inputs are already in `folder`.
     pub fn new(
         id: JobId,
-        order: &Order,
+        request: &JobRequest,
         submission: &Submission,
         folder: String,
         now: Timestamp,
@@ -88,14 +90,15 @@ impl Job {
     ) -> Self {
         Self {
             id,
-            submitter: order.submitter.clone(),
+            submitter: request.submitter.clone(),
             circuit: submission.circuit.clone(),
             test_key: submission.test_key,
             kind: submission.kind.clone(),
             statement: submission.statement.clone(),
-            priority: order.priority,
+            priority: request.priority,
+            label: request.label.clone(),
             folder,
-            intake_ms: millis(order.intake),
+            intake_ms: millis(request.intake),
             submitted_at: now,
             started_at: None,
             deadline: now + policy.job_deadline,
@@ -123,7 +126,14 @@ impl Job {
         Some(proofs.collect::<Option<Vec<_>>>()?.concat())
     }
 
-    /// Where one attempt's proof lies. No other attempt can write there.
+    pub fn partition_id(&self, index: usize) -> PartitionId {
+        PartitionId {
+            job: self.id.clone(),
+            index,
+        }
+    }
+
+    /// The object for one attempt's proof. No other attempt can write there.
     pub fn output_key(&self, index: usize, attempt: &Attempt) -> ObjectKey {
         ObjectKey {
             folder: self.folder.clone(),
@@ -137,7 +147,8 @@ impl Job {
         attempts.iter().find(|attempt| attempt.token == lease.token)
     }
 
-    /// Whether a valid proof under `lease` would be taken. One that is merely late still is.
+    /// Whether a valid proof under `lease` would be accepted. It still is after the lease has
+    /// expired, as long as no other attempt has delivered one.
     pub fn awaits_proof(&self, lease: &Lease) -> bool {
         self.attempt(lease).is_some_and(|attempt| {
             use Outcome::{LeaseLost, TimedOut};
@@ -154,7 +165,7 @@ impl Job {
     }
 
     pub fn cancel(&mut self, abandoned: bool, now: Timestamp, policy: &Policy) {
-        let reason = abandoned.then(|| ABANDONED.to_owned());
+        let reason = abandoned.then_some(Reason::Abandoned);
         self.finish(JobState::Cancelled, reason, now, policy);
     }
 
@@ -168,28 +179,28 @@ impl Job {
         true
     }
 
-    /// Takes a proof that the caller has verified, unless it comes too late.
-    pub fn settle(
+    /// Accepts a proof that the caller has verified, unless it comes too late.
+    pub fn accept_proof(
         &mut self,
         lease: &Lease,
         proof: &[u8],
         stages: Stages,
         now: Timestamp,
         policy: &Policy,
-    ) -> Option<Settlement> {
+    ) -> Option<AcceptedProof> {
         if !self.awaits_proof(lease) {
             return None;
         }
         let partition = &mut self.partitions[lease.partition.index];
-        let settlement = partition.settle(&lease.token, proof, stages, now);
+        let accepted = partition.accept_proof(&lease.token, proof, stages, now);
         if self.partitions.iter().all(|p| p.proof.is_some()) {
             self.finish(JobState::Done, None, now, policy);
         }
-        settlement
+        accepted
     }
 
     /// Ends a running attempt without a proof. Returns whether there was one.
-    pub fn abandon(
+    pub fn end_attempt(
         &mut self,
         lease: &Lease,
         outcome: Outcome,
@@ -200,17 +211,17 @@ impl Job {
         let running = self.attempt(lease).is_some_and(Attempt::is_running);
         if running {
             let index = lease.partition.index;
-            self.partitions[index].abandon(&lease.token, outcome, detail, now, policy);
-            self.fail_if_hopeless(index, now, policy);
+            self.partitions[index].end_attempt(&lease.token, outcome, detail, now, policy);
+            self.fail_if_exhausted(index, now, policy);
         }
         running
     }
 
-    /// Applies whatever the passing of time has decided.
+    /// Ends the attempts whose time is up, and fails the job if its deadline has passed.
     pub fn advance(&mut self, now: Timestamp, policy: &Policy) {
         for index in 0..self.partitions.len() {
             self.partitions[index].expire(now, policy);
-            self.fail_if_hopeless(index, now, policy);
+            self.fail_if_exhausted(index, now, policy);
         }
         if now >= self.deadline {
             let proved = self.partitions.iter().filter(|p| p.proof.is_some()).count();
@@ -218,40 +229,43 @@ impl Job {
                 "the deadline passed with {proved} of {} partitions proved",
                 self.partitions.len()
             );
-            if let Some(setback) = self.last_setback() {
-                reason = format!("{reason}; {setback}");
+            if let Some(failure) = self.last_failure() {
+                reason = format!("{reason}; {failure}");
             }
-            self.finish(JobState::Failed, Some(reason), now, policy);
+            self.finish(JobState::Failed, Some(Reason::Failure(reason)), now, policy);
         }
     }
 
-    /// Asks for a second attempt at each partition whose only one began by `cutoff`.
-    pub fn double_stragglers(&mut self, cutoff: Timestamp, now: Timestamp, policy: &Policy) {
+    /// Asks for a second attempt at each partition whose only running attempt began by `cutoff`.
+    pub fn hedge_stragglers(&mut self, cutoff: Timestamp, now: Timestamp, policy: &Policy) {
         for partition in &mut self.partitions {
-            if partition.alone_since().is_some_and(|since| since <= cutoff) {
-                partition.want_another(false, now, policy);
+            if partition
+                .unhedged_since()
+                .is_some_and(|since| since <= cutoff)
+            {
+                partition.request_attempt(false, now, policy);
             }
         }
     }
 
-    /// Asks for new messages for up to `most` partitions at `priority`. Returns for how many.
+    /// Marks up to `most` of the partitions that are listed under `queue` for a new message, if their
+    /// last one is old enough. Returns how many.
     pub fn republish(
         &mut self,
-        priority: Priority,
+        queue: &QueueId,
         most: u64,
         now: Timestamp,
         policy: &Policy,
     ) -> u64 {
-        let own = self.priority;
-        let wants = self.partitions.iter_mut().filter_map(|p| p.want.as_mut());
-        let due = wants.filter(|want| want.priority(own) == priority && want.republish_at <= now);
-        let mut count = 0;
-        for want in due.take(most as usize) {
-            want.publishes = want.publishes.saturating_add(1);
-            want.republish_at = now + policy.republish_after(want.publishes);
-            count += 1;
+        let is_due = |(_, pending): &(usize, &Pending)| {
+            self.listed_under(pending) == *queue && pending.republish_at <= now
+        };
+        let due = self.pending().filter(is_due).take(most as usize);
+        let due: Vec<_> = due.map(|(index, _)| index).collect();
+        for &index in &due {
+            self.partitions[index].mark_republished(now, policy);
         }
-        count
+        due.len() as u64
     }
 
     /// Ends every lease, because the one process that could hold any has restarted.
@@ -262,22 +276,22 @@ impl Job {
         self.advance(now, policy);
     }
 
-    fn fail_if_hopeless(&mut self, index: usize, now: Timestamp, policy: &Policy) {
-        if let Some(why) = self.partitions[index].hopeless(policy) {
-            let last = self.partitions[index].last_setback().unwrap_or_default();
+    fn fail_if_exhausted(&mut self, index: usize, now: Timestamp, policy: &Policy) {
+        if let Some(why) = self.partitions[index].exhausted(policy) {
+            let last = self.partitions[index].last_failure().unwrap_or_default();
             let reason = format!("partition {index} {why}; last, {last}");
-            self.finish(JobState::Failed, Some(reason), now, policy);
+            self.finish(JobState::Failed, Some(Reason::Failure(reason)), now, policy);
         }
     }
 
-    /// The latest trouble of the first unproved partition that has had any.
-    fn last_setback(&self) -> Option<String> {
+    /// Describes the last failed attempt of the first unproved partition that has had one.
+    fn last_failure(&self) -> Option<String> {
         let mut partitions = self.partitions.iter().enumerate();
-        partitions.find_map(|(index, p)| Some(format!("partition {index}: {}", p.last_setback()?)))
+        partitions.find_map(|(index, p)| Some(format!("partition {index}: {}", p.last_failure()?)))
     }
 
     /// The only way into a final state. The first call decides.
-    fn finish(&mut self, state: JobState, reason: Option<String>, now: Timestamp, policy: &Policy) {
+    fn finish(&mut self, state: JobState, reason: Option<Reason>, now: Timestamp, policy: &Policy) {
         if self.end.is_some() {
             return;
         }
@@ -288,7 +302,7 @@ impl Job {
             state,
             at: now,
             reason,
-            sweep_at: Some(now + policy.keep_objects()),
+            delete_objects_at: Some(now + policy.keep_objects()),
             forget_at: now + policy.retention,
         });
     }

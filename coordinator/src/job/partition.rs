@@ -1,68 +1,65 @@
-//! One partition of a job: its attempts, its troubles and, in the end, its proof.
+//! One partition of a job: its attempts, who has failed it and, in the end, its proof.
 //!
-//! Until it is proved or its job ends, it always has a running attempt or a [`Want`].
+//! Until it is proved or its job ends, it always has a running attempt or is [`Pending`].
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tenfold_common::api::{Outcome, Stages, Via};
-use tenfold_common::ids::{Account, Priority, WorkerId};
+use tenfold_common::ids::{Account, WorkerId};
 use tenfold_common::secret::Secret;
 use tenfold_common::text::plain;
 use tenfold_common::time::Timestamp;
 
-use super::Settlement;
+use super::AcceptedProof;
 use crate::Policy;
 use crate::fleet::Identity;
 
-/// A record must not grow with a worker's persistence, so only the latest of these are kept.
+/// A worker that fails for ever must not make the record grow, so only the latest of these are kept.
 const ATTEMPTS_KEPT: usize = 8;
 const WORKERS_KEPT: usize = 16;
 const DETAIL_CHARS: usize = 300;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Partition {
-    /// Verified before it gets here.
+    /// Only a verified proof is stored.
     #[serde(with = "optional_hex")]
     pub proof: Option<Vec<u8>>,
-    pub want: Option<Want>,
+    #[serde(rename = "want")]
+    pub pending: Option<Pending>,
     /// Oldest first. At most two are running.
     pub attempts: Vec<Attempt>,
-    /// The least recently troubled first.
-    pub by_worker: Vec<(WorkerId, Setbacks)>,
-    pub by_account: BTreeMap<Account, Setbacks>,
+    /// The failed attempts of each worker, the one that failed longest ago first.
+    pub by_worker: Vec<(WorkerId, FailedAttempts)>,
+    /// The failed attempts of all the workers with each token.
+    pub by_account: BTreeMap<Account, FailedAttempts>,
 }
 
-/// The partition is owed another attempt, and so a message.
+/// The partition needs a worker, and so a queue message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Want {
+pub(crate) struct Pending {
     pub since: Timestamp,
-    /// Whether an earlier attempt came to nothing.
+    /// Whether its last attempt failed. Otherwise it has had none, or has a slow one running.
     pub retry: bool,
+    /// How many messages have been published for it.
     pub publishes: u32,
+    /// The earliest time for another.
     pub republish_at: Timestamp,
 }
 
-impl Want {
-    /// A retry has been through the backlog once, and does not queue behind it again.
-    pub fn priority(&self, of_job: Priority) -> Priority {
-        if self.retry {
-            Priority::Critical
-        } else {
-            of_job
-        }
-    }
-}
-
+/// One worker's try at a partition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Attempt {
     pub number: u32,
+    /// The secret of its lease.
     pub token: Secret,
+    /// Identifies the claim that started it. See `claim::claim_id`.
     pub nonce: u64,
     pub worker: Identity,
     pub via: Via,
     pub started_at: Timestamp,
     pub lease_until: Timestamp,
+    /// When it ends even if its lease is still renewed.
     pub give_up_at: Timestamp,
     pub end: Option<AttemptEnd>,
 }
@@ -88,7 +85,7 @@ impl Attempt {
         self.end.as_ref()?.detail.as_deref()
     }
 
-    /// When it ends unless something happens.
+    /// When it ends, unless its lease is renewed or its worker reports first.
     pub fn expires_at(&self) -> Timestamp {
         self.lease_until.min(self.give_up_at)
     }
@@ -103,10 +100,10 @@ impl Attempt {
     }
 }
 
-/// Attempts that came to nothing.
+/// Counts of the attempts that ended without a proof.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Setbacks {
-    /// Errors, bad proofs and attempts without end.
+pub(crate) struct FailedAttempts {
+    /// Errors, bad proofs and attempts that ran past the time limit.
     pub failures: u32,
     /// Lost leases.
     pub losses: u32,
@@ -114,7 +111,7 @@ pub(crate) struct Setbacks {
     pub returns: u32,
 }
 
-impl Setbacks {
+impl FailedAttempts {
     pub fn total(self) -> u32 {
         self.failures + self.losses + self.returns
     }
@@ -129,16 +126,24 @@ impl Setbacks {
     }
 }
 
+/// How often a worker has failed one partition. The worker with the lowest count is preferred, and
+/// its token's count decides first, since a bad machine can take any number of names.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct FailureCount {
+    pub of_account: u32,
+    pub of_worker: u32,
+}
+
 impl Partition {
     pub fn new(now: Timestamp, policy: &Policy) -> Self {
         let mut partition = Self {
             proof: None,
-            want: None,
+            pending: None,
             attempts: Vec::new(),
             by_worker: Vec::new(),
             by_account: BTreeMap::new(),
         };
-        partition.want_another(false, now, policy);
+        partition.request_attempt(false, now, policy);
         partition
     }
 
@@ -151,25 +156,24 @@ impl Partition {
         attempts.find(|attempt| attempt.is_running() && attempt.token == *token)
     }
 
-    /// When its one running attempt began, if it has no second and wants none.
-    pub(super) fn alone_since(&self) -> Option<Timestamp> {
+    /// When its only running attempt began, unless a second one is running or has been asked for.
+    pub(super) fn unhedged_since(&self) -> Option<Timestamp> {
         let mut running = self.running();
         let only = running.next()?;
-        (running.next().is_none() && self.want.is_none()).then_some(only.started_at)
+        (running.next().is_none() && self.pending.is_none()).then_some(only.started_at)
     }
 
-    /// The setbacks here of a worker's account, and of the worker itself. Less is better.
-    pub(super) fn blame(&self, worker: &Identity) -> (u32, u32) {
+    pub(super) fn failures_of(&self, worker: &Identity) -> FailureCount {
         let of_account = self.by_account.get(&worker.account);
         let own = self.by_worker.iter().find(|(id, _)| *id == worker.id);
-        (
-            of_account.map_or(0, |setbacks| setbacks.total()),
-            own.map_or(0, |(_, setbacks)| setbacks.total()),
-        )
+        FailureCount {
+            of_account: of_account.map_or(0, |failed| failed.total()),
+            of_worker: own.map_or(0, |(_, failed)| failed.total()),
+        }
     }
 
-    pub(super) fn want_another(&mut self, retry: bool, now: Timestamp, policy: &Policy) {
-        self.want = Some(Want {
+    pub(super) fn request_attempt(&mut self, retry: bool, now: Timestamp, policy: &Policy) {
+        self.pending = Some(Pending {
             since: now,
             retry,
             publishes: 1,
@@ -177,8 +181,15 @@ impl Partition {
         });
     }
 
+    pub(super) fn mark_republished(&mut self, now: Timestamp, policy: &Policy) {
+        if let Some(pending) = &mut self.pending {
+            pending.publishes = pending.publishes.saturating_add(1);
+            pending.republish_at = now + policy.republish_after(pending.publishes);
+        }
+    }
+
     pub(super) fn begin(&mut self, attempt: Attempt) {
-        self.want = None;
+        self.pending = None;
         self.attempts.push(attempt);
         if self.attempts.len() > ATTEMPTS_KEPT
             && let Some(oldest) = self.attempts.iter().position(|a| !a.is_running())
@@ -187,29 +198,29 @@ impl Partition {
         }
     }
 
-    pub(super) fn settle(
+    pub(super) fn accept_proof(
         &mut self,
         token: &Secret,
         proof: &[u8],
         stages: Stages,
         now: Timestamp,
-    ) -> Option<Settlement> {
+    ) -> Option<AcceptedProof> {
         let winner = self.attempts.iter_mut().find(|a| a.token == *token)?;
         winner.conclude(Outcome::Proved, now).stages = Some(stages);
         let winner = winner.clone();
         self.proof = Some(proof.to_vec());
         self.close(now);
         self.by_account.clear();
-        let mut culprits = std::mem::take(&mut self.by_worker);
-        culprits.retain(|(id, _)| *id != winner.worker.id);
-        Some(Settlement {
+        let mut failed_workers = std::mem::take(&mut self.by_worker);
+        failed_workers.retain(|(id, _)| *id != winner.worker.id);
+        Some(AcceptedProof {
             took: now.since(winner.started_at),
             winner,
-            culprits,
+            failed_workers,
         })
     }
 
-    pub(super) fn abandon(
+    pub(super) fn end_attempt(
         &mut self,
         token: &Secret,
         outcome: Outcome,
@@ -225,15 +236,16 @@ impl Partition {
 
         self.by_account.entry(account).or_default().add(outcome);
         let known = self.by_worker.iter().position(|(other, _)| *other == id);
-        let mut setbacks = known.map_or_else(Setbacks::default, |at| self.by_worker.remove(at).1);
-        setbacks.add(outcome);
-        self.by_worker.push((id, setbacks));
+        let mut failed =
+            known.map_or_else(FailedAttempts::default, |at| self.by_worker.remove(at).1);
+        failed.add(outcome);
+        self.by_worker.push((id, failed));
         if self.by_worker.len() > WORKERS_KEPT {
             self.by_worker.remove(0);
         }
 
         if self.running().next().is_none() {
-            self.want_another(true, now, policy);
+            self.request_attempt(true, now, policy);
         }
     }
 
@@ -246,21 +258,22 @@ impl Partition {
             } else {
                 (Outcome::TimedOut, "it ran past the limit on an attempt")
             };
-            self.abandon(&attempt.token, outcome, detail, now, policy);
+            self.end_attempt(&attempt.token, outcome, detail, now, policy);
         }
     }
 
     /// Stops all work on it.
     pub(super) fn close(&mut self, now: Timestamp) {
-        self.want = None;
+        self.pending = None;
         for attempt in self.attempts.iter_mut().filter(|a| a.is_running()) {
             attempt.conclude(Outcome::Superseded, now);
         }
     }
 
-    /// Why to give up on it, if it is time to. Each account's say in that is capped.
-    pub(super) fn hopeless(&self, policy: &Policy) -> Option<&'static str> {
-        let exhausted = |count: fn(&Setbacks) -> u32, cap: u32| {
+    /// Why to give up on the partition, if it has failed too often. Only so many failures count from
+    /// each token, so that one bad worker cannot fail a job.
+    pub(super) fn exhausted(&self, policy: &Policy) -> Option<&'static str> {
+        let exhausted = |count: fn(&FailedAttempts) -> u32, cap: u32| {
             let counted = self.by_account.values().map(|s| count(s).min(cap));
             counted.sum::<u32>() >= cap * policy.accounts_to_fail
         };
@@ -275,13 +288,14 @@ impl Partition {
         }
     }
 
-    /// What last went wrong, while it is unproved.
-    pub(super) fn last_setback(&self) -> Option<String> {
+    /// Describes the last failed attempt, unless the partition has been proved since.
+    pub(super) fn last_failure(&self) -> Option<String> {
         let mut latest_first = self.attempts.iter().rev().filter(|_| self.proof.is_none());
         latest_first.find_map(|a| Some(format!("on worker {}, {}", a.worker.name, a.detail()?)))
     }
 }
 
+/// Stores optional bytes as hexadecimal text.
 mod optional_hex {
     use serde::de::Error;
     use serde::{Deserialize, Deserializer, Serialize, Serializer};

@@ -1,20 +1,22 @@
-//! A job as the API shows it, without its tokens.
+//! A job as the API shows it, without its leases' secrets.
 
-use tenfold_common::api::{AttemptView, JobTimings, JobView, PartitionState, PartitionView};
+use tenfold_common::api::{
+    AttemptView, JobDetails, JobTimings, JobView, PartitionState, PartitionView,
+};
 use tenfold_common::time::{Timestamp, millis};
 
-use super::{ABANDONED, Attempt, Job, Partition};
+use super::{Attempt, Job, Partition, Reason};
 
 impl Job {
-    /// `workers` is the number of active workers that hold the job's key.
-    pub fn view(&self, workers: usize, now: Timestamp) -> JobView {
+    /// `workers` is the number of active workers that have the job's key.
+    pub fn view(&self, workers: usize, now: Timestamp) -> JobDetails {
         let until = self.end.as_ref().map_or(now, |end| end.at);
         let started_at = self.started_at.unwrap_or(until);
-        JobView {
+        let mut details = JobDetails::from(JobView {
             id: self.id.clone(),
             state: self.state(),
             detail: self.detail(workers),
-            abandoned: (self.end.iter()).any(|end| end.reason.as_deref() == Some(ABANDONED)),
+            abandoned: (self.end.iter()).any(|end| end.reason == Some(Reason::Abandoned)),
             priority: self.priority,
             submitter: self.submitter.clone(),
             kind: self.kind.clone(),
@@ -29,12 +31,15 @@ impl Job {
                 total_ms: millis(until.since(self.submitted_at)),
             },
             partitions: self.partitions.iter().enumerate().map(partition).collect(),
-        }
+        });
+        details.label.clone_from(&self.label);
+        details
     }
 
+    /// Why the job waits, or why it ended.
     fn detail(&self, workers: usize) -> Option<String> {
         if let Some(end) = &self.end {
-            return end.reason.clone();
+            return end.reason.as_ref().map(Reason::to_string);
         }
         let is_waiting = |p: &&Partition| state(p) == PartitionState::Queued;
         let waiting = self.partitions.iter().filter(is_waiting).count();
@@ -46,8 +51,8 @@ impl Job {
                 self.partitions.len()
             ),
         };
-        Some(match self.last_setback() {
-            Some(setback) => format!("{cause}; {setback}"),
+        Some(match self.last_failure() {
+            Some(failure) => format!("{cause}; {failure}"),
             None => cause,
         })
     }
@@ -58,7 +63,7 @@ fn state(partition: &Partition) -> PartitionState {
         PartitionState::Done
     } else if partition.running().next().is_some() {
         PartitionState::Proving
-    } else if partition.want.is_some() {
+    } else if partition.pending.is_some() {
         PartitionState::Queued
     } else {
         PartitionState::Dropped

@@ -1,4 +1,4 @@
-//! What this coordinator has made happen. Only the coordinator whose write succeeds counts a change.
+//! Counters and histograms of what this coordinator has done. Only the coordinator whose write succeeds counts a change.
 
 use std::sync::atomic::AtomicU64;
 
@@ -19,7 +19,7 @@ const BUCKETS: [f64; 20] = [
     600.0, 1800.0, 3600.0, 14400.0,
 ];
 
-const SETBACKS: [Outcome; 5] = [
+const FAILURES: [Outcome; 5] = [
     Outcome::Invalid,
     Outcome::Failed,
     Outcome::TimedOut,
@@ -39,7 +39,7 @@ pub(crate) struct Events {
     proved: Counters,
     retries: Counters,
     invalid: Counters,
-    safety_net: Counters,
+    polled: Counters,
     responses: Counters,
     device_busy: Family<Labels, Counter<f64, AtomicU64>>,
     stages: Histograms,
@@ -75,7 +75,7 @@ impl Events {
             proved: Family::default(),
             retries: Family::default(),
             invalid: Family::default(),
-            safety_net: Family::default(),
+            polled: Family::default(),
             responses: Family::default(),
             device_busy: Family::default(),
             stages: histograms(),
@@ -87,19 +87,14 @@ impl Events {
 
     /// Starts each series at zero, since `increase()` cannot see the first event of a new one.
     fn start(&self, circuit: &CircuitId) {
-        for family in [
-            &self.accepted,
-            &self.proved,
-            &self.invalid,
-            &self.safety_net,
-        ] {
+        for family in [&self.accepted, &self.proved, &self.invalid, &self.polled] {
             family.get_or_create_owned(&of(circuit));
         }
         for state in [JobState::Done, JobState::Failed, JobState::Cancelled] {
             self.finished
                 .get_or_create_owned(&with(circuit, "state", state));
         }
-        let causes = SETBACKS.iter().map(Outcome::to_string);
+        let causes = FAILURES.iter().map(Outcome::to_string);
         for cause in causes.chain([STRAGGLER.to_owned()]) {
             self.retries
                 .get_or_create_owned(&with(circuit, "cause", cause));
@@ -122,7 +117,7 @@ impl Events {
             ),
             (
                 "partitions_proved",
-                "Proofs that were verified and taken",
+                "Proofs that were verified and accepted",
                 &self.proved,
             ),
             (
@@ -138,15 +133,16 @@ impl Events {
             (
                 "safety_net_claims",
                 "Partitions granted without a message",
-                &self.safety_net,
+                &self.polled,
             ),
             ("http_responses", "Answers, by status", &self.responses),
         ] {
             registry.register(name, help, family.clone());
         }
-        let help = "Time on a GPU or CPU for proofs that were taken, by the workers' account";
+        let help = "Time on a GPU or CPU for proofs that were accepted, as the workers report it";
         registry.register("device_busy_seconds", help, self.device_busy.clone());
-        let help = "A job's intake, and the stages of a proved partition by its worker's account";
+        let help =
+            "A job's intake, and the stages of a proved partition as its worker reports them";
         registry.register("stage_duration_seconds", help, self.stages.clone());
         let help = "The time from a job's acceptance to its proof";
         registry.register("job_duration_seconds", help, self.jobs.clone());
@@ -188,20 +184,20 @@ impl Events {
     }
 
     fn partition_changed(&self, circuit: &CircuitId, old: &Partition, new: &Partition) {
-        let mut setback = None;
+        let mut failure = None;
         for attempt in &new.attempts {
             let was = old.attempts.iter().find(|was| was.number == attempt.number);
             if was.is_none() && attempt.via == Via::SafetyNet {
-                self.safety_net.get_or_create(&of(circuit)).inc();
+                self.polled.get_or_create(&of(circuit)).inc();
             }
             match attempt.outcome() {
                 same if same == was.and_then(Attempt::outcome) => {}
                 Some(Outcome::Proved) => self.proved(circuit, attempt),
-                outcome => setback = outcome,
+                outcome => failure = outcome,
             }
         }
-        if old.want.is_none() && new.want.is_some() {
-            let cause = setback.map_or(STRAGGLER.to_owned(), |outcome| outcome.to_string());
+        if old.pending.is_none() && new.pending.is_some() {
+            let cause = failure.map_or(STRAGGLER.to_owned(), |outcome| outcome.to_string());
             self.retries
                 .get_or_create(&with(circuit, "cause", cause))
                 .inc();
@@ -213,7 +209,7 @@ impl Events {
         let Some((at, Some(stages))) = attempt.end.as_ref().map(|end| (end.at, end.stages)) else {
             return;
         };
-        // One absurd report would spoil a sum for as long as the process runs.
+        // A worker's times are capped, since one absurd value would spoil a sum until the next restart.
         let most = millis(at.since(attempt.started_at));
         for (stage, millis) in named(stages) {
             self.stage(circuit, stage, millis.min(most));

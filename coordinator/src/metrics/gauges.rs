@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicU64;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use tenfold_common::api::{CircuitQueue, QueueView, Standing, WorkerList};
-use tenfold_common::queue::Lane;
+use tenfold_common::api::{CircuitQueue, QueueView, WorkerList, WorkerStatus};
+use tenfold_common::queue::QueueId;
 
 use super::{Labels, labels};
 use crate::Coordinator;
@@ -42,21 +42,21 @@ pub(super) async fn register(coordinator: &Coordinator, registry: &mut Registry)
         "Whether this coordinator reaches the state store, the queue and the object store",
         outages.map(|(name, outage)| (labels([("backend", &name)]), outage.is_none().into())),
     );
-    // A missing series is honest, where a zero would say that the queue is empty.
+    // During an outage these series are left out, since a zero would say that the queue is empty.
     if let Ok(Ok(((queue, waits), fleet))) = state {
-        lanes(registry, &queue, &waits);
+        queues(registry, &queue, &waits);
         circuits(registry, &queue);
         workers(registry, &fleet);
     }
 }
 
-fn lanes(registry: &mut Registry, queue: &QueueView, waits: &Waits) {
+fn queues(registry: &mut Registry, queue: &QueueView, waits: &Waits) {
     let (mut depths, mut ages) = (Vec::new(), Vec::new());
     for view in &queue.circuits {
         for (&priority, &count) in &view.queued_by_priority {
             let circuit = view.circuit.clone();
             let labels = labels([("circuit", &circuit), ("priority", &priority)]);
-            let wait = waits.get(&Lane { circuit, priority });
+            let wait = waits.get(&QueueId { circuit, priority });
             depths.push((labels.clone(), count as f64));
             ages.push((labels, wait.map_or(0.0, |wait| wait.as_secs_f64())));
         }
@@ -105,15 +105,15 @@ fn circuits(registry: &mut Registry, queue: &QueueView) {
 }
 
 fn workers(registry: &mut Registry, fleet: &WorkerList) {
-    use Standing::{Active, Drained, Gone, Quarantined};
-    let series = [Active, Drained, Quarantined, Gone].map(|standing| {
-        let count = fleet.workers.iter().filter(|w| w.standing == standing);
-        (labels([("standing", &standing)]), count.count() as f64)
+    use WorkerStatus::{Active, Drained, Gone, Quarantined};
+    let series = [Active, Drained, Quarantined, Gone].map(|status| {
+        let count = fleet.workers.iter().filter(|w| w.standing == status);
+        (labels([("standing", &status)]), count.count() as f64)
     });
     gauge(
         registry,
         "workers",
-        "Workers seen lately, by standing",
+        "Workers seen lately, by status",
         series,
     );
 }

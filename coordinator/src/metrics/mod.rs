@@ -18,7 +18,7 @@ fn labels<const N: usize>(pairs: [(&'static str, &dyn ToString); N]) -> Labels {
     pairs.map(|(name, value)| (name, value.to_string())).into()
 }
 
-/// Everything, as text. An outage leaves out only what it hides.
+/// All metrics in Prometheus's text format. During an outage, those that cannot be read are left out.
 pub(crate) async fn scrape(coordinator: &Coordinator) -> String {
     let mut registry = Registry::with_prefix("tenfold");
     gauges::register(coordinator, &mut registry).await;

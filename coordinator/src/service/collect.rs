@@ -1,4 +1,4 @@
-//! Tidying: finished jobs, their objects, stray folders and workers that are long gone.
+//! Garbage collection: finished jobs, their objects, stray folders and workers that are long gone.
 
 use tenfold_common::ids::{JobId, WorkerId};
 use tenfold_common::time::Timestamp;
@@ -36,17 +36,17 @@ impl Coordinator {
         let now = self.now();
         let due = Range::up_to(now.0, BATCH);
         for job in self.records.list::<Job>(Index::Finished, due).await? {
-            // Objects first: while the record stays, a crash here is made up for.
+            // Objects first. After a crash here the record is still due, so this is repeated.
             self.objects.delete_folder(&job.folder).await?;
-            let tidy = |slot: &mut Option<Job>| {
+            let expire = |slot: &mut Option<Job>| {
                 let same = slot.as_mut().filter(|current| current.folder == job.folder);
                 match same.and_then(|job| job.end.as_mut()) {
                     Some(end) if end.forget_at <= now => *slot = None,
-                    Some(end) => end.sweep_at = None,
+                    Some(end) => end.delete_objects_at = None,
                     None => {}
                 }
             };
-            self.records.update(&job.id, None, tidy).await?;
+            self.update(&job.id, None, expire).await?;
         }
 
         let cutoff = now - Policy::FORGET_AFTER;
@@ -59,7 +59,7 @@ impl Coordinator {
             let forget = |slot: &mut Option<Worker>| {
                 slot.take_if(|worker| worker.last_seen <= cutoff && !worker.quarantined);
             };
-            self.records.update(&id, None, forget).await?;
+            self.update(&id, None, forget).await?;
         }
         Ok(())
     }

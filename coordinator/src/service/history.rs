@@ -14,7 +14,7 @@ use crate::{Error, Policy};
 /// The most steps in one answer. A longer time gets longer steps.
 const MAX_STEPS: u64 = 360;
 
-/// How many old samples go for each new one.
+/// The most old samples that are deleted for each new one.
 const PRUNED_AT_ONCE: usize = 16;
 
 impl Record for HistorySample {
@@ -54,13 +54,13 @@ impl Coordinator {
         let insert = |slot: &mut Option<HistorySample>| {
             slot.get_or_insert_with(|| sample.clone());
         };
-        self.records.update(&sample.at_ms.0, None, insert).await?;
+        self.update(&sample.at_ms.0, None, insert).await?;
 
-        // Only now, since the new sample may have taken its pace from one of these.
+        // Prune last, since the new sample may have copied the workers' speed from an old one.
         let old = Range::up_to((now - Policy::HISTORY_KEPT).0, PRUNED_AT_ONCE);
         for at in self.records.ids::<u64>(Index::Samples, old).await? {
             let delete = |slot: &mut Option<HistorySample>| *slot = None;
-            self.records.update(&at, None, delete).await?;
+            self.update(&at, None, delete).await?;
         }
         Ok(())
     }

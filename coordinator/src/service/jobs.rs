@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tenfold_common::api::{JobState, JobView, ProofFormat};
+use tenfold_common::api::{JobDetails, JobState, ProofFormat};
 use tenfold_common::ids::{Account, JobId};
 use tokio::time::Instant;
 
 use super::Coordinator;
 use super::collect::FolderName;
-use crate::job::{Job, Order, input_key};
+use crate::job::{Job, JobRequest, input_key};
 use crate::records::{Index, Quota, Record, Tally};
 use crate::state::Range;
 use crate::{Error, Submission};
@@ -39,18 +39,18 @@ impl Coordinator {
     /// Finds or makes the job for `submission`. The flag says whether it is new.
     pub(crate) async fn submit(
         &self,
-        order: &Order,
+        request: &JobRequest,
         submission: &Submission,
-    ) -> Result<(JobView, bool), Error> {
-        let first = JobId::first(&order.submitter, &submission.circuit, &submission.digest);
-        // Each further round means that a rival has just made the generation that this one tried.
+    ) -> Result<(JobDetails, bool), Error> {
+        let first = JobId::first(&request.submitter, &submission.circuit, &submission.digest);
+        // Another round is needed only if a concurrent submission has just made the same generation.
         for _ in 0..8 {
             let latest = Range::down_from(Range::MAX_SCORE, 1);
             let latest: Vec<Job> = self.records.list(Index::Family(&first), latest).await?;
             let id = match latest.first() {
                 None => first.clone(),
                 Some(job) => {
-                    let raise = |job: &mut Job, _| job.raise_priority(order.priority);
+                    let raise = |job: &mut Job, _| job.raise_priority(request.priority);
                     match self.transition(&job.id, raise).await? {
                         Some((job, ())) if !job.is_given_up() => {
                             return Ok((self.view(&job).await?, false));
@@ -59,7 +59,7 @@ impl Coordinator {
                     }
                 }
             };
-            if let Some(job) = self.create(id, order, submission).await? {
+            if let Some(job) = self.create(id, request, submission).await? {
                 return Ok((self.view(&job).await?, true));
             }
         }
@@ -72,16 +72,16 @@ impl Coordinator {
     async fn create(
         &self,
         id: JobId,
-        order: &Order,
+        request: &JobRequest,
         submission: &Submission,
     ) -> Result<Option<Job>, Error> {
         let quota = Quota {
             tally: Tally::OpenJobs,
-            account: &order.submitter,
+            account: &request.submitter,
             limit: self.policy.max_open_jobs,
             what: "unfinished jobs",
         };
-        // The write checks again. This spares the upload.
+        // The write enforces the quota. Checking it early only saves the upload.
         if self.records.counts(quota.tally).await?.of(quota.account) >= quota.limit {
             return Err(quota.exceeded());
         }
@@ -97,11 +97,11 @@ impl Coordinator {
             .try_collect::<()>()
             .await?;
 
-        let job = Job::new(id, order, submission, folder, self.now(), &self.policy);
+        let job = Job::new(id, request, submission, folder, self.now(), &self.policy);
         let insert = |slot: &mut Option<Job>| {
             slot.get_or_insert_with(|| job.clone());
         };
-        let outcome = match self.records.update(&job.id, Some(&quota), insert).await {
+        let outcome = match self.update(&job.id, Some(&quota), insert).await {
             Ok(updated) if updated.before.is_none() => {
                 let (submitter, partitions) = (&job.submitter, job.partitions.len());
                 tracing::info!(job = %job.id, %submitter, kind = %job.kind, partitions, "job accepted");
@@ -120,12 +120,12 @@ impl Coordinator {
         outcome
     }
 
-    pub(super) async fn view(&self, job: &Job) -> Result<JobView, Error> {
-        let workers = self.fleet().await?.able(&job.circuit).count();
+    pub(super) async fn view(&self, job: &Job) -> Result<JobDetails, Error> {
+        let workers = self.fleet().await?.with_key(&job.circuit).count();
         Ok(job.view(workers, self.now()))
     }
 
-    /// Another account's job looks the same as a missing one.
+    /// Another submitter's job looks the same as a missing one.
     async fn load_within(&self, id: &JobId, scope: Scope<'_>) -> Result<Job, Error> {
         let job = Some(self.load(id).await?).filter(|job| scope.includes(job));
         job.ok_or_else(|| Error::NoJob(id.clone()))
@@ -137,7 +137,7 @@ impl Coordinator {
         id: &JobId,
         scope: Scope<'_>,
         wait: Duration,
-    ) -> Result<JobView, Error> {
+    ) -> Result<JobDetails, Error> {
         let until = Instant::now() + wait;
         let key = Job::key(id);
         let mut announcements = self.records.store.announcements();
@@ -147,7 +147,7 @@ impl Coordinator {
                 return self.view(&job).await;
             }
             let announced = async { while announcements.recv().await.is_ok_and(|k| k != key) {} };
-            // Announced or not, the record decides.
+            // Read the record again, whether it was announced or the time has passed.
             let _ = tokio::time::timeout_at(until.min(Instant::now() + WAIT_POLL), announced).await;
         }
     }
@@ -170,7 +170,8 @@ impl Coordinator {
     /// An aggregate follows from the proofs alone, so it is made when it is asked for. That keeps it
     /// out of the record, and leaves no step between the last proof and the job's end that could fail.
     async fn aggregate(&self, job: Job, proofs: Vec<u8>) -> Result<Vec<u8>, Error> {
-        // Callers wait here, where one that leaves costs nothing, and workers' proofs pass them.
+        // Callers queue here and not on the pool, so that they delay no worker's proof, and one that
+        // disconnects costs nothing.
         let turn = self.aggregating.clone().lock_owned().await;
         let circuits = self.circuits.clone();
         let aggregate = move || {
@@ -189,7 +190,7 @@ impl Coordinator {
         id: &JobId,
         scope: Scope<'_>,
         abandoned: bool,
-    ) -> Result<JobView, Error> {
+    ) -> Result<JobDetails, Error> {
         self.load_within(id, scope).await?;
         let cancelled = self.transition(id, |job, now| job.cancel(abandoned, now, &self.policy));
         let (job, ()) = cancelled.await?.ok_or_else(|| Error::NoJob(id.clone()))?;

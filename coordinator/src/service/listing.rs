@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use tenfold_common::api::{JobPage, JobQuery};
+use tenfold_common::api::{JobDetailsPage, JobQuery};
 use tenfold_common::ids::JobId;
 
 use super::{Coordinator, Scope};
@@ -15,10 +15,10 @@ use crate::state::Range;
 /// How many jobs a filter is tried on at once.
 const BATCH: usize = 100;
 
-/// After this many, the page ends even if it is short, so that no request reads a whole index.
+/// After this many jobs, the page ends even if it is short, so that no request reads a whole index.
 const MAX_EXAMINED: usize = 2000;
 
-/// The last job that a page examined. It stays good when that job is collected.
+/// The last job that a page examined. It stays valid when that job is collected.
 #[derive(Clone)]
 pub(crate) struct Cursor {
     submitted_at: u64,
@@ -65,10 +65,10 @@ impl Coordinator {
         filter: &JobQuery,
         mut after: Option<Cursor>,
         limit: usize,
-    ) -> Result<JobPage, Error> {
+    ) -> Result<JobDetailsPage, Error> {
         let states = &filter.state;
         let is_open = !states.is_empty() && states.iter().all(|state| !state.is_final());
-        // A cursor names a job, so a submitter's must come from its own index.
+        // A cursor reveals a job's id, so a submitter's pages must come from its own index.
         let index = match (scope, &filter.submitter) {
             (Scope::Own(account), _) => Index::JobsOf(account),
             (Scope::All, _) if is_open => Index::Open,
@@ -98,10 +98,9 @@ impl Coordinator {
                 break after.filter(|_| !is_last);
             }
         };
-        Ok(JobPage {
-            jobs,
-            next: next.map(|cursor| cursor.to_string()),
-        })
+        let mut page = JobDetailsPage::default();
+        (page.jobs, page.next) = (jobs, next.map(|cursor| cursor.to_string()));
+        Ok(page)
     }
 
     /// The next `count` keys of an index that is ordered by submission time, or a few more.

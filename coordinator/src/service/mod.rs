@@ -1,23 +1,28 @@
 //! The coordinator's operations: each reads records, applies a pure transition, stores the result,
 //! and only then tells the queue.
 
+mod backlog;
+mod claims;
 mod collect;
-mod dispatch;
+mod features;
 mod history;
 mod jobs;
 mod listing;
 mod queue;
 mod reconcile;
+mod repair;
+mod reports;
 mod workers;
 
-use std::sync::Arc;
+use std::fmt::Display;
+use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
 use rand::Rng;
 use rand::rngs::OsRng;
-use tenfold_common::ids::{CircuitId, JobId};
+use tenfold_common::ids::{CircuitId, JobId, PartitionId};
 use tenfold_common::objects::Objects;
-use tenfold_common::queue::{Lane, Publisher};
+use tenfold_common::queue::{Publisher, QueueId};
 use tenfold_common::time::Timestamp;
 use tokio::sync::Mutex;
 
@@ -28,11 +33,12 @@ use crate::fleet::Fleet;
 use crate::job::Job;
 use crate::metrics::Events;
 use crate::pool::{Pool, cores};
-use crate::records::{Records, Tally, Updated};
+use crate::records::{Quota, Record, Records, Tally, Updated};
+use crate::schedule::PassedOver;
 use crate::state::StateStore;
 use crate::{Circuits, Error, Policy};
 
-/// How long a request waits for the queue. The reconciler makes up for what it did not confirm.
+/// How long a request waits for the queue. The reconciler republishes what was not confirmed.
 const PUBLISH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// How long a service may take to answer a readiness probe.
@@ -40,24 +46,24 @@ pub(crate) const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What a coordinator is made of.
 pub struct Parts {
-    /// The truth about jobs and workers.
+    /// The records of jobs and workers, which are the source of truth.
     pub state: Arc<dyn StateStore>,
-    /// The queue.
+    /// The message queues.
     pub queue: Arc<dyn Publisher>,
     /// Inputs and partition proofs.
     pub objects: Arc<dyn Objects>,
-    /// Intake and verifying.
+    /// Checks inputs, and verifies proofs.
     pub circuits: Arc<dyn Circuits>,
 }
 
 /// What the simulation replaces to make a run repeatable.
-pub(crate) struct Surroundings {
+pub(crate) struct Environment {
     pub clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     pub seed: [u8; 32],
     pub verifiers: Pool,
 }
 
-/// A coordinator. It keeps nothing that matters in memory.
+/// A coordinator. What it keeps in memory can be lost without harm.
 pub struct Coordinator {
     records: Records,
     queue: Arc<dyn Publisher>,
@@ -67,41 +73,51 @@ pub struct Coordinator {
     policy: Policy,
     clock: Box<dyn Fn() -> Timestamp + Send + Sync>,
     verifiers: Pool,
+    /// Held while an aggregate is made, so that aggregates leave threads for verifying.
     aggregating: Arc<Mutex<()>>,
+    /// A cache. See [`Self::fleet`].
     fleet: Mutex<Option<Arc<Fleet>>>,
+    passed_over: std::sync::Mutex<PassedOver>,
+    features_checked_at: std::sync::Mutex<Option<Timestamp>>,
     pub(crate) events: Events,
 }
 
 impl Coordinator {
     /// A coordinator over `parts`, none of which needs to be reachable yet.
     pub fn new(parts: Parts, policy: Policy) -> Result<Self, Error> {
-        let surroundings = Surroundings {
+        let environment = Environment {
             clock: Box::new(Timestamp::now),
             seed: OsRng.r#gen(),
             verifiers: Pool::new("verify", cores().min(4))?,
         };
-        Ok(Self::within(parts, policy, surroundings))
+        Ok(Self::within(parts, policy, environment))
     }
 
-    pub(crate) fn within(parts: Parts, policy: Policy, surroundings: Surroundings) -> Self {
+    pub(crate) fn within(parts: Parts, policy: Policy, environment: Environment) -> Self {
         let served = parts.circuits.served();
         Self {
-            records: Records::new(parts.state, surroundings.seed),
+            records: Records::new(parts.state, environment.seed),
             queue: parts.queue,
             objects: parts.objects,
             events: Events::new(&served),
             served,
             circuits: parts.circuits,
             policy,
-            clock: surroundings.clock,
-            verifiers: surroundings.verifiers,
+            clock: environment.clock,
+            verifiers: environment.verifiers,
             aggregating: Arc::default(),
             fleet: Mutex::new(None),
+            passed_over: Default::default(),
+            features_checked_at: Default::default(),
         }
     }
 
     fn now(&self) -> Timestamp {
         (self.clock)()
+    }
+
+    fn passed_over(&self) -> MutexGuard<'_, PassedOver> {
+        self.passed_over.lock().expect("no holder panics")
     }
 
     /// Each service, with what is wrong with it if it does not answer.
@@ -116,12 +132,15 @@ impl Coordinator {
             }
         }
         let queue = async {
-            match Lane::all(&self.served).first() {
-                Some(lane) => probe("queue", self.queue.depth(lane)).await,
+            match QueueId::all(&self.served).first() {
+                Some(queue) => probe("queue", self.queue.depth(queue)).await,
                 None => Some("no circuit is served".to_owned()),
             }
         };
-        let state = probe("state store", self.records.counts(Tally::Running));
+        let state = probe("state store", async {
+            self.check_features().await?;
+            self.records.counts(Tally::Running).await
+        });
         let objects = probe("object store", self.objects.check());
         let (state, queue, objects) = tokio::join!(state, queue, objects);
         [("state", state), ("queue", queue), ("objects", objects)]
@@ -132,7 +151,19 @@ impl Coordinator {
         job.ok_or_else(|| Error::NoJob(id.clone()))
     }
 
-    /// Applies a transition to a job, if it exists, and publishes what that made owed.
+    /// Changes a record, as [`Records::update`] does. Every write goes through here, so that a
+    /// coordinator which is too old for the state writes nothing.
+    async fn update<R: Record, T>(
+        &self,
+        id: &impl Display,
+        quota: Option<&Quota<'_>>,
+        change: impl FnMut(&mut Option<R>) -> T,
+    ) -> Result<Updated<R, T>, Error> {
+        self.check_features().await?;
+        self.records.update(id, quota, change).await
+    }
+
+    /// Applies a transition to a job, if it exists, and publishes the messages that it calls for.
     async fn transition<T>(
         &self,
         id: &JobId,
@@ -143,7 +174,7 @@ impl Coordinator {
             before,
             after,
             value,
-        } = self.records.update(id, None, change).await?;
+        } = self.update(id, None, change).await?;
         if let Some((before, job)) = before.as_ref().zip(after.as_ref()) {
             log_change(before, job);
             self.events.changed(before, job);
@@ -152,20 +183,27 @@ impl Coordinator {
         Ok(after.zip(value))
     }
 
+    /// Publishes a message for each partition that needs a new one since `before`.
     async fn publish(&self, before: Option<&Job>, job: &Job) {
-        for (lane, partitions) in job.messages_since(before) {
-            let sent = self.queue.publish(&lane, &partitions);
-            let error = match tokio::time::timeout(PUBLISH_TIMEOUT, sent).await {
-                Ok(Ok(())) => continue,
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => "queue: no answer in time".to_owned(),
-            };
-            tracing::warn!(job = %job.id, "partitions will be published later: {error}");
+        let partitions = job.messages_since(before);
+        if !partitions.is_empty() {
+            self.send(job, &partitions).await;
         }
+    }
+
+    async fn send(&self, job: &Job, partitions: &[PartitionId]) {
+        let queue = job.queue();
+        let sent = self.queue.publish(&queue, partitions);
+        let error = match tokio::time::timeout(PUBLISH_TIMEOUT, sent).await {
+            Ok(Ok(())) => return,
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "queue: no answer in time".to_owned(),
+        };
+        tracing::warn!(job = %job.id, "partitions will be published later: {error}");
     }
 }
 
-/// Logs the attempts that came to nothing, and the job's end.
+/// Logs the attempts that have just failed, and the job's end.
 fn log_change(before: &Job, job: &Job) {
     if before.end.is_some() {
         return;
@@ -182,7 +220,7 @@ fn log_change(before: &Job, job: &Job) {
     }
     if let Some(end) = &job.end {
         let seconds = end.at.since(job.submitted_at).as_secs_f64();
-        let reason = end.reason.as_deref();
+        let reason = end.reason.as_ref().map(ToString::to_string);
         tracing::info!(job = %job.id, seconds, reason, "job {}", end.state);
     }
 }

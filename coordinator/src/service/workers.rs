@@ -1,23 +1,29 @@
-//! Heartbeats, and the workers' standing.
+//! Heartbeats, and the workers' status.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use tenfold_common::api::{Standing, WorkerList, WorkerView};
+use tenfold_common::api::{WorkerList, WorkerStatus, WorkerView};
 use tenfold_common::ids::{CircuitId, JobId, WorkerId};
-use tenfold_common::protocol::{Heartbeat, Lease, MAX_HELD, Pulse};
+use tenfold_common::protocol::{HeartbeatRequest, HeartbeatResponse, Lease, MAX_HELD};
 use tenfold_common::time::millis;
 
 use super::Coordinator;
 use crate::fleet::{Fleet, Identity, Worker};
-use crate::job::{Job, Settlement};
+use crate::job::{AcceptedProof, Job};
 use crate::records::{Index, Quota, Tally};
+use crate::schedule::KeyUse;
 use crate::state::Range;
 use crate::{Error, Policy};
 
 impl Coordinator {
-    pub(crate) async fn heartbeat(&self, who: &Identity, beat: &Heartbeat) -> Result<Pulse, Error> {
+    pub(crate) async fn heartbeat(
+        &self,
+        who: &Identity,
+        request: &HeartbeatRequest,
+    ) -> Result<HeartbeatResponse, Error> {
+        let beat = &request.heartbeat;
         let leases = &beat.leases[..beat.leases.len().min(2 * MAX_HELD)];
         let mut by_job = BTreeMap::<_, Vec<_>>::new();
         for lease in leases {
@@ -33,35 +39,31 @@ impl Coordinator {
             limit: Policy::WORKERS_PER_ACCOUNT,
             what: "workers",
         };
-        let hear = |slot: &mut Option<Worker>| {
+        let record = |slot: &mut Option<Worker>| {
             let now = self.now();
             let was_present = slot
                 .as_ref()
                 .is_some_and(|w| w.is_present(now, &self.policy));
             let worker = slot.get_or_insert_with(|| Worker::new(who.clone(), now));
-            worker.hear(beat, &self.served, working, now);
+            if !was_present {
+                // It may be a new process under the old name.
+                worker.keys = KeyUse::new(now);
+            }
+            worker.record_heartbeat(request, &self.served, working, now);
             (was_present, worker.clone())
         };
-        let (was_present, worker) = self
-            .records
-            .update(&who.id, Some(&quota), hear)
-            .await?
-            .value;
-        let doubts = self.records.counts(Tally::Doubt).await?;
-        let standing = worker.standing(&doubts, worker.last_seen, &self.policy);
+        let (was_present, worker) = self.update(&who.id, Some(&quota), record).await?.value;
+        let penalties = self.records.counts(Tally::Penalty).await?;
+        let status = worker.status(&penalties, worker.last_seen, &self.policy);
         if was_present == beat.leaving {
             let event = if beat.leaving { "leaving" } else { "joined" };
             tracing::info!(worker = %who.id, name = who.name.as_str(), "worker {event}");
-            // Reading the fleet anew for each arrival would make a fleet's start quadratic.
-            if let Some(fleet) = self.fleet.lock().await.as_mut() {
-                let workers = &mut Arc::make_mut(fleet).workers;
-                workers.retain(|other| other.identity.id != who.id);
-                workers.extend((standing == Standing::Active).then(|| worker.clone()));
-            }
+            self.update_fleet(&worker, status == WorkerStatus::Active)
+                .await;
         }
-        Ok(Pulse {
+        Ok(HeartbeatResponse {
             id: who.id.clone(),
-            standing,
+            standing: status,
             circuits: worker.circuits,
             revoked,
             interval_ms: millis(self.policy.heartbeat()),
@@ -79,57 +81,59 @@ impl Coordinator {
         Ok(renewed.map_or_else(|| all().collect(), |(_, ended)| ended))
     }
 
-    /// Credits the worker that proved a partition, and blames those that could not.
-    pub(super) async fn keep_score(
+    /// Credits the worker that proved a partition, and penalises those that failed it.
+    pub(super) async fn score_workers(
         &self,
         circuit: &CircuitId,
-        settlement: &Settlement,
+        accepted: &AcceptedProof,
     ) -> Result<(), Error> {
-        let credit = |worker: &mut Worker| worker.credit(circuit, settlement.took, self.now());
-        self.amend(&settlement.winner.worker.id, credit).await?;
-        for (id, setbacks) in &settlement.culprits {
-            let blame = |worker: &mut Worker| worker.blame(*setbacks, &self.policy);
-            if let Some(worker) = self.amend(id, blame).await?
+        let credit = |worker: &mut Worker| worker.credit(circuit, accepted.took, self.now());
+        self.update_worker(&accepted.winner.worker.id, credit)
+            .await?;
+        for (id, failed) in &accepted.failed_workers {
+            let penalise = |worker: &mut Worker| worker.penalise(*failed, &self.policy);
+            if let Some(worker) = self.update_worker(id, penalise).await?
                 && worker.quarantined
             {
                 let name = worker.identity.name.as_str();
                 tracing::warn!(worker = %id, name, failed = worker.failed, "worker quarantined");
             }
-            self.forget_fleet().await;
+            self.invalidate_fleet().await;
         }
         Ok(())
     }
 
-    async fn amend(
+    pub(super) async fn update_worker(
         &self,
         id: &WorkerId,
         change: impl Fn(&mut Worker),
     ) -> Result<Option<Worker>, Error> {
         let change = |slot: &mut Option<Worker>| slot.iter_mut().for_each(&change);
-        Ok(self.records.update(id, None, change).await?.after)
+        Ok(self.update(id, None, change).await?.after)
     }
 
     /// Lets a worker finish what it holds, and gives it no more.
     pub(crate) async fn drain(&self, id: &WorkerId) -> Result<WorkerView, Error> {
-        self.direct(id, "drained", |worker| worker.drained = true)
+        self.administer(id, "drained", |worker| worker.drained = true)
             .await
     }
 
     /// Lifts a drain or a quarantine.
     pub(crate) async fn release(&self, id: &WorkerId) -> Result<WorkerView, Error> {
-        self.direct(id, "released", Worker::release).await
+        self.administer(id, "released", Worker::release).await
     }
 
-    async fn direct(
+    /// Applies an admin's `change` to a worker, and logs it as `event`.
+    async fn administer(
         &self,
         id: &WorkerId,
         event: &str,
         change: fn(&mut Worker),
     ) -> Result<WorkerView, Error> {
-        let worker = self.amend(id, change).await?;
+        let worker = self.update_worker(id, change).await?;
         let worker = worker.ok_or_else(|| Error::NoWorker(id.clone()))?;
         tracing::info!(worker = %id, "worker {event}");
-        self.forget_fleet().await;
+        self.invalidate_fleet().await;
         Ok(self.worker_views(&[worker]).await?.remove(0))
     }
 
@@ -141,9 +145,9 @@ impl Coordinator {
     }
 
     async fn worker_views(&self, workers: &[Worker]) -> Result<Vec<WorkerView>, Error> {
-        let doubts = self.records.counts(Tally::Doubt).await?;
+        let penalties = self.records.counts(Tally::Penalty).await?;
         let held = self.records.counts(Tally::Held).await?;
-        let view = |worker: &Worker| worker.view(&doubts, &held, self.now(), &self.policy);
+        let view = |worker: &Worker| worker.view(&penalties, &held, self.now(), &self.policy);
         Ok(workers.iter().map(view).collect())
     }
 
@@ -163,8 +167,9 @@ impl Coordinator {
             ..Range::ALL
         };
         let mut workers: Vec<Worker> = self.records.list(Index::Workers, recent).await?;
-        let doubts = self.records.counts(Tally::Doubt).await?;
-        workers.retain(|worker| worker.standing(&doubts, now, &self.policy) == Standing::Active);
+        let penalties = self.records.counts(Tally::Penalty).await?;
+        workers
+            .retain(|worker| worker.status(&penalties, now, &self.policy) == WorkerStatus::Active);
         let fleet = Fleet {
             read_at: now,
             workers,
@@ -172,7 +177,17 @@ impl Coordinator {
         Ok(cache.insert(Arc::new(fleet)).clone())
     }
 
-    async fn forget_fleet(&self) {
+    /// Changes one worker in the cached fleet. Reading the whole fleet again for each arrival would
+    /// make a large fleet's start quadratic.
+    pub(super) async fn update_fleet(&self, worker: &Worker, is_active: bool) {
+        if let Some(fleet) = self.fleet.lock().await.as_mut() {
+            let workers = &mut Arc::make_mut(fleet).workers;
+            workers.retain(|other| other.identity.id != worker.identity.id);
+            workers.extend(is_active.then(|| worker.clone()));
+        }
+    }
+
+    async fn invalidate_fleet(&self) {
         *self.fleet.lock().await = None;
     }
 }

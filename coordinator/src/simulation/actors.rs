@@ -1,41 +1,41 @@
-//! Those who act on the simulated cluster: submitters, workers, an operator and a vandal.
+//! Those who act on the simulated cluster: submitters, workers, an operator and a saboteur.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tenfold_common::api::JobState;
-use tenfold_common::ids::{PartitionId, Priority};
+use tenfold_common::ids::{CircuitId, PartitionId, Priority};
 use tenfold_common::protocol::{Claim, Ending, Grant, Heartbeat, Lease, Report, Verdict};
-use tenfold_common::queue::Lane;
+use tenfold_common::queue::QueueId;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::oracle::Said;
-use super::parts::{Sums, circuit, is_valid, target};
+use super::services::{Sums, circuits, is_valid, target};
 use super::world::World;
 use crate::fleet::Identity;
-use crate::job::Order;
+use crate::job::JobRequest;
 use crate::service::Scope;
 use crate::{Circuits, Coordinator};
 
 /// While there are faults, no worker can prove the first partition of this input.
 const POISON: u8 = 5;
 
-pub async fn reconciler(world: &Arc<World>, index: usize, pace: Duration) {
+pub async fn reconciler(world: &Arc<World>, index: usize, period: Duration) {
     let mut readings = Default::default();
     loop {
-        sleep(pace / 2).await;
-        world.pause(pace.as_millis() as u64).await;
+        sleep(period / 2).await;
+        world.pause(period.as_millis() as u64).await;
         let readings = &mut readings;
         let pass = |coordinator: Arc<Coordinator>| async move {
             let (leases, stragglers, queue, finished) = tokio::join!(
                 biased;
                 coordinator.advance_jobs(),
-                coordinator.double_stragglers(),
-                coordinator.mend_queue(readings),
+                coordinator.hedge_stragglers(),
+                coordinator.repair_queues(readings),
                 coordinator.collect(),
             );
-            if world.chance(0.1) || pace.as_secs() > 60 {
+            if world.chance(0.1) || period.as_secs() > 60 {
                 let before = world.objects().len();
                 coordinator.collect_orphans().await?;
                 if !world.is_faulty() && world.objects().len() < before {
@@ -64,15 +64,16 @@ pub async fn submit(world: &Arc<World>) {
     let (account, content) = (world.pick(&["alice", "bob"]), world.below(6) as u8);
     let send = async |priority| {
         let request = move |coordinator: Arc<Coordinator>| async move {
-            let order = Order {
+            let request = JobRequest {
                 submitter: account.parse().unwrap(),
                 priority,
+                label: None,
                 intake: Duration::ZERO,
             };
             let submission = Sums.read(&[content], &Default::default()).unwrap();
-            coordinator.submit(&order, &submission).await
+            coordinator.submit(&request, &submission).await
         };
-        let (job, _) = world.call(request).await?;
+        let job = world.call(request).await?.0.job;
         world.oracle().accepted(account, content, priority, &job);
         Some(job.id)
     };
@@ -113,18 +114,18 @@ pub async fn fetch_proofs(world: &Arc<World>) {
     }
 }
 
-/// Purges lanes, and hoards messages to let go of them later.
-pub async fn vandal(world: &Arc<World>) {
+/// Purges queues, and holds messages to release them later.
+pub async fn saboteur(world: &Arc<World>) {
     loop {
         world.pause(20_000).await;
-        let lane = Lane {
-            circuit: circuit(),
+        let queue = QueueId {
+            circuit: circuits().swap_remove(world.pick(&[0, 1])),
             priority: world.pick(&Priority::ALL),
         };
-        let taken = std::mem::take(world.queue().lane(&lane));
+        let taken = std::mem::take(world.broker().queue(&queue));
         if world.chance(0.5) {
             let later = world.clone();
-            world.send_late(async move { later.queue().lane(&lane).extend(taken) });
+            world.send_late(async move { later.broker().queue(&queue).extend(taken) });
         }
     }
 }
@@ -148,7 +149,7 @@ pub async fn operator(world: &Arc<World>) {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Conduct {
+pub enum Behaviour {
     Honest,
     /// Reports proofs that are wrong, missing, or replaced afterwards.
     Lies,
@@ -163,12 +164,17 @@ pub enum Conduct {
 /// A machine that runs one worker after another, each under a new name.
 pub struct Machine {
     account: &'static str,
-    conduct: Conduct,
+    behaviour: Behaviour,
+    pub circuits: Vec<CircuitId>,
 }
 
 impl Machine {
-    pub fn new(account: &'static str, conduct: Conduct) -> Self {
-        Self { account, conduct }
+    pub fn new(account: &'static str, behaviour: Behaviour) -> Self {
+        Self {
+            account,
+            behaviour,
+            circuits: circuits(),
+        }
     }
 
     pub async fn run(&self, world: &Arc<World>) {
@@ -177,14 +183,15 @@ impl Machine {
             let worker = Worker {
                 world,
                 who: Identity::new(self.account.parse().unwrap(), name),
-                conduct: self.conduct,
+                behaviour: self.behaviour,
+                circuits: &self.circuits,
                 leases: RefCell::default(),
                 frozen_until: Cell::new(Instant::now()),
             };
             let slots = async { tokio::join!(biased; worker.slot(), worker.slot()) };
             tokio::select! {
                 biased;
-                () = worker.pulse() => {}
+                () = worker.send_heartbeats() => {}
                 _ = slots => {}
             }
         }
@@ -194,22 +201,23 @@ impl Machine {
 struct Worker<'a> {
     world: &'a Arc<World>,
     who: Identity,
-    conduct: Conduct,
+    behaviour: Behaviour,
+    circuits: &'a [CircuitId],
     leases: RefCell<Vec<Lease>>,
     frozen_until: Cell<Instant>,
 }
 
 impl Worker<'_> {
-    async fn thawed(&self) {
+    async fn wait_while_frozen(&self) {
         if self.frozen_until.get() > Instant::now() {
             sleep_until(self.frozen_until.get()).await;
         }
     }
 
     /// Sends heartbeats until the worker dies.
-    async fn pulse(&self) {
+    async fn send_heartbeats(&self) {
         let world = self.world;
-        let mortality = if self.conduct == Conduct::Honest {
+        let mortality = if self.behaviour == Behaviour::Honest {
             0.02
         } else {
             0.06
@@ -219,11 +227,11 @@ impl Worker<'_> {
                 self.frozen_until
                     .set(Instant::now() + Duration::from_secs(world.below(30)));
             }
-            self.thawed().await;
+            self.wait_while_frozen().await;
             let beat = Heartbeat {
                 worker: self.who.name.clone(),
                 version: String::new(),
-                circuits: vec![circuit()],
+                circuits: self.circuits.to_vec(),
                 devices: Vec::new(),
                 leases: self.leases.borrow().clone(),
                 leaving: false,
@@ -233,7 +241,7 @@ impl Worker<'_> {
                 for lease in &beat.leases {
                     oracle.oracle().said(lease, Said::Renew);
                 }
-                coordinator.heartbeat(&who, &beat).await
+                coordinator.heartbeat(&who, &beat.into()).await
             };
             world.call(request).await;
             sleep(world.policy.heartbeat()).await;
@@ -244,9 +252,9 @@ impl Worker<'_> {
         let world = self.world;
         loop {
             world.pause(1500).await;
-            self.thawed().await;
-            let pop = |lane: Lane| Some((world.queue().lane(&lane).pop_front()?, lane));
-            let message = Lane::all(&[circuit()]).into_iter().find_map(pop);
+            self.wait_while_frozen().await;
+            let pop = |queue: QueueId| Some((world.broker().queue(&queue).pop_front()?, queue));
+            let message = QueueId::all(self.circuits).into_iter().find_map(pop);
             let is_busy = !self.leases.borrow().is_empty();
             if message.is_none() && (is_busy || world.chance(0.8)) {
                 continue;
@@ -260,11 +268,11 @@ impl Worker<'_> {
                         .borrow_mut()
                         .retain(|lease| *lease != grant.lease);
                 }
-                (Some(Verdict::Yield) | None, Some((partition, lane))) => {
+                (Some(Verdict::Yield) | None, Some((partition, queue))) => {
                     if is_busy {
                         world.oracle().reached("a busy worker yielded");
                     }
-                    world.queue().lane(&lane).push_front(partition);
+                    world.broker().queue(&queue).push_front(partition);
                 }
                 _ => {}
             }
@@ -279,36 +287,40 @@ impl Worker<'_> {
         };
         self.world
             .oracle()
-            .claiming(&self.who, claim.nonce, self.world.now());
-        let who = self.who.clone();
+            .claiming(&self.who, &claim, self.world.now());
+        let (who, ticket) = (self.who.clone(), claim.partition.clone());
         let request = |c: Arc<Coordinator>| async move { c.claim(&who, &claim).await };
-        let first = self.world.call(request.clone()).await;
-        match first {
-            Some(verdict) => Some(verdict),
-            None => self.world.call(request).await,
+        if let Some(verdict) = self.world.call(request.clone()).await {
+            return Some(verdict);
         }
+        let repeated_at = self.world.now();
+        let verdict = self.world.call(request).await?;
+        if let Verdict::Granted(grant) = &verdict {
+            self.world.oracle().repeated(ticket, grant, repeated_at);
+        }
+        Some(verdict)
     }
 
     async fn attempt(&self, grant: &Grant) {
         let world = self.world;
         world.oracle().granted(grant);
         let input = world.objects().get(&target(&grant.input)).cloned();
-        let is_slow = self.conduct == Conduct::Stalls || world.fault(0.05);
+        let is_slow = self.behaviour == Behaviour::Stalls || world.fault(0.05);
         world.pause(if is_slow { 80_000 } else { 3000 }).await;
-        self.thawed().await;
+        self.wait_while_frozen().await;
 
         let upload = |proof: Vec<u8>| world.objects().insert(target(&grant.output), proof.into());
         let (salt, proved) = (world.below(256) as u8, Ending::Proved(Default::default()));
-        let ending = match (self.conduct, input.as_deref()) {
-            (Conduct::Errs, _) => Ending::Failed("error".to_owned()),
-            (Conduct::Honest, Some([POISON, 0])) if world.is_faulty() => {
+        let ending = match (self.behaviour, input.as_deref()) {
+            (Behaviour::Errs, _) => Ending::Failed("error".to_owned()),
+            (Behaviour::Honest, Some([POISON, 0])) if world.is_faulty() => {
                 Ending::Failed("poison".to_owned())
             }
-            (Conduct::Honest, Some(&[content, index])) => {
+            (Behaviour::Honest, Some(&[content, index])) => {
                 upload(vec![content ^ u8::from(world.fault(0.02)), index, salt]);
                 proved
             }
-            (Conduct::Lies, Some(&[content, index])) => {
+            (Behaviour::Lies, Some(&[content, index])) => {
                 match world.below(8) {
                     0 => None,
                     1 => upload(vec![content, index, salt]),
@@ -320,23 +332,18 @@ impl Worker<'_> {
             }
             _ => Ending::HandedBack("not today".to_owned()),
         };
-        let meddle = async {
-            if self.conduct == Conduct::Lies {
+        let overwrite = async {
+            if self.behaviour == Behaviour::Lies {
                 world.pause(100).await;
                 upload(vec![0xff; 3]);
             }
         };
-        tokio::join!(biased; self.report(&grant.lease, ending), meddle);
+        tokio::join!(biased; self.report(&grant.lease, ending), overwrite);
     }
 
     async fn report(&self, lease: &Lease, ending: Ending) {
-        let said = match ending {
-            Ending::Proved(_) => Said::Proved,
-            Ending::Failed(_) => Said::Failed,
-            Ending::HandedBack(_) => Said::HandedBack,
-        };
         let lease = lease.clone();
-        self.world.oracle().said(&lease, said);
+        self.world.oracle().said(&lease, (&ending).into());
         let request =
             |c: Arc<Coordinator>| async move { c.report(&Report { lease, ending }).await };
         for _ in 0..3 {

@@ -1,13 +1,14 @@
 //! The real [`Coordinator`](crate::Coordinator) under seeded faults, in simulated time.
 //!
-//! Only its surroundings are replaced: the stores, the queue, the clock, the workers, and proofs,
+//! Only its environment are replaced: the stores, the queue, the clock, the workers, and proofs,
 //! which are three bytes here. The oracle sees every write and checks the invariants on it.
 //!
 //! `TENFOLD_SEED=N` replays one seed with its history, and `TENFOLD_SEEDS=N` runs more of them.
 
 mod actors;
 mod oracle;
-mod parts;
+mod ordering;
+mod services;
 mod world;
 
 use std::collections::BTreeSet;
@@ -20,7 +21,7 @@ use futures_util::future::{LocalBoxFuture, select_all};
 use rayon::prelude::*;
 use tokio::time::{sleep, timeout};
 
-use self::actors::{Conduct, Machine, operator, reconciler, submit, submitter, vandal};
+use self::actors::{Behaviour, Machine, operator, reconciler, saboteur, submit, submitter};
 use self::world::{COORDINATORS, World};
 
 const SEEDS: u64 = 2000;
@@ -30,7 +31,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 /// How long jobs may take to end once faults have stopped. Their deadline is much later.
 const LIVENESS_BOUND: Duration = Duration::from_secs(600);
 
-/// What the seeds must reach between them, or the checks on it would be idle.
+/// Each of these must happen in some seed, or the checks on it would prove nothing.
 const SITUATIONS: &[&str] = &[
     "a coordinator crashed between two steps",
     "two writers raced",
@@ -44,51 +45,57 @@ const SITUATIONS: &[&str] = &[
     "a proof was invalid",
     "a late proof won",
     "a stale attempt spoke while a newer one ran",
-    "a straggler was doubled",
-    "the safety net served",
+    "a straggler was hedged",
+    "the polling fallback served",
+    "a message was exchanged for another job",
+    "a message was exchanged for another circuit",
+    "a repeated claim found its grant in another job",
+    "a retry waited behind more urgent work",
     "a busy worker got more",
     "a busy worker yielded",
     "a worker was quarantined",
     "a barred worker asked under a new name",
     "the queue was purged of stale messages",
-    "an idle hour passed with partitions owed",
+    "an idle hour passed with partitions pending",
     "a stray folder was collected",
 ];
 
-/// Runs `actors` and the reconcilers, which pass about every `pace`, until `end` returns.
+/// Runs `actors` and the reconcilers, which make a pass about every `period`, until `end` returns.
 async fn phase<'a>(
     world: &'a Arc<World>,
-    pace: Duration,
+    period: Duration,
     mut actors: Vec<LocalBoxFuture<'a, ()>>,
     end: impl Future<Output = ()> + 'a,
 ) {
-    actors.extend((0..COORDINATORS).map(|index| reconciler(world, index, pace).boxed_local()));
+    actors.extend((0..COORDINATORS).map(|index| reconciler(world, index, period).boxed_local()));
     actors.push(world.deliver_late().boxed_local());
     actors.push(end.boxed_local());
     select_all(actors).await;
 }
 
 /// Everything goes wrong at once.
-async fn storm(world: &Arc<World>) {
-    let conducts = [
-        Conduct::Honest,
-        Conduct::Lies,
-        Conduct::Errs,
-        Conduct::Stalls,
-        Conduct::Quits,
+async fn chaos(world: &Arc<World>) {
+    let behaviours = [
+        Behaviour::Honest,
+        Behaviour::Lies,
+        Behaviour::Errs,
+        Behaviour::Stalls,
+        Behaviour::Quits,
     ];
     let mut machines = vec![
-        Machine::new("good", Conduct::Honest),
-        Machine::new("rented", world.pick(&conducts)),
+        Machine::new("good", Behaviour::Honest),
+        Machine::new("rented", world.pick(&behaviours)),
     ];
     for account in ["good", "other"] {
         if world.chance(0.5) {
-            machines.push(Machine::new(account, Conduct::Honest));
+            let mut machine = Machine::new(account, Behaviour::Honest);
+            machine.circuits.truncate(world.pick(&[1, 2]));
+            machines.push(machine);
         }
     }
     let mut actors = vec![
         submitter(world).boxed_local(),
-        vandal(world).boxed_local(),
+        saboteur(world).boxed_local(),
         operator(world).boxed_local(),
     ];
     actors.extend(
@@ -102,11 +109,11 @@ async fn storm(world: &Arc<World>) {
 }
 
 /// One good worker remains, perhaps beside a bad one, and every job must end.
-async fn calm(world: &Arc<World>) {
-    let good = Machine::new("fresh", Conduct::Honest);
+async fn recovery(world: &Arc<World>) {
+    let good = Machine::new("fresh", Behaviour::Honest);
     let bad = Machine::new(
         "rented",
-        world.pick(&[Conduct::Lies, Conduct::Errs, Conduct::Quits]),
+        world.pick(&[Behaviour::Lies, Behaviour::Errs, Behaviour::Quits]),
     );
     let mut actors = vec![good.run(world).boxed_local()];
     if world.chance(0.3) {
@@ -133,48 +140,53 @@ async fn idle_hour(world: &Arc<World>) {
             submit(world).await;
         }
     };
-    phase(world, SECOND, vec![vandal(world).boxed_local()], arrivals).await;
+    phase(world, SECOND, vec![saboteur(world).boxed_local()], arrivals).await;
     world.set_faulty(false);
 
     phase(world, MINUTE, Vec::new(), sleep(20 * MINUTE)).await;
-    let settled = world.queue().published;
+    let settled = world.broker().published;
     phase(world, 4 * MINUTE, Vec::new(), sleep(40 * MINUTE)).await;
-    let (depth, owed) = (world.queue().depth(), world.oracle().owed());
+    let (depth, pending) = (world.broker().depth(), world.oracle().unproved());
     assert!(
-        (owed..=2 * owed).contains(&depth),
-        "invariant 6: {depth} messages for {owed} partitions"
+        (pending..=2 * pending).contains(&depth),
+        "invariant 6: {depth} messages for {pending} partitions"
     );
     assert_eq!(
-        world.queue().published,
+        world.broker().published,
         settled,
         "invariant 6: republishing goes on"
     );
-    if owed > 0 {
+    if pending > 0 {
         world
             .oracle()
-            .reached("an idle hour passed with partitions owed");
+            .reached("an idle hour passed with partitions pending");
     }
 }
 
-/// In the end nothing is left.
-async fn aftermath(world: &Arc<World>) {
+/// After the retention time, no job, object or message is left.
+async fn cleanup(world: &Arc<World>) {
     phase(world, 30 * MINUTE, Vec::new(), sleep(240 * MINUTE)).await;
     assert_eq!(world.oracle().stored(), 0, "invariant 7: jobs remain");
     assert!(world.objects().is_empty(), "invariant 7: objects remain");
-    assert_eq!(world.queue().depth(), 0, "invariant 6: messages remain");
+    assert_eq!(world.broker().depth(), 0, "invariant 6: messages remain");
+}
+
+/// Runs `future` on one thread, with a clock that jumps ahead whenever everything waits.
+fn in_simulated_time<T>(future: impl Future<Output = T>) -> T {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(future)
 }
 
 /// Returns the situations that the seed reached, and a digest of its history.
 fn simulate(seed: u64, verbose: bool) -> (BTreeSet<&'static str>, blake3::Hash) {
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(async {
+    in_simulated_time(async {
         let world = &World::new(seed, verbose);
-        storm(world).await;
-        calm(world).await;
+        chaos(world).await;
+        recovery(world).await;
         idle_hour(world).await;
-        calm(world).await;
-        aftermath(world).await;
+        recovery(world).await;
+        cleanup(world).await;
         world.end()
     })
 }

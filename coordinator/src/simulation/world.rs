@@ -1,4 +1,4 @@
-//! The simulated world: its dice, its clock, its coordinators and the network to them.
+//! The simulated world: its randomness, its clock, its coordinators and the network to them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -18,9 +18,9 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::oracle::Oracle;
-use super::parts::{Connection, Queue, Sums, Tables};
+use super::services::{Broker, Connection, Sums, Tables};
 use crate::pool::Pool;
-use crate::service::Surroundings;
+use crate::service::Environment;
 use crate::{Coordinator, Error, Parts, Policy};
 
 pub const COORDINATORS: usize = 2;
@@ -35,8 +35,8 @@ type Process = (Arc<Coordinator>, CancellationToken);
 pub struct World {
     pub policy: Policy,
     began: Instant,
-    dice: Mutex<StdRng>,
-    /// Scales every chance of a fault, so that some seeds are mild and some wild.
+    random: Mutex<StdRng>,
+    /// Scales every chance of a fault, so that some seeds have few faults and some many.
     severity: f64,
     faulty: AtomicBool,
     coordinators: Mutex<[Option<Process>; COORDINATORS]>,
@@ -44,20 +44,21 @@ pub struct World {
     in_transit: tokio::sync::Mutex<(mpsc::UnboundedReceiver<Late>, FuturesUnordered<Late>)>,
     late_count: AtomicUsize,
     tables: Mutex<Tables>,
-    queue: Mutex<Queue>,
+    broker: Mutex<Broker>,
     objects: Mutex<BTreeMap<ObjectKey, Bytes>>,
     oracle: Mutex<Oracle>,
 }
 
 impl World {
     pub fn new(seed: u64, verbose: bool) -> Arc<Self> {
-        let mut dice = StdRng::seed_from_u64(seed);
+        let mut random = StdRng::seed_from_u64(seed);
         let policy = Policy {
             attempt_limit: Duration::from_secs(30),
             job_deadline: Duration::from_secs(3 * 3600),
-            retention: Duration::from_secs(dice.gen_range(20..7200)),
-            quarantine_after: dice.gen_range(2..=5),
-            max_open_jobs: dice.gen_range(2..=6),
+            retention: Duration::from_secs(random.gen_range(20..7200)),
+            quarantine_after: random.gen_range(2..=5),
+            max_open_jobs: random.gen_range(2..=6),
+            max_key_wait: Duration::from_secs(20),
             ..Policy::default()
         };
         let (late, arrivals) = mpsc::unbounded_channel();
@@ -65,20 +66,21 @@ impl World {
             oracle: Mutex::new(Oracle::new(policy.clone(), verbose)),
             policy,
             began: Instant::now(),
-            severity: dice.gen_range(0.1..2.0),
-            dice: Mutex::new(dice),
+            severity: random.gen_range(0.1..2.0),
+            random: Mutex::new(random),
             faulty: AtomicBool::new(false),
             coordinators: Mutex::default(),
             late,
             in_transit: tokio::sync::Mutex::new((arrivals, FuturesUnordered::new())),
             late_count: AtomicUsize::new(0),
             tables: Mutex::default(),
-            queue: Mutex::default(),
+            broker: Mutex::default(),
             objects: Mutex::default(),
         })
     }
 
-    /// Lets go of the coordinators, which hold the world in turn, and returns the oracle's summary.
+    /// Drops the coordinators, which would otherwise keep the world alive in a cycle, and
+    /// returns the oracle's summary.
     pub fn end(&self) -> (BTreeSet<&'static str>, blake3::Hash) {
         *self.coordinators.lock().unwrap() = Default::default();
         self.oracle().summary()
@@ -88,8 +90,8 @@ impl World {
         self.tables.lock().unwrap()
     }
 
-    pub fn queue(&self) -> MutexGuard<'_, Queue> {
-        self.queue.lock().unwrap()
+    pub fn broker(&self) -> MutexGuard<'_, Broker> {
+        self.broker.lock().unwrap()
     }
 
     pub fn objects(&self) -> MutexGuard<'_, BTreeMap<ObjectKey, Bytes>> {
@@ -105,7 +107,7 @@ impl World {
     }
 
     pub fn below(&self, limit: u64) -> u64 {
-        self.dice.lock().unwrap().gen_range(0..limit)
+        self.random.lock().unwrap().gen_range(0..limit)
     }
 
     pub fn pick<T: Copy>(&self, choices: &[T]) -> T {
@@ -113,7 +115,7 @@ impl World {
     }
 
     pub fn chance(&self, probability: f64) -> bool {
-        self.dice.lock().unwrap().gen_bool(probability)
+        self.random.lock().unwrap().gen_bool(probability)
     }
 
     pub fn is_faulty(&self) -> bool {
@@ -178,12 +180,12 @@ impl World {
                 objects: connection,
                 circuits: Arc::new(Sums),
             };
-            let surroundings = Surroundings {
+            let environment = Environment {
                 clock: Box::new(move || world.now()),
-                seed: self.dice.lock().unwrap().r#gen(),
+                seed: self.random.lock().unwrap().r#gen(),
                 verifiers: Pool::Inline,
             };
-            let coordinator = Coordinator::within(parts, self.policy.clone(), surroundings);
+            let coordinator = Coordinator::within(parts, self.policy.clone(), environment);
             (Arc::new(coordinator), life)
         };
         slot.get_or_insert_with(start).clone()
@@ -206,7 +208,7 @@ impl World {
         }
     }
 
-    /// Sends a request to any coordinator, over a network that loses, doubles and delays.
+    /// Sends a request to any coordinator, over a network that loses, duplicates and delays.
     pub async fn call<T, R, F>(self: &Arc<Self>, request: R) -> Option<T>
     where
         T: Send,

@@ -1,4 +1,4 @@
-//! The state store, which holds the truth: records, replaced by compare-and-set.
+//! The state store, the source of truth: records that are replaced by compare-and-set.
 //!
 //! It knows nothing of jobs. Beside the records it keeps ordered indexes and counters, which change
 //! in the same atomic write as the record that implies them.
@@ -31,7 +31,7 @@ pub struct Stored {
     pub bytes: Vec<u8>,
 }
 
-/// One number in a tally. A missing one is zero.
+/// One number in a tally, which is a named set of counters. A missing one is zero.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Counter {
     /// The tally.
@@ -58,7 +58,7 @@ pub struct Write {
     pub expect: Option<u64>,
     /// A further condition.
     pub ceiling: Option<Ceiling>,
-    /// What it becomes, or none to delete it.
+    /// Its new content, or none to delete it.
     pub value: Option<Stored>,
     /// Indexes to list it in or move it within. A score is at most [`Range::MAX_SCORE`].
     pub index: Vec<(String, u64)>,
@@ -66,14 +66,14 @@ pub struct Write {
     pub unindex: Vec<String>,
     /// Amounts to add to counters.
     pub count: Vec<(Counter, i64)>,
-    /// Whether to send the key to all who listen.
+    /// Whether to send the key to every coordinator's [`StateStore::announcements`].
     pub announce: bool,
 }
 
 /// What became of a [`Write`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Swap {
-    /// It is durable.
+    /// The write is durable.
     Written,
     /// The record was not as expected.
     Conflict,

@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backon::Retryable;
 use futures_util::StreamExt;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, Client, InfoDict, RedisResult, Script};
-use tenfold_common::backoff::{Backoff, Reconnecting};
+use tenfold_common::retry::{Reconnecting, backoff};
 use tenfold_common::secret::Secret;
 use tenfold_common::text::describe;
 use tokio::sync::broadcast;
@@ -22,20 +23,23 @@ const PREFIX: &str = "tenfold:v1";
 const CHANNEL: &str = "tenfold:v1:announcements";
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// How long the listener trusts a silent connection.
-const LISTEN_PATIENCE: Duration = Duration::from_secs(30);
+/// After this long without an announcement the listener reconnects, in case its connection is dead.
+const LISTEN_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// State in one Redis server, over a connection that mends itself.
+/// Keeps the listener from spinning on a server that ends each subscription at once.
+const RESUBSCRIBE_PAUSE: Duration = Duration::from_millis(50);
+
+/// State in one Redis server, over a connection that reconnects by itself.
 pub struct RedisState {
     client: Client,
-    link: Reconnecting<Link>,
+    session: Reconnecting<Session>,
     script: Script,
     announcements: broadcast::Sender<String>,
     _listener: AbortOnDropHandle<()>,
 }
 
 #[derive(Clone)]
-struct Link {
+struct Session {
     connection: MultiplexedConnection,
     broken: Arc<AtomicBool>,
 }
@@ -54,14 +58,14 @@ impl RedisState {
         let listener = tokio::spawn(listen(client.clone(), announcements.clone()));
         Ok(Self {
             client,
-            link: Reconnecting::new("Redis"),
+            session: Reconnecting::new("Redis"),
             script: Script::new(include_str!("swap.lua")),
             announcements,
             _listener: AbortOnDropHandle::new(listener),
         })
     }
 
-    async fn connect(&self) -> RedisResult<Link> {
+    async fn connect(&self) -> RedisResult<Session> {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(TIMEOUT))
             .set_response_timeout(Some(TIMEOUT));
@@ -74,7 +78,7 @@ impl RedisState {
         for risk in risks(&mut connection).await {
             tracing::warn!("Redis can lose jobs: {risk}");
         }
-        Ok(Link {
+        Ok(Session {
             connection,
             broken: Arc::default(),
         })
@@ -87,13 +91,14 @@ impl RedisState {
     where
         F: Future<Output = RedisResult<T>>,
     {
-        let is_alive = |link: &Link| !link.broken.load(Ordering::Relaxed);
+        let is_alive = |session: &Session| !session.broken.load(Ordering::Relaxed);
         let connect = async { self.connect().await.map_err(|error| describe(&error)) };
-        let link = self.link.get(is_alive, connect).await;
-        let link = link.map_err(|error| StateError(format!("cannot reach Redis: {error}")))?;
-        call(link.connection).await.map_err(|error| {
+        let session = self.session.get(is_alive, connect).await;
+        let session =
+            session.map_err(|error| StateError(format!("cannot reach Redis: {error}")))?;
+        call(session.connection).await.map_err(|error| {
             // Any error may come from a server that is no longer the primary, so look it up anew.
-            link.broken.store(true, Ordering::Relaxed);
+            session.broken.store(true, Ordering::Relaxed);
             StateError(format!("Redis: {}", describe(&error)))
         })
     }
@@ -130,25 +135,23 @@ async fn risks(connection: &mut MultiplexedConnection) -> Vec<String> {
 
 /// Passes on what any coordinator announces. Outages are reported by the main connection.
 async fn listen(client: Client, announcements: broadcast::Sender<String>) {
-    let mut backoff = Backoff::default();
-    loop {
-        let subscribe = async {
+    let subscribe = || async {
+        let subscribing = async {
             let mut subscription = client.get_async_pubsub().await?;
             subscription.subscribe(CHANNEL).await?;
             RedisResult::Ok(subscription.into_on_message())
         };
-        if let Ok(Ok(mut messages)) = tokio::time::timeout(TIMEOUT, subscribe).await {
-            backoff = Backoff::default();
-            while let Ok(Some(message)) =
-                tokio::time::timeout(LISTEN_PATIENCE, messages.next()).await
-            {
-                if let Ok(key) = message.get_payload() {
-                    // An error only means that no one listens.
-                    let _ = announcements.send(key);
-                }
+        let subscribed = tokio::time::timeout(TIMEOUT, subscribing).await;
+        subscribed.map_err(std::io::Error::from)?
+    };
+    while let Ok(mut messages) = subscribe.retry(backoff()).await {
+        while let Ok(Some(message)) = tokio::time::timeout(LISTEN_TIMEOUT, messages.next()).await {
+            if let Ok(key) = message.get_payload() {
+                // An error only means that no one listens.
+                let _ = announcements.send(key);
             }
         }
-        backoff.wait().await;
+        tokio::time::sleep(RESUBSCRIBE_PAUSE).await;
     }
 }
 

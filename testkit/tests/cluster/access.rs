@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use reqwest::Method;
 use tenfold_client::Client;
-use tenfold_common::api::Standing;
+use tenfold_common::api::WorkerStatus;
 use tenfold_common::ids::PartitionId;
 use tenfold_common::net::http_client;
 use tenfold_common::protocol::{
-    CallError, Claim, Dispatcher, Ending, Heartbeat, Link, Receipt, Report, Verdict,
+    CallError, Claim, Dispatcher, Ending, Heartbeat, ObjectLocation, Receipt, Report, Verdict,
 };
 use tenfold_coordinator::tokens::{Role, TokenFile};
 use tenfold_coordinator::{ServerError, ServerOptions};
 use tenfold_testkit::toy::{Conduct, ToyEngine};
-use tenfold_testkit::{PATIENCE, until};
+use tenfold_testkit::{TIMEOUT, until};
 use tenfold_worker::WorkerError;
 
 use crate::checks::{outcomes, refusal, submit, worker};
@@ -32,7 +32,7 @@ async fn each_route_admits_exactly_its_roles() {
         "nonce": 1, "ending": { "failed": "" },
         "lease": { "partition": { "job": job, "index": 0 }, "token": "" },
     });
-    let routes: [(Method, String, &[Role]); 14] = [
+    let routes: [(Method, String, &[Role]); 16] = [
         (Method::POST, "jobs".into(), &[Submitter]),
         (Method::GET, "jobs".into(), &[Submitter, Viewer]),
         (Method::GET, format!("jobs/{job}"), &[Submitter, Viewer]),
@@ -43,6 +43,8 @@ async fn each_route_admits_exactly_its_roles() {
         ),
         (Method::DELETE, format!("jobs/{job}"), &[Submitter]),
         (Method::GET, "queue".into(), &[Submitter, Viewer]),
+        (Method::GET, "features".into(), &[Submitter, Viewer, Worker]),
+        (Method::POST, "features/labels/enable".into(), &[]),
         (Method::GET, "workers".into(), &[Viewer]),
         (Method::POST, format!("workers/{id}/drain"), &[]),
         (Method::POST, format!("workers/{id}/release"), &[]),
@@ -55,12 +57,12 @@ async fn each_route_admits_exactly_its_roles() {
     for (method, path, admitted) in routes {
         let url = format!("{}/v1/{path}", server.url);
         let request = || {
-            http_client(PATIENCE)
+            http_client(TIMEOUT)
                 .request(method.clone(), &url)
                 .json(&body)
         };
-        for stranger in [request(), request().bearer_auth("tenfold_guess")] {
-            assert_eq!(stranger.send().await.unwrap().status(), 401, "{path}");
+        for unknown in [request(), request().bearer_auth("tenfold_guess")] {
+            assert_eq!(unknown.send().await.unwrap().status(), 401, "{path}");
         }
         for ((_, role), secret) in roles.iter().zip(&secrets) {
             let status = request()
@@ -104,7 +106,7 @@ async fn a_submitter_has_only_its_own_jobs_and_only_so_many() {
     assert_eq!(one.jobs(10, None).await.unwrap().jobs.len(), 1);
 
     let post = async |root: u32| {
-        let request = http_client(PATIENCE).post(format!("{}/v1/jobs", server.url));
+        let request = http_client(TIMEOUT).post(format!("{}/v1/jobs", server.url));
         let request = request.bearer_auth(secrets[0].expose());
         request
             .body(format!("{{\"root\":{root}}}"))
@@ -130,9 +132,9 @@ async fn revoking_needs_no_restart_and_a_damaged_file_admits_no_one() {
     let server = Embedded::start().await;
     let [client] = server.clients([("rented", Role::Worker)]).await;
     let running = server.worker_as(&client, "worker", server.engine());
-    worker(&server.client, "worker", Standing::Active).await;
+    worker(&server.client, "worker", WorkerStatus::Active).await;
     server.tokens.revoke(&"rented".parse().unwrap()).unwrap();
-    let stopped = tokio::time::timeout(PATIENCE, running.task)
+    let stopped = tokio::time::timeout(TIMEOUT, running.task)
         .await
         .unwrap()
         .unwrap();
@@ -161,7 +163,7 @@ async fn without_tokens_only_this_machine_is_let_in() {
         options.check().unwrap();
     }
     let server = Embedded::start_with(open).await;
-    let from_a_page = http_client(PATIENCE).post(format!("{}/v1/jobs", server.url));
+    let from_a_page = http_client(TIMEOUT).post(format!("{}/v1/jobs", server.url));
     let from_a_page = from_a_page
         .header("sec-fetch-site", "cross-site")
         .body(r#"{"root":1}"#);
@@ -192,7 +194,7 @@ async fn a_new_name_does_not_escape_a_quarantine_but_an_operator_can_lift_it() {
     let honest = server.worker("honest", server.engine());
     job.proved(admin).await;
     assert!(
-        worker(admin, "liar", Standing::Quarantined)
+        worker(admin, "liar", WorkerStatus::Quarantined)
             .await
             .detail
             .is_some()
@@ -200,7 +202,7 @@ async fn a_new_name_does_not_escape_a_quarantine_but_an_operator_can_lift_it() {
     drop(liar);
 
     let _renamed = server.worker_as(&rented, "renamed", server.engine());
-    let renamed = worker(admin, "renamed", Standing::Quarantined).await;
+    let renamed = worker(admin, "renamed", WorkerStatus::Quarantined).await;
     assert_eq!(
         outcomes(&submit(admin, 2).await.proved(admin).await, "renamed"),
         []
@@ -208,14 +210,14 @@ async fn a_new_name_does_not_escape_a_quarantine_but_an_operator_can_lift_it() {
     drop(honest);
     assert_eq!(
         admin.release(&renamed.id).await.unwrap().standing,
-        Standing::Active
+        WorkerStatus::Active
     );
     submit(admin, 3).await.proved(admin).await;
 }
 
 #[tokio::test]
 async fn a_lease_reaches_its_own_partition_and_only_while_it_lasts() {
-    let server = Embedded::start_with(|policy, _| policy.lease = PATIENCE).await;
+    let server = Embedded::start_with(|policy, _| policy.lease = TIMEOUT).await;
     let client = &server.client;
     let job = submit(client, 1).await;
     let heartbeat = Heartbeat {
@@ -251,10 +253,10 @@ async fn a_lease_reaches_its_own_partition_and_only_while_it_lasts() {
     let shown = serde_json::to_string(&job.view(client).await).unwrap();
     assert!(!shown.contains(grant.lease.token.expose()));
 
-    let is_refused = async |link: &Link| {
+    let is_refused = async |location: &ObjectLocation| {
         let (read, write) = (
-            client.download(link).await,
-            client.upload(link, "x".into()).await,
+            client.download(location).await,
+            client.upload(location, "x".into()).await,
         );
         matches!(
             (read, write),
@@ -263,7 +265,7 @@ async fn a_lease_reaches_its_own_partition_and_only_while_it_lasts() {
     };
     let mut neighbour = grant.lease.clone();
     neighbour.partition.index = 5;
-    assert!(is_refused(&Link::Coordinator(neighbour)).await);
+    assert!(is_refused(&ObjectLocation::Coordinator(neighbour)).await);
     assert!(
         client
             .upload(&grant.output, vec![0; 5000].into())

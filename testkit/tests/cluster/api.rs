@@ -10,10 +10,10 @@ use tenfold_client::Client;
 use tenfold_common::api::{JobQuery, JobState, PartitionState, Problem, SubmitOptions};
 use tenfold_common::ids::Priority;
 use tenfold_common::net::http_client;
-use tenfold_common::queue::{Lane, Publisher};
+use tenfold_common::queue::{Publisher, QueueId};
 use tenfold_coordinator::tokens::Role;
 use tenfold_testkit::toy::{self, PARTITIONS};
-use tenfold_testkit::{PATIENCE, until};
+use tenfold_testkit::{TIMEOUT, until};
 
 use crate::checks::{files, refusal, submit, submit_with};
 use crate::embedded::{Embedded, open};
@@ -40,7 +40,7 @@ async fn a_job_waits_says_why_and_is_proved() {
 
     let _worker = server.worker("worker", server.engine());
     assert_eq!(
-        client.job(&job.id, PATIENCE).await.unwrap().state,
+        client.job(&job.id, TIMEOUT).await.unwrap().state,
         JobState::Done
     );
     let done = job.proved(client).await;
@@ -96,7 +96,7 @@ async fn the_same_content_is_the_same_job_until_it_is_given_up() {
                 .all(|p| p.state == PartitionState::Dropped)
         );
     }
-    for lane in Lane::all(&server.circuits) {
+    for lane in QueueId::all(&server.circuits) {
         let is_empty = async || server.queue.depth(&lane).await.unwrap() == 0;
         until("the cancelled job's messages are gone", is_empty).await;
     }
@@ -168,7 +168,7 @@ async fn every_error_is_a_problem_that_names_its_cause() {
         (Method::PUT, "/v1/jobs", "", 405, "method"),
     ];
     for (method, path, body, status, cause) in cases {
-        let request = http_client(PATIENCE).request(method, format!("{}{path}", server.url));
+        let request = http_client(TIMEOUT).request(method, format!("{}{path}", server.url));
         let response = request.body(body).send().await.unwrap();
         assert_eq!(response.status(), status, "{path}");
         assert_eq!(

@@ -3,13 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use tenfold_common::api::{Outcome, Standing, SubmitOptions};
+use tenfold_common::api::{Outcome, SubmitOptions, WorkerStatus};
 use tenfold_common::ids::{CircuitId, Priority};
 use tenfold_testkit::toy::{Conduct, PARTITIONS, Task, ToyEngine};
 use tenfold_testkit::until;
-use tenfold_worker::{Device, Engine, EngineError, Proved, Worker, WorkerMetrics, WorkerOptions};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+use tenfold_worker::{Device, Engine, EngineError, Proved, WorkerMetrics, WorkerOptions};
 
 use crate::checks::{Brake, attempts, submit, submit_with};
 use crate::embedded::{Embedded, RunningWorker};
@@ -17,9 +15,9 @@ use crate::embedded::{Embedded, RunningWorker};
 /// An engine for each device.
 struct Cards {
     cards: Vec<ToyEngine>,
-    /// If the devices batch, what proves outside a batch.
+    /// If the devices batch, the engine that proves outside a batch.
     urgent: Option<ToyEngine>,
-    /// It checks its proofs, as a real worker does.
+    /// The engine that makes witnesses and checks proofs, as a real worker does.
     honest: ToyEngine,
 }
 
@@ -67,19 +65,14 @@ fn start(
         urgent,
         honest: server.engine(),
     };
-    let options = WorkerOptions::new("cards".parse().unwrap());
-    let (metrics, stop) = (options.metrics.clone(), CancellationToken::new());
-    let (client, queue) = (
-        Arc::new(server.client.clone()),
-        Arc::new(server.queue.clone()),
-    );
-    let worker = Worker::new(Arc::new(engine), client, queue, options);
-    let task = AbortOnDropHandle::new(tokio::spawn(worker.run(stop.clone())));
-    (RunningWorker { stop, task }, metrics)
+    let metrics = Arc::<WorkerMetrics>::default();
+    let share_metrics = |options: &mut WorkerOptions| options.metrics = metrics.clone();
+    let worker = server.worker_with(&server.client, "cards", engine, share_metrics);
+    (worker, metrics)
 }
 
 #[tokio::test]
-async fn a_card_that_fails_is_taken_out_and_the_other_goes_on() {
+async fn a_card_that_fails_is_disabled_and_the_other_goes_on() {
     for conduct in [Conduct::DeadDevice, Conduct::Junk] {
         let (server, brake) = (Embedded::start().await, Brake::new());
         let is_dead = conduct == Conduct::DeadDevice;
@@ -111,7 +104,7 @@ async fn a_card_that_fails_is_taken_out_and_the_other_goes_on() {
             Outcome::Failed
         };
         assert!(attempts(&job).all(|it| [Some(Outcome::Proved), Some(lost)].contains(&it.outcome)));
-        assert_eq!(view().await.unwrap().standing, Standing::Active);
+        assert_eq!(view().await.unwrap().standing, WorkerStatus::Active);
         assert!(!worker.task.is_finished());
         let text = metrics.render();
         for line in [

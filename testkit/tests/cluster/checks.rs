@@ -6,11 +6,11 @@ use std::time::Duration;
 use tempfile::TempDir;
 use tenfold_client::{Client, ClientError};
 use tenfold_common::api::{
-    AttemptView, JobState, JobView, Outcome, Standing, SubmitOptions, WorkerView,
+    AttemptView, JobState, JobView, Outcome, SubmitOptions, WorkerStatus, WorkerView,
 };
 use tenfold_common::ids::JobId;
 use tenfold_testkit::toy::{self, ToyEngine};
-use tenfold_testkit::{PATIENCE, eventually};
+use tenfold_testkit::{TIMEOUT, eventually};
 
 /// An accepted job.
 pub struct Job {
@@ -63,7 +63,7 @@ impl Job {
     }
 
     pub async fn ended(&self, client: &Client) -> JobView {
-        let ended = tokio::time::timeout(PATIENCE, client.wait(&self.id, |_| {})).await;
+        let ended = tokio::time::timeout(TIMEOUT, client.wait(&self.id, |_| {})).await;
         match ended {
             Ok(job) => job.unwrap(),
             Err(_) => panic!("the job does not end: {:#?}", self.view(client).await),
@@ -90,11 +90,11 @@ pub fn outcomes(job: &JobView, worker: &str) -> Vec<Option<Outcome>> {
     own.map(|attempt| attempt.outcome).collect()
 }
 
-/// The worker with this name, as soon as it has this standing.
-pub async fn worker(client: &Client, name: &str, standing: Standing) -> WorkerView {
-    eventually(&format!("{name} is {standing}"), async || {
+/// The worker with this name, as soon as it has this status.
+pub async fn worker(client: &Client, name: &str, status: WorkerStatus) -> WorkerView {
+    eventually(&format!("{name} is {status}"), async || {
         let mut workers = client.workers().await.ok()?.into_iter();
-        workers.find(|w| w.name.as_str() == name && w.standing == standing)
+        workers.find(|w| w.name.as_str() == name && w.standing == status)
     })
     .await
 }

@@ -4,11 +4,13 @@ use std::process::Command;
 use std::time::Duration;
 
 use tenfold_client::Client;
-use tenfold_common::api::Standing;
+use tenfold_common::api::WorkerStatus;
+use tenfold_common::ids::CircuitId;
+use tenfold_common::queue::{AmqpQueue, Publisher, QueueId};
 use tenfold_testkit::node::{CoordinatorNode, Node, VARIABLE, WorkerNode};
 use tenfold_testkit::services::{Minio, PASSWORD, Rabbit, Redis};
 use tenfold_testkit::toy::{ToyEngine, unique_circuit};
-use tenfold_testkit::{Process, free_port, until};
+use tenfold_testkit::{Process, TIMEOUT, free_port, until};
 
 use crate::checks;
 
@@ -33,6 +35,18 @@ pub fn start_coordinator(node: &CoordinatorNode, minio: &Minio) -> Process {
     let mut command = command(&Node::Coordinator(node.clone()));
     command.envs(minio.settings());
     Process::start("coordinator", command)
+}
+
+/// On a busy machine, making a quorum queue can take longer than a coordinator waits to publish. A test
+/// with a long lease would then wait for minutes until the messages are republished.
+pub async fn create_queues(rabbit: &Rabbit, circuit: &CircuitId) {
+    let broker = AmqpQueue::new(&rabbit.coordinator_url().into()).unwrap();
+    for queue in QueueId::all(std::slice::from_ref(circuit)) {
+        until("the queue exists", async || {
+            broker.depth(&queue).await.is_ok()
+        })
+        .await;
+    }
 }
 
 pub fn url(port: u16) -> String {
@@ -64,6 +78,9 @@ impl Deployment {
             tls: None,
         };
         adjust(&mut node);
+        if node.lease > TIMEOUT {
+            create_queues(rabbit, &node.circuit).await;
+        }
         let deployment = Self {
             coordinator: start_coordinator(&node, &minio),
             client: Client::new(&url(node.port), None).unwrap(),
@@ -100,7 +117,7 @@ impl Deployment {
     pub async fn start_worker(&self, node: WorkerNode) -> Process {
         let name = node.name.clone();
         let process = Process::start(&name, command(&Node::Worker(node)));
-        checks::worker(&self.client, &name, Standing::Active).await;
+        checks::worker(&self.client, &name, WorkerStatus::Active).await;
         process
     }
 

@@ -13,14 +13,14 @@ use tenfold_coordinator::state::FileState;
 use tenfold_coordinator::tokens::{Role, TokenFile};
 use tenfold_coordinator::{Coordinator, Parts, Policy, Server, ServerOptions};
 use tenfold_testkit::toy::{ToyCircuits, ToyEngine, unique_circuit};
-use tenfold_testkit::until;
-use tenfold_worker::{Worker, WorkerError, WorkerOptions};
+use tenfold_testkit::{TIMEOUT, until};
+use tenfold_worker::{Engine, Worker, WorkerError, WorkerOptions};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub struct Embedded {
     pub url: String,
-    /// An admin's.
+    /// An admin's client.
     pub client: Client,
     pub tokens: TokenFile,
     pub circuits: Vec<CircuitId>,
@@ -40,7 +40,19 @@ impl Embedded {
     }
 
     pub async fn start_with(adjust: impl FnOnce(&mut Policy, &mut ServerOptions)) -> Self {
-        let dir = TempDir::new().unwrap();
+        Self::start_in(TempDir::new().unwrap(), adjust).await
+    }
+
+    /// With so long a lease that no timer decides anything, and no lost message is made up for.
+    pub async fn start_untimed() -> Self {
+        Self::start_with(|policy, _| policy.lease = TIMEOUT * 4).await
+    }
+
+    /// Starts on whatever state `dir` holds.
+    pub async fn start_in(
+        dir: TempDir,
+        adjust: impl FnOnce(&mut Policy, &mut ServerOptions),
+    ) -> Self {
         let tokens = TokenFile::new(dir.path().join("tokens"));
         let admin = tokens
             .create("admin".parse().unwrap(), Role::Admin)
@@ -101,9 +113,20 @@ impl Embedded {
     }
 
     pub fn worker_as(&self, client: &Client, name: &str, engine: ToyEngine) -> RunningWorker {
+        self.worker_with(client, name, engine, |_| {})
+    }
+
+    pub fn worker_with(
+        &self,
+        client: &Client,
+        name: &str,
+        engine: impl Engine,
+        adjust: impl FnOnce(&mut WorkerOptions),
+    ) -> RunningWorker {
         let (client, queue) = (Arc::new(client.clone()), Arc::new(self.queue.clone()));
         let mut options = WorkerOptions::new(name.parse().unwrap());
-        options.grace = tenfold_testkit::PATIENCE;
+        options.grace = TIMEOUT;
+        adjust(&mut options);
         let (worker, stop) = (
             Worker::new(Arc::new(engine), client, queue, options),
             CancellationToken::new(),

@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tenfold_common::api::{AttemptView, JobState, JobView, Outcome, Standing, SubmitOptions, Via};
+use tenfold_common::api::{
+    AttemptView, JobState, JobView, Outcome, SubmitOptions, Via, WorkerStatus,
+};
 use tenfold_common::ids::Priority;
-use tenfold_common::queue::{AmqpQueue, Appetite, Lane, Publisher, Subscriber};
+use tenfold_common::queue::{AmqpQueue, ConsumerPriority, Publisher, QueueId, Subscriber};
 use tenfold_testkit::node::CoordinatorNode;
 use tenfold_testkit::services::{Rabbit, RabbitVersion};
 use tenfold_testkit::toy::{Conduct, PARTITIONS, ToyEngine};
@@ -37,7 +39,7 @@ fn has(job: &JobView, worker: &str, outcome: Outcome) -> bool {
 }
 
 async fn without_faults_every_partition_arrives_through_the_broker(version: RabbitVersion) {
-    // With so long a lease, neither republishing nor the safety net can make up for a lost message.
+    // With so long a lease, neither republishing nor the polling fallback can make up for a lost message.
     let long_lease = |node: &mut CoordinatorNode| node.lease = Duration::from_secs(900);
     let cluster = Deployment::start_with(Rabbit::shared(version), long_lease).await;
     let (client, brake) = (&cluster.client, Brake::new());
@@ -67,9 +69,9 @@ async fn a_killed_worker_loses_only_its_leases(version: RabbitVersion) {
     job.held_by(client, "victim").await;
     victim.kill();
 
-    let _heir = cluster.worker("heir", cluster.engine()).await;
+    let _successor = cluster.worker("successor", cluster.engine()).await;
     assert!(has(&job.proved(client).await, "victim", Outcome::LeaseLost));
-    assert_eq!(worker(client, "victim", Standing::Gone).await.failed, 0);
+    assert_eq!(worker(client, "victim", WorkerStatus::Gone).await.failed, 0);
 }
 
 async fn a_worker_paused_past_its_lease_disturbs_nothing_when_it_wakes(version: RabbitVersion) {
@@ -80,14 +82,14 @@ async fn a_worker_paused_past_its_lease_disturbs_nothing_when_it_wakes(version: 
     job.held_by(client, "sleeper").await;
     sleeper.signal("STOP");
 
-    let mut heir = cluster.worker("heir", cluster.engine()).await;
+    let mut successor = cluster.worker("successor", cluster.engine()).await;
     assert!(has(
         &job.proved(client).await,
         "sleeper",
         Outcome::LeaseLost
     ));
     let proof = client.proof(&job.id).await.unwrap();
-    heir.kill();
+    successor.kill();
     drop(brake);
     sleeper.signal("CONT");
 
@@ -105,23 +107,23 @@ async fn a_worker_cut_off_from_the_network_is_replaced_and_returns(version: Rabb
     let store = folder.path().display().to_string();
     let cluster = Deployment::start_with(rabbit, |node| node.store_url = store).await;
     let (client, brake) = (&cluster.client, Brake::new());
-    let cables = [
+    let relays = [
         Relay::to(cluster.node.port).await,
         Relay::to(rabbit.port).await,
     ];
     let mut node = cluster.worker_node("remote", brake.on(cluster.engine()));
-    node.coordinator = url(cables[0].port);
-    node.amqp_url = rabbit.url("worker", cables[1].port);
+    node.coordinator = url(relays[0].port);
+    node.amqp_url = rabbit.url("worker", relays[1].port);
     let _remote = cluster.start_worker(node).await;
     let job = submit(client, 1).await;
     job.held_by(client, "remote").await;
-    cables.iter().for_each(|cable| cable.set_cut(true));
+    relays.iter().for_each(|relay| relay.set_cut(true));
 
-    let mut heir = cluster.worker("heir", cluster.engine()).await;
+    let mut successor = cluster.worker("successor", cluster.engine()).await;
     assert!(has(&job.proved(client).await, "remote", Outcome::LeaseLost));
-    heir.kill();
+    successor.kill();
     drop(brake);
-    cables.iter().for_each(|cable| cable.set_cut(false));
+    relays.iter().for_each(|relay| relay.set_cut(false));
     assert!(has(
         &submit(client, 2).await.proved(client).await,
         "remote",
@@ -149,8 +151,8 @@ async fn a_terminated_worker_hands_its_work_back(version: RabbitVersion) {
     );
     let handed_back = [Some(Outcome::HandedBack); 2];
     assert_eq!(outcomes(&job.view(client).await, "leaver"), handed_back);
-    worker(client, "leaver", Standing::Gone).await;
-    let _heir = cluster.worker("heir", cluster.engine()).await;
+    worker(client, "leaver", WorkerStatus::Gone).await;
+    let _successor = cluster.worker("successor", cluster.engine()).await;
     job.proved(client).await;
 }
 
@@ -158,12 +160,12 @@ async fn a_consumer_that_purges_in_a_loop_stops_no_job(version: RabbitVersion) {
     let rabbit = Rabbit::shared(version);
     let cluster = Deployment::start(rabbit).await;
     let client = &cluster.client;
-    let vandal = AmqpQueue::new(&rabbit.worker_url().into()).unwrap();
-    let lanes = Lane::all(std::slice::from_ref(&cluster.node.circuit));
+    let purger = AmqpQueue::new(&rabbit.worker_url().into()).unwrap();
+    let queues = QueueId::all(std::slice::from_ref(&cluster.node.circuit));
     let _purging = AbortOnDropHandle::new(tokio::spawn(async move {
-        for lane in lanes.iter().cycle() {
+        for queue in queues.iter().cycle() {
             // It fails only until the coordinator has made the queue.
-            let _ = vandal.purge(lane).await;
+            let _ = purger.purge(queue).await;
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     }));
@@ -185,7 +187,7 @@ async fn a_consumer_that_hoards_every_message_stops_no_job(version: RabbitVersio
     let cluster = Deployment::start(rabbit).await;
     let client = &cluster.client;
     let hoarder = AmqpQueue::new(&rabbit.worker_url().into()).unwrap();
-    let lane = [Lane {
+    let queues = [QueueId {
         circuit: cluster.node.circuit.clone(),
         priority: Priority::Normal,
     }];
@@ -194,7 +196,7 @@ async fn a_consumer_that_hoards_every_message_stops_no_job(version: RabbitVersio
     let _hoarding = AbortOnDropHandle::new(tokio::spawn(async move {
         let mut hoard = Vec::new();
         loop {
-            hoard.extend(hoarder.take(&lane, Appetite::Idle).await);
+            hoard.extend(hoarder.take(&queues, ConsumerPriority::Idle).await);
             count.store(hoard.len(), Ordering::SeqCst);
         }
     }));
@@ -230,11 +232,11 @@ async fn lies_are_refused(version: RabbitVersion, conduct: Conduct) {
     job.when(client, "it has lied about every partition", lied_often)
         .await;
     // So far, the partitions themselves may be at fault.
-    assert_eq!(worker(client, "liar", Standing::Active).await.failed, 0);
+    assert_eq!(worker(client, "liar", WorkerStatus::Active).await.failed, 0);
 
     let _honest = cluster.worker("honest", cluster.engine()).await;
     assert!(!has(&job.proved(client).await, "liar", Outcome::Proved));
-    worker(client, "liar", Standing::Quarantined).await;
+    worker(client, "liar", WorkerStatus::Quarantined).await;
     assert_eq!(
         outcomes(&submit(client, 2).await.proved(client).await, "liar"),
         []

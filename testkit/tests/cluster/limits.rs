@@ -6,7 +6,7 @@ use std::time::Duration;
 use flate2::write::GzEncoder;
 use tenfold_client::{ClientError, Submitted};
 use tenfold_coordinator::Limits;
-use tenfold_testkit::PATIENCE;
+use tenfold_testkit::TIMEOUT;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -46,7 +46,7 @@ async fn exchange(server: &Embedded, request: &[u8]) -> String {
     let mut socket = TcpStream::connect(address).await.unwrap();
     socket.write_all(request).await.unwrap();
     let mut answer = String::new();
-    let closed = tokio::time::timeout(PATIENCE, socket.read_to_string(&mut answer));
+    let closed = tokio::time::timeout(TIMEOUT, socket.read_to_string(&mut answer));
     closed.await.expect("the server should hang up").unwrap();
     answer
 }
@@ -129,6 +129,6 @@ async fn a_client_that_never_reads_is_cut_off() {
     let name = "x".repeat(1500);
     let request = format!("GET /v1/jobs?{name}=1 HTTP/1.1\r\nHost: test\r\n\r\n");
     let flood = async { while socket.write_all(request.as_bytes()).await.is_ok() {} };
-    let cut_off = tokio::time::timeout(PATIENCE, flood).await;
+    let cut_off = tokio::time::timeout(TIMEOUT, flood).await;
     cut_off.expect("the server should hang up");
 }

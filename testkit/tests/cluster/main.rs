@@ -28,6 +28,8 @@ mod conformance;
 mod deployment;
 mod embedded;
 mod faults;
+mod features;
+mod keys;
 mod limits;
 mod outages;
 mod scheduling;

@@ -5,14 +5,16 @@ use std::time::Duration;
 use tenfold_client::Client;
 use tenfold_common::api::{JobView, Via};
 use tenfold_common::ids::{JobId, PartitionId};
-use tenfold_common::queue::{AmqpQueue, Appetite, Lane, Publisher, Subscriber};
+use tenfold_common::queue::{AmqpQueue, ConsumerPriority, Publisher, QueueId, Subscriber};
 use tenfold_testkit::node::{CoordinatorNode, Node, WorkerNode};
 use tenfold_testkit::services::{Minio, Rabbit, RabbitVersion, Redis};
 use tenfold_testkit::toy::{self, ToyEngine, unique_circuit};
 use tenfold_testkit::{Process, eventually, free_port, until};
 
 use crate::checks::{Brake, attempts, refusal, submit};
-use crate::deployment::{Deployment, assert_no_secrets, command, start_coordinator, url};
+use crate::deployment::{
+    Deployment, assert_no_secrets, command, create_queues, start_coordinator, url,
+};
 
 on_each_broker!(
     a_killed_coordinator_is_replaced_by_its_peer_and_by_its_restart,
@@ -97,20 +99,22 @@ async fn a_queue_made_just_before_the_broker_crashed_works_afterwards() {
     for version in [RabbitVersion::Old, RabbitVersion::Current] {
         let mut rabbit = Rabbit::start(version);
         let queue = AmqpQueue::new(&rabbit.coordinator_url().into()).unwrap();
-        let lanes = Lane::all(&[unique_circuit(), unique_circuit()]);
-        for lane in &lanes {
-            queue.depth(lane).await.unwrap();
+        let queues = QueueId::all(&[unique_circuit(), unique_circuit()]);
+        for id in &queues {
+            queue.depth(id).await.unwrap();
         }
         rabbit.process.restart();
-        let job = JobId::first(&"a".parse().unwrap(), &lanes[0].circuit, &[0; 32]);
+        let job = JobId::first(&"a".parse().unwrap(), &queues[0].circuit, &[0; 32]);
         let message = [PartitionId { job, index: 0 }];
-        for lane in &lanes {
+        for id in &queues {
             // As the reconciler does.
-            until("the lane takes a message", async || {
-                queue.depth(lane).await.is_ok() && queue.publish(lane, &message).await.is_ok()
+            until("the queue takes a message", async || {
+                queue.depth(id).await.is_ok() && queue.publish(id, &message).await.is_ok()
             })
             .await;
-            let delivery = queue.take(std::slice::from_ref(lane), Appetite::Idle).await;
+            let delivery = queue
+                .take(std::slice::from_ref(id), ConsumerPriority::Idle)
+                .await;
             assert_eq!(delivery.unwrap().partition, message[0]);
         }
     }
@@ -192,6 +196,7 @@ async fn every_connection_works_over_tls(version: RabbitVersion) {
         engine: ToyEngine::new(&node.circuit),
     };
 
+    create_queues(rabbit, &node.circuit).await;
     let distrustful = start_coordinator(&plain, &minio);
     until("it refuses all three certificates", async || {
         let detail = client.ready().await.err().map(|error| error.to_string());

@@ -3,24 +3,19 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tenfold_common::api::{JobState, JobView, Outcome, Standing, SubmitOptions};
+use tenfold_common::api::{JobState, JobView, Outcome, SubmitOptions, WorkerStatus};
 use tenfold_common::ids::Priority;
 use tenfold_coordinator::tokens::Role;
 use tenfold_testkit::toy::{Conduct, PARTITIONS, ToyEngine};
-use tenfold_testkit::{PATIENCE, until};
+use tenfold_testkit::{TIMEOUT, until};
 use tenfold_worker::WorkerError;
 
 use crate::checks::{Brake, attempts, outcomes, submit, submit_with, worker};
 use crate::embedded::Embedded;
 
-/// So long a lease that nothing here is decided by a timer.
-async fn untimed() -> Embedded {
-    Embedded::start_with(|policy, _| policy.lease = PATIENCE * 4).await
-}
-
 #[tokio::test]
 async fn witnesses_are_made_ahead_of_the_device_across_jobs_and_within_a_bound() {
-    let server = untimed().await;
+    let server = Embedded::start_untimed().await;
     let (client, brake) = (&server.client, Brake::new());
     let jobs = [submit(client, 1).await, submit(client, 2).await];
     let engine = ToyEngine {
@@ -45,13 +40,13 @@ async fn witnesses_are_made_ahead_of_the_device_across_jobs_and_within_a_bound()
 
 #[tokio::test]
 async fn idle_workers_are_served_before_any_gets_a_second_partition() {
-    let server = untimed().await;
+    let server = Embedded::start_untimed().await;
     let (client, brake) = (&server.client, Brake::new());
     let names: Vec<_> = (0..PARTITIONS).map(|n| format!("worker-{n}")).collect();
     let mut workers = Vec::new();
     for name in &names {
         workers.push(server.worker(name, brake.on(server.engine())));
-        worker(client, name, Standing::Active).await;
+        worker(client, name, WorkerStatus::Active).await;
     }
     let job = submit(client, 1).await;
     let all_held = job
@@ -64,7 +59,7 @@ async fn idle_workers_are_served_before_any_gets_a_second_partition() {
 
 #[tokio::test]
 async fn an_urgent_job_overtakes_a_backlog_at_the_next_partition() {
-    let server = untimed().await;
+    let server = Embedded::start_untimed().await;
     let (client, brake) = (&server.client, Brake::new());
     let backlog = [submit(client, 1).await, submit(client, 2).await];
     let _worker = server.worker("worker", brake.on(server.engine()));
@@ -93,18 +88,51 @@ async fn an_urgent_job_overtakes_a_backlog_at_the_next_partition() {
 }
 
 #[tokio::test]
+async fn a_retry_goes_first_within_its_priority_but_not_before_more_urgent_work() {
+    let server = Embedded::start_untimed().await;
+    let (client, brake) = (&server.client, Brake::new());
+    let (retried, backlog) = (submit(client, 1).await, submit(client, 2).await);
+    let leaver = server.worker_with(client, "leaver", brake.on(server.engine()), |options| {
+        (options.lookahead, options.grace) = (Some(0), Duration::ZERO);
+    });
+    retried.held_by(client, "leaver").await;
+    leaver.stop.cancel();
+    leaver.task.await.unwrap().unwrap();
+    let options = SubmitOptions {
+        priority: Some(Priority::High),
+        ..SubmitOptions::default()
+    };
+    let urgent = submit_with(client, 3, &options).await;
+
+    let _worker = server.worker("worker", server.engine());
+    let starts = |job: &JobView, number| {
+        let own =
+            attempts(job).filter(|a| a.number == number && a.worker_name.as_str() == "worker");
+        own.map(|attempt| attempt.started_at_ms).collect::<Vec<_>>()
+    };
+    let retried = retried.proved(client).await;
+    let [retry] = starts(&retried, 2)[..] else {
+        panic!("{retried:#?}");
+    };
+    let (urgent, backlog) = (urgent.proved(client).await, backlog.proved(client).await);
+    assert!(starts(&urgent, 1).iter().all(|&start| start <= retry));
+    let others = [starts(&retried, 1), starts(&backlog, 1)].concat();
+    assert!(others.iter().all(|&start| start >= retry));
+}
+
+#[tokio::test]
 async fn a_worker_gets_only_the_circuits_whose_keys_it_holds() {
     let server = Embedded::start().await;
     let client = &server.client;
-    let _stranger = server.worker("stranger", ToyEngine::new(&server.circuits[1]));
+    let _other = server.worker("other", ToyEngine::new(&server.circuits[1]));
     let job = submit(client, 1).await;
     let own = Vec::from(r#"{"root":1,"circuit":1}"#).into();
     let own = client.submit(&own, &Default::default()).await.unwrap().job;
     assert_eq!(
-        client.job(&own.id, PATIENCE).await.unwrap().state,
+        client.job(&own.id, TIMEOUT).await.unwrap().state,
         JobState::Done
     );
-    // Long enough for the safety net too.
+    // Long enough for the polling fallback too.
     let overdue = job
         .when(client, "it is overdue", |job| job.timings.queued_ms > 6000)
         .await;
@@ -148,7 +176,7 @@ async fn a_straggler_is_run_twice_and_the_first_proof_wins() {
         outcomes(&job.proved(client).await, "slow"),
         [Some(Outcome::Superseded); 2]
     );
-    assert_eq!(worker(client, "slow", Standing::Active).await.failed, 0);
+    assert_eq!(worker(client, "slow", WorkerStatus::Active).await.failed, 0);
 }
 
 #[tokio::test]
@@ -166,7 +194,7 @@ async fn heartbeats_keep_a_lease_but_not_past_the_limit_on_an_attempt() {
 
 #[tokio::test]
 async fn one_bad_proof_costs_one_partition_which_goes_to_another_worker() {
-    let server = untimed().await;
+    let server = Embedded::start_untimed().await;
     let (client, brake, other_brake) = (&server.client, Brake::new(), Brake::new());
     let conduct = Conduct::JunkOnce;
     let _flaky = server.worker(
@@ -192,7 +220,7 @@ async fn one_bad_proof_costs_one_partition_which_goes_to_another_worker() {
     assert_eq!(retried.attempts[0].outcome, Some(Outcome::Invalid));
     assert_eq!(retried.winner().unwrap().worker_name.as_str(), "sound");
     until("it is counted", async || {
-        worker(client, "flaky", Standing::Active).await.failed == 1
+        worker(client, "flaky", WorkerStatus::Active).await.failed == 1
     })
     .await;
 }
@@ -240,7 +268,7 @@ async fn it_takes_two_tokens_to_fail_a_job_and_then_neither_is_blamed() {
 
 #[tokio::test]
 async fn a_worker_whose_device_keeps_failing_stops_with_the_error() {
-    let server = untimed().await;
+    let server = Embedded::start_untimed().await;
     let job = submit(&server.client, 1).await;
     let conduct = Conduct::DeadDevice;
     let dead = server.worker(
@@ -250,7 +278,7 @@ async fn a_worker_whose_device_keeps_failing_stops_with_the_error() {
             ..server.engine()
         },
     );
-    let stopped = tokio::time::timeout(PATIENCE, dead.task)
+    let stopped = tokio::time::timeout(TIMEOUT, dead.task)
         .await
         .unwrap()
         .unwrap();
@@ -263,7 +291,7 @@ async fn a_worker_whose_device_keeps_failing_stops_with_the_error() {
 
 #[tokio::test]
 async fn a_stopping_worker_finishes_what_is_on_the_device_and_hands_back_the_rest() {
-    let server = untimed().await;
+    let server = Embedded::start_untimed().await;
     let (client, brake) = (&server.client, Brake::new());
     let engine = brake.on(server.engine());
     let leaver = server.worker("leaver", engine.clone());
@@ -292,8 +320,11 @@ async fn a_drained_worker_finishes_its_work_and_takes_no_more_until_released() {
     let job = submit(client, 1).await;
     job.when(client, "it is full", |job| attempts(job).count() == 2)
         .await;
-    let id = worker(client, "worker", Standing::Active).await.id;
-    assert_eq!(client.drain(&id).await.unwrap().standing, Standing::Drained);
+    let id = worker(client, "worker", WorkerStatus::Active).await.id;
+    assert_eq!(
+        client.drain(&id).await.unwrap().standing,
+        WorkerStatus::Drained
+    );
     drop(brake);
 
     let finished = |job: &JobView| outcomes(job, "worker") == [Some(Outcome::Proved); 2];

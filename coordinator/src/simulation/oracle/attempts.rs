@@ -1,12 +1,12 @@
-//! The invariants of attempts: nothing happens to one but by its own holder, or by the clock.
+//! The invariants of attempts: only an attempt's own worker, or the clock, can change it.
 
 use tenfold_common::api::{Outcome, Via};
-use tenfold_common::protocol::{Grant, Lease};
+use tenfold_common::protocol::{Ending, Grant, Lease};
 use tenfold_common::time::Timestamp;
 
 use super::Oracle;
-use crate::job::{Attempt, Partition};
-use crate::simulation::parts::target;
+use crate::job::{Attempt, Job, Partition};
+use crate::simulation::services::target;
 
 /// What the holder of a lease has told a coordinator.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +15,16 @@ pub enum Said {
     Proved,
     Failed,
     HandedBack,
+}
+
+impl From<&Ending> for Said {
+    fn from(ending: &Ending) -> Self {
+        match ending {
+            Ending::Proved(_) => Self::Proved,
+            Ending::Failed(_) => Self::Failed,
+            Ending::HandedBack(_) => Self::HandedBack,
+        }
+    }
 }
 
 impl Oracle {
@@ -31,7 +41,7 @@ impl Oracle {
         }
     }
 
-    /// Uses up one saying of `said` by the attempt's holder, if there is one.
+    /// Whether the attempt's worker has sent a call of this kind that no change accounts for yet.
     fn heard(&mut self, attempt: &Attempt, said: Said) -> bool {
         let count = self
             .said
@@ -49,7 +59,7 @@ impl Oracle {
         let is_own = input.folder.starts_with(partition.job.as_str())
             && input.name == format!("input-{}", partition.index)
             && output.name.starts_with("proof-");
-        assert!(is_own, "invariant 11: a link leads elsewhere");
+        assert!(is_own, "invariant 11: a presigned URL leads elsewhere");
         let owner = self
             .outputs
             .entry(output)
@@ -59,11 +69,11 @@ impl Oracle {
 
     pub(super) fn check_attempts(
         &mut self,
+        (job, index): (&Job, usize),
         old: &Partition,
-        new: &Partition,
-        ended: bool,
         now: Timestamp,
     ) {
+        let (new, ended): (&Partition, _) = (&job.partitions[index], job.end.is_some());
         for was in old.running() {
             assert!(
                 new.attempts.iter().any(|a| a.token == was.token),
@@ -77,22 +87,30 @@ impl Oracle {
                 None => {
                     let is_fresh = self.tokens.insert(attempt.token.expose().to_owned());
                     assert!(is_fresh, "invariant 5: a token was used again");
-                    self.check_grant(old, attempt, now);
+                    let (claim, asked_at) = self.claim_of(job, index, attempt);
+                    self.check_grant(job, old, attempt, asked_at, now);
+                    self.check_order(job, old, attempt, &claim, asked_at);
                     if attempt.via == Via::SafetyNet {
-                        self.reached("the safety net served");
+                        self.reached("the polling fallback served");
                     }
                     if old.running().next().is_some() {
-                        self.reached("a straggler was doubled");
+                        self.reached("a straggler was hedged");
                     }
                 }
             }
         }
         if old.proof.is_none() && new.proof.is_some() {
-            self.note_culprits(old, new);
+            self.note_failed_workers(old, new);
         }
     }
 
-    fn check_attempt(&mut self, was: &Attempt, attempt: &Attempt, is_moot: bool, now: Timestamp) {
+    fn check_attempt(
+        &mut self,
+        was: &Attempt,
+        attempt: &Attempt,
+        is_superseded: bool,
+        now: Timestamp,
+    ) {
         let outcome = attempt.outcome();
         if !was.is_running() {
             assert_eq!(
@@ -109,11 +127,11 @@ impl Oracle {
             Some(Outcome::HandedBack) => self.heard(attempt, Said::HandedBack),
             Some(Outcome::LeaseLost) => now >= was.lease_until,
             Some(Outcome::TimedOut) => now >= was.started_at + self.policy.attempt_limit,
-            Some(Outcome::Superseded) => is_moot,
+            Some(Outcome::Superseded) => is_superseded,
         };
         assert!(
             has_cause,
-            "invariant 5: an attempt became {outcome:?} by another's word"
+            "invariant 5: an attempt became {outcome:?} without a cause"
         );
         match outcome {
             Some(Outcome::LeaseLost) => self.reached("a lease was lost"),

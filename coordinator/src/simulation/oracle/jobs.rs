@@ -10,7 +10,7 @@ use tenfold_common::time::Timestamp;
 
 use super::Oracle;
 use crate::job::{Job, input_key};
-use crate::simulation::parts::{Tables, is_valid};
+use crate::simulation::services::{Tables, is_valid};
 
 impl Oracle {
     /// A submitter has been given `job`.
@@ -92,12 +92,12 @@ impl Oracle {
     }
 
     fn check_creation(&mut self, job: &Job) {
-        let mut kin = self
+        let mut generations = self
             .jobs
             .values()
             .filter(|other| other.id.family() == job.id.family());
         assert!(
-            kin.all(Job::is_given_up),
+            generations.all(Job::is_given_up),
             "invariant 3: two live jobs for one input"
         );
         let open = self
@@ -138,12 +138,12 @@ impl Oracle {
             );
             return;
         }
-        for (old, new) in before.partitions.iter().zip(&job.partitions) {
+        for (index, (old, new)) in before.partitions.iter().zip(&job.partitions).enumerate() {
             assert!(
                 old.proof.is_none() || old.proof == new.proof,
                 "invariant 4: a proof was replaced"
             );
-            self.check_attempts(old, new, job.end.is_some(), now);
+            self.check_attempts((job, index), old, now);
         }
         match job.state() {
             JobState::Done => self.reached("a job was done"),
@@ -155,14 +155,17 @@ impl Oracle {
                     shared || now >= job.deadline,
                     "invariant 8: one account failed a job"
                 );
-                assert!(job.view(0, now).detail.is_some(), "invariant 8: no reason");
+                assert!(
+                    job.view(0, now).job.detail.is_some(),
+                    "invariant 8: no reason"
+                );
             }
             JobState::Queued | JobState::Proving => {}
         }
     }
 
     /// Every unfinished partition is where the reconciler will find it in time, and is counted.
-    pub(super) fn check_books(&self, tables: &Tables, now: Timestamp) {
+    pub(super) fn check_indexes(&self, tables: &Tables, now: Timestamp) {
         let earliest = |prefix: &str, key: &str| {
             let indexes = tables
                 .indexes
@@ -173,7 +176,7 @@ impl Oracle {
                 .min()
                 .copied()
         };
-        let (mut owed, mut held) = (0, 0);
+        let (mut pending, mut held) = (0, 0);
         for job in self.jobs.values().filter(|job| job.end.is_none()) {
             let key = format!("job/{}", job.id);
             for partition in job.partitions.iter().filter(|p| p.proof.is_none()) {
@@ -184,19 +187,19 @@ impl Oracle {
                     false => ("due", self.policy.lease),
                 };
                 let is_due = earliest(index, &key).is_some_and(|at| at <= (now + bound).0);
-                let is_owed = partition.want.is_some();
+                let is_pending = partition.pending.is_some();
                 assert!(
-                    is_due && (is_owed || !workers.is_empty()),
+                    is_due && (is_pending || !workers.is_empty()),
                     "invariant 6: a partition is forgotten"
                 );
-                owed += i64::from(is_owed);
+                pending += i64::from(is_pending);
                 held += workers.len() as i64;
             }
         }
         let total = |tally: &str| tables.tallies.get(tally).map_or(0, |t| t.values().sum());
         assert_eq!(
             (total("owed"), total("held")),
-            (owed, held),
+            (pending, held),
             "invariant 6: the tallies are off"
         );
         assert_eq!(total("done"), self.done.len() as i64, "a job is miscounted");

@@ -1,9 +1,10 @@
-//! The judge of the simulation. It sees every write, and keeps its own account of what happened.
+//! The oracle, which checks the invariants on every write against its own record of what happened.
 //!
 //! The numbers are those of the invariants in `docs/architecture.md`.
 
 mod attempts;
 mod jobs;
+mod order;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,11 +13,12 @@ use bytes::Bytes;
 use tenfold_common::codec;
 use tenfold_common::ids::{JobId, WorkerId};
 use tenfold_common::objects::ObjectKey;
+use tenfold_common::protocol::Claim;
 use tenfold_common::time::Timestamp;
 
 pub use self::attempts::Said;
 use self::workers::Watched;
-use super::parts::Tables;
+use super::services::Tables;
 use crate::Policy;
 use crate::job::Job;
 
@@ -27,17 +29,21 @@ pub struct Oracle {
     history: blake3::Hasher,
     reached: BTreeSet<&'static str>,
     jobs: BTreeMap<JobId, Job>,
+    /// When each job was stored with its present priority.
+    ranked_at: BTreeMap<JobId, Timestamp>,
     /// Every job that was ever done, by its folder: an id returns once its job is collected.
     done: BTreeSet<String>,
-    /// The family that each submitter's each input was given.
+    /// The job family of each input of each submitter.
     families: BTreeMap<(&'static str, u8), String>,
     /// For each token, how often its holder has said each thing that is not yet accounted for.
     said: BTreeMap<(String, Said), u32>,
     tokens: BTreeSet<String>,
     /// The token that each output object was granted to.
     outputs: BTreeMap<ObjectKey, String>,
-    /// When each claim was first sent, by its nonce.
-    claims: BTreeMap<u64, Timestamp>,
+    /// Each worker's claims, with when they were first sent.
+    claims: BTreeMap<WorkerId, Vec<(Claim, Timestamp)>>,
+    /// The number of attempts that were ever started.
+    grants: u32,
     workers: BTreeMap<WorkerId, Watched>,
 }
 
@@ -71,7 +77,7 @@ impl Oracle {
     }
 
     /// Partitions without a proof in unfinished jobs.
-    pub fn owed(&self) -> usize {
+    pub fn unproved(&self) -> usize {
         let unfinished = self.jobs.values().filter(|job| job.end.is_none());
         let partitions = unfinished.flat_map(|job| &job.partitions);
         partitions.filter(|p| p.proof.is_none()).count()
@@ -100,12 +106,16 @@ impl Oracle {
                         self.check_job(before.as_ref(), &after, objects, now);
                         self.done
                             .extend(after.proof().map(|_| after.folder.clone()));
+                        if before.is_none_or(|before| before.priority != after.priority) {
+                            self.ranked_at.insert(id.clone(), now);
+                        }
                         self.jobs.insert(id, after);
                     }
                     None => self.check_deletion(&before.unwrap(), now),
                 }
-                self.check_books(tables, now);
+                self.check_indexes(tables, now);
             }
+            ("features", _) => {}
             (_, id) => {
                 let worker = bytes.map(|bytes| codec::decode(bytes).unwrap());
                 self.check_worker(id.parse().unwrap(), worker, now);

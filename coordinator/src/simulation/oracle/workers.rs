@@ -1,21 +1,22 @@
-//! The invariants of workers: who is blamed, who is barred, and who is served first.
+//! The invariants of workers: who is penalised, who is barred, and who is served first.
 //!
 //! A claim is decided on what the coordinator read a moment earlier. So these checks ask that a
 //! condition has held from before the claim was sent until its grant was written.
 
 use tenfold_common::api::Outcome;
 use tenfold_common::ids::WorkerId;
+use tenfold_common::protocol::Claim;
 use tenfold_common::time::Timestamp;
 
 use super::Oracle;
 use crate::fleet::{Identity, Worker};
-use crate::job::{Attempt, Partition};
+use crate::job::{Attempt, Job, Partition};
 
 #[derive(Default)]
 pub(super) struct Watched {
     record: Option<Worker>,
     /// Partitions that it failed and another worker then proved.
-    blamable: u64,
+    failed: u64,
     busy_since: Option<Timestamp>,
     /// Present, trusted, and without work.
     idle_since: Option<Timestamp>,
@@ -24,8 +25,11 @@ pub(super) struct Watched {
 
 impl Oracle {
     /// A worker is about to send a claim.
-    pub fn claiming(&mut self, who: &Identity, nonce: u64, now: Timestamp) {
-        self.claims.insert(nonce, now);
+    pub fn claiming(&mut self, who: &Identity, claim: &Claim, now: Timestamp) {
+        self.claims
+            .entry(who.id.clone())
+            .or_default()
+            .push((claim.clone(), now));
         let barred = self
             .workers
             .get(&who.id)
@@ -38,15 +42,19 @@ impl Oracle {
         }
     }
 
-    pub(super) fn note_culprits(&mut self, old: &Partition, new: &Partition) {
+    pub(super) fn record_of(&self, id: &WorkerId) -> &Worker {
+        let record = self.workers[id].record.as_ref();
+        record.expect("a worker that gets work is enrolled")
+    }
+
+    pub(super) fn note_failed_workers(&mut self, old: &Partition, new: &Partition) {
         let winner = new
             .attempts
             .iter()
             .find(|a| a.outcome() == Some(Outcome::Proved));
         let winner = &winner.expect("a proof has its attempt").worker.id;
-        for (id, setbacks) in old.by_worker.iter().filter(|(id, _)| id != winner) {
-            self.workers.entry(id.clone()).or_default().blamable +=
-                u64::from(setbacks.failures > 0);
+        for (id, failed) in old.by_worker.iter().filter(|(id, _)| id != winner) {
+            self.workers.entry(id.clone()).or_default().failed += u64::from(failed.failures > 0);
         }
     }
 
@@ -67,7 +75,7 @@ impl Oracle {
             return;
         };
         assert!(
-            worker.failed <= watched.blamable,
+            worker.failed <= watched.failed,
             "invariant 8: blamed before another succeeded"
         );
         if worker.quarantined {
@@ -83,7 +91,7 @@ impl Oracle {
             .map(|a| &a.worker.id)
             .collect();
         let records = self.workers.values().filter_map(|w| w.record.as_ref());
-        let tainted: Vec<_> = records
+        let with_quarantine: Vec<_> = records
             .filter(|w| w.quarantined)
             .map(|w| w.identity.account.clone())
             .collect();
@@ -95,7 +103,7 @@ impl Oracle {
             let is_barred = record.is_some_and(|w| {
                 w.quarantined
                     || w.drained
-                    || (!w.known_good && tainted.contains(&w.identity.account))
+                    || (!w.known_good && with_quarantine.contains(&w.identity.account))
             });
             let is_trusted = record.is_some_and(|w| w.known_good) && !is_barred;
             track(&mut watched.busy_since, is_busy);
@@ -104,8 +112,14 @@ impl Oracle {
         }
     }
 
-    pub(super) fn check_grant(&mut self, partition: &Partition, attempt: &Attempt, now: Timestamp) {
-        let asked_at = self.claims[&attempt.nonce];
+    pub(super) fn check_grant(
+        &mut self,
+        job: &Job,
+        partition: &Partition,
+        attempt: &Attempt,
+        asked_at: Timestamp,
+        now: Timestamp,
+    ) {
         let is_before = |since: Option<Timestamp>, time| since.is_some_and(|since| since < time);
         let own = &self.workers[&attempt.worker.id];
         assert!(
@@ -115,20 +129,21 @@ impl Oracle {
         if !is_before(own.busy_since, asked_at) {
             return;
         }
-        let want = partition
-            .want
+        let pending = partition
+            .pending
             .as_ref()
-            .expect("only what is owed is granted");
-        let is_eligible = |rival: &Worker| {
-            now < rival.last_seen + self.policy.lease
-                && now < want.since + self.policy.reserve()
-                && !partition.by_account.contains_key(&rival.identity.account)
+            .expect("only what is pending is granted");
+        let is_eligible = |other: &Worker| {
+            other.circuits.contains(&job.circuit)
+                && now < other.last_seen + self.policy.lease
+                && now < pending.since + self.policy.reserve()
+                && !partition.by_account.contains_key(&other.identity.account)
         };
         let mut idle = self
             .workers
             .values()
             .filter(|w| is_before(w.idle_since, asked_at - self.policy.tick()));
-        let passed_over = idle.any(|rival| rival.record.as_ref().is_some_and(is_eligible));
+        let passed_over = idle.any(|other| other.record.as_ref().is_some_and(is_eligible));
         assert!(
             !passed_over,
             "invariant 12: a busy worker was served before an idle one"

@@ -1,4 +1,4 @@
-//! One set of laws for each part, run against its embedded form and its cluster form.
+//! One conformance suite for each service, run against its form in `serve` and its form in a cluster.
 
 mod objects;
 mod queue;

@@ -1,10 +1,10 @@
-//! The laws of the object store.
+//! The conformance suite of the object store.
 
 use std::time::Duration;
 
 use tenfold_client::Client;
 use tenfold_common::objects::{Access, Bucket, BucketOptions, ObjectError, ObjectKey, Objects};
-use tenfold_common::protocol::{Dispatcher, Link};
+use tenfold_common::protocol::{Dispatcher, ObjectLocation};
 use tenfold_testkit::services::{Minio, PASSWORD};
 use tenfold_testkit::until;
 
@@ -19,7 +19,7 @@ fn key(folder: &str, name: &str) -> ObjectKey {
     }
 }
 
-async fn laws(store: &dyn Objects) {
+async fn conforms(store: &dyn Objects) {
     until("the store is ready", async || store.check().await.is_ok()).await;
     assert!(store.folders().await.unwrap().is_empty());
     let (full, empty, other) = (key("a", "full"), key("a", "empty"), key("ab", "other"));
@@ -54,10 +54,10 @@ fn options(minio: &Minio) -> BucketOptions {
     options
 }
 
-fn url(link: &Link) -> &str {
+fn url(link: &ObjectLocation) -> &str {
     match link {
-        Link::Presigned { url, .. } => url.expose(),
-        Link::Coordinator(_) => panic!("S3 can sign"),
+        ObjectLocation::Presigned { url, .. } => url.expose(),
+        ObjectLocation::Coordinator(_) => panic!("S3 can sign"),
     }
 }
 
@@ -66,7 +66,7 @@ async fn in_a_folder() {
     let dir = tempfile::tempdir().unwrap();
     let location = format!("file://{}/new", dir.path().display());
     let store = Bucket::open(&location.into(), &BucketOptions::default()).unwrap();
-    laws(&store).await;
+    conforms(&store).await;
     assert!(
         store
             .presign(&key("a", "b"), Access::Read, HOUR)
@@ -81,7 +81,7 @@ async fn in_s3_where_a_link_allows_one_thing_on_one_object() {
     let minio = Minio::start(None);
     let location = format!("{}/some/prefix", Minio::BUCKET).into();
     let store = Bucket::open(&location, &options(&minio)).unwrap();
-    laws(&store).await;
+    conforms(&store).await;
 
     let own = key("ab", "mine");
     let read = store
@@ -94,13 +94,13 @@ async fn in_s3_where_a_link_allows_one_thing_on_one_object() {
         .await
         .unwrap()
         .unwrap();
-    // Links go straight to the store, so this address is never called.
+    // Presigned URLs go straight to the store, so this address is never called.
     let worker = Client::new("http://127.0.0.1:1", None).unwrap();
     worker.upload(&write, "proof".into()).await.unwrap();
     assert_eq!(worker.download(&read).await.unwrap(), "proof");
     assert!(worker.upload(&read, "junk".into()).await.is_err());
     assert!(worker.download(&write).await.is_err());
-    let elsewhere = Link::Presigned {
+    let elsewhere = ObjectLocation::Presigned {
         url: url(&read).replace("mine", "other").into(),
         headers: Vec::new(),
     };

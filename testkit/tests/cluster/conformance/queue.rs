@@ -1,4 +1,4 @@
-//! The laws of the queue.
+//! The conformance suite of the queue.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -6,10 +6,12 @@ use std::task::Poll;
 use std::time::Duration;
 
 use tenfold_common::ids::PartitionId;
-use tenfold_common::queue::{AmqpQueue, Appetite, Lane, MemoryQueue, Publisher, Subscriber};
+use tenfold_common::queue::{
+    AmqpQueue, ConsumerPriority, MemoryQueue, Publisher, QueueId, Subscriber,
+};
 use tenfold_testkit::services::{Rabbit, RabbitVersion};
 use tenfold_testkit::toy::unique_circuit;
-use tenfold_testkit::{PATIENCE, until};
+use tenfold_testkit::{TIMEOUT, until};
 use tokio::time::timeout;
 
 on_each_broker!(on_rabbitmq, a_worker_cannot_publish);
@@ -22,14 +24,18 @@ fn message(index: usize) -> PartitionId {
     PartitionId { job, index }
 }
 
-async fn laws(publisher: &dyn Publisher, subscriber: &dyn Subscriber) {
-    let lanes = Lane::all(&[unique_circuit()]);
-    let (urgent, normal) = (&lanes[0], &lanes[2]);
-    for lane in &lanes {
-        assert_eq!(publisher.depth(lane).await.unwrap(), 0);
+async fn conforms(publisher: &dyn Publisher, subscriber: &dyn Subscriber) {
+    let queues = QueueId::all(&[unique_circuit()]);
+    let (urgent, normal) = (&queues[0], &queues[2]);
+    for id in &queues {
+        assert_eq!(publisher.depth(id).await.unwrap(), 0);
     }
-    let take = async |appetite| subscriber.take(&lanes, appetite).await.unwrap();
-    let next = async || timeout(PATIENCE, take(Appetite::Idle)).await.unwrap();
+    let take = async |priority| subscriber.take(&queues, priority).await.unwrap();
+    let next = async || {
+        timeout(TIMEOUT, take(ConsumerPriority::Idle))
+            .await
+            .unwrap()
+    };
     let depth_becomes = async |depth| {
         until("the depth is right", async || {
             publisher.depth(normal).await.unwrap() == depth
@@ -37,25 +43,26 @@ async fn laws(publisher: &dyn Publisher, subscriber: &dyn Subscriber) {
         .await;
     };
 
-    // Lanes are taken in the order asked for, and each in the order published.
+    // Queues are taken in the order asked for, and each in the order published.
     publisher
         .publish(normal, &[message(0), message(1)])
         .await
         .unwrap();
     publisher.publish(urgent, &[message(2)]).await.unwrap();
-    for (lane, index) in [(urgent, 2), (normal, 0), (normal, 1)] {
+    for (id, index) in [(urgent, 2), (normal, 0), (normal, 1)] {
         let delivery = next().await;
-        assert_eq!(
-            (&delivery.lane, &delivery.partition),
-            (lane, &message(index))
-        );
+        assert_eq!((&delivery.lane, &delivery.partition), (id, &message(index)));
         delivery.acknowledge().await;
     }
 
     // What was acknowledged stays away, and a wait that was given up, at any step, takes nothing.
-    assert!(timeout(A_WHILE, take(Appetite::Idle)).await.is_err());
+    assert!(
+        timeout(A_WHILE, take(ConsumerPriority::Idle))
+            .await
+            .is_err()
+    );
     for mut steps in 0..25 {
-        let mut wait = pin!(take(Appetite::Idle));
+        let mut wait = pin!(take(ConsumerPriority::Idle));
         let some_steps = poll_fn(|context| {
             assert!(wait.as_mut().poll(context).is_pending());
             steps -= 1;
@@ -81,18 +88,18 @@ async fn laws(publisher: &dyn Publisher, subscriber: &dyn Subscriber) {
     depth_becomes(0).await;
 
     // An idle worker is served before a busy one that has waited longer, and takes only one.
-    let mut busy = Box::pin(take(Appetite::Busy));
-    let mut idle = Box::pin(take(Appetite::Idle));
+    let mut busy = Box::pin(take(ConsumerPriority::Busy));
+    let mut idle = Box::pin(take(ConsumerPriority::Idle));
     assert!(timeout(A_WHILE, &mut busy).await.is_err());
     assert!(timeout(A_WHILE, &mut idle).await.is_err());
     publisher.publish(normal, &[message(4)]).await.unwrap();
     assert!(timeout(A_WHILE, &mut busy).await.is_err());
-    let first = timeout(PATIENCE, idle).await.unwrap();
+    let first = timeout(TIMEOUT, idle).await.unwrap();
     publisher
         .publish(normal, &[message(5), message(6)])
         .await
         .unwrap();
-    let second = timeout(PATIENCE, busy).await.unwrap();
+    let second = timeout(TIMEOUT, busy).await.unwrap();
     assert_eq!((first.partition.index, second.partition.index), (4, 5));
     depth_becomes(1).await;
 }
@@ -100,13 +107,13 @@ async fn laws(publisher: &dyn Publisher, subscriber: &dyn Subscriber) {
 #[tokio::test]
 async fn in_memory() {
     let queue = MemoryQueue::default();
-    laws(&queue, &queue).await;
+    conforms(&queue, &queue).await;
 }
 
 async fn on_rabbitmq(version: RabbitVersion) {
     let rabbit = Rabbit::shared(version);
     let publisher = AmqpQueue::new(&rabbit.coordinator_url().into()).unwrap();
-    laws(
+    conforms(
         &publisher,
         &AmqpQueue::new(&rabbit.worker_url().into()).unwrap(),
     )
@@ -117,9 +124,9 @@ async fn a_worker_cannot_publish(version: RabbitVersion) {
     let rabbit = Rabbit::shared(version);
     let [coordinator, worker] = [rabbit.coordinator_url(), rabbit.worker_url()]
         .map(|url| AmqpQueue::new(&url.into()).unwrap());
-    let lane = &Lane::all(&[unique_circuit()])[0];
-    coordinator.publish(lane, &[message(0)]).await.unwrap();
-    let refused = worker.publish(lane, &[message(1)]).await.unwrap_err();
+    let id = &QueueId::all(&[unique_circuit()])[0];
+    coordinator.publish(id, &[message(0)]).await.unwrap();
+    let refused = worker.publish(id, &[message(1)]).await.unwrap_err();
     assert!(refused.to_string().contains("ACCESS_REFUSED"), "{refused}");
-    assert_eq!(coordinator.depth(lane).await.unwrap(), 1);
+    assert_eq!(coordinator.depth(id).await.unwrap(), 1);
 }

@@ -1,4 +1,4 @@
-//! The laws of the state store.
+//! The conformance suite of the state store.
 
 use futures_util::future::join_all;
 use tenfold_coordinator::state::{
@@ -44,7 +44,7 @@ async fn entries(store: &dyn StateStore, range: Range) -> String {
     entries.join(" ")
 }
 
-async fn laws(store: &dyn StateStore) {
+async fn conforms(store: &dyn StateStore) {
     let swap = async |write| store.swap(write).await.unwrap();
     let count = async || store.tally("tally").await.unwrap().get("field").copied();
     assert_eq!(store.get(&[]).await.unwrap(), []);
@@ -146,7 +146,7 @@ async fn in_a_file() {
     let dir = tempfile::tempdir().unwrap();
     let path = dir.path().join("state");
     let store = FileState::open(&path).unwrap();
-    laws(&store).await;
+    conforms(&store).await;
     let second = FileState::open(&path).err().unwrap();
     assert!(second.to_string().contains("another process"), "{second}");
     drop(store);
@@ -162,5 +162,5 @@ async fn in_redis() {
         store.tally("tally").await.is_ok()
     })
     .await;
-    laws(&store).await;
+    conforms(&store).await;
 }

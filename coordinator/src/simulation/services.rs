@@ -9,8 +9,8 @@ use bytes::Bytes;
 use tenfold_common::api::SubmitOptions;
 use tenfold_common::ids::{CircuitId, PartitionId};
 use tenfold_common::objects::{Access, ObjectError, ObjectKey, Objects};
-use tenfold_common::protocol::Link;
-use tenfold_common::queue::{Lane, Publisher, QueueError};
+use tenfold_common::protocol::ObjectLocation;
+use tenfold_common::queue::{Publisher, QueueError, QueueId};
 use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
@@ -18,11 +18,12 @@ use super::world::World;
 use crate::state::{Range, StateError, StateStore, Stored, Swap, Write};
 use crate::{Circuits, ReadError, Submission, VerifyError};
 
-/// A circuit whose input is one byte. A proof is that byte, the partition, and one of salt.
+/// A circuit whose input is one byte. A proof is that byte, the partition, and a random byte.
 pub struct Sums;
 
-pub fn circuit() -> CircuitId {
-    "sums".parse().unwrap()
+/// The circuit is served under two ids, as if it had two keys.
+pub fn circuits() -> Vec<CircuitId> {
+    ["even", "odd"].map(|name| name.parse().unwrap()).into()
 }
 
 pub fn is_valid(statement: &str, partition: usize, proof: &[u8]) -> bool {
@@ -31,14 +32,14 @@ pub fn is_valid(statement: &str, partition: usize, proof: &[u8]) -> bool {
 
 impl Circuits for Sums {
     fn served(&self) -> Vec<CircuitId> {
-        vec![circuit()]
+        circuits()
     }
 
     fn read(&self, body: &[u8], _: &SubmitOptions) -> Result<Submission, ReadError> {
         let content = body[0];
         let inputs = (0..=content % 5).map(|index| vec![content, index].into());
         Ok(Submission {
-            circuit: circuit(),
+            circuit: circuits().swap_remove(usize::from(content % 2)),
             test_key: true,
             kind: String::new(),
             digest: [content; 32],
@@ -67,29 +68,29 @@ pub struct Tables {
 }
 
 #[derive(Default)]
-pub struct Queue {
-    pub lanes: BTreeMap<Lane, VecDeque<PartitionId>>,
+pub struct Broker {
+    pub queues: BTreeMap<QueueId, VecDeque<PartitionId>>,
     pub published: usize,
 }
 
-impl Queue {
-    pub fn lane(&mut self, lane: &Lane) -> &mut VecDeque<PartitionId> {
-        self.lanes.entry(lane.clone()).or_default()
+impl Broker {
+    pub fn queue(&mut self, queue: &QueueId) -> &mut VecDeque<PartitionId> {
+        self.queues.entry(queue.clone()).or_default()
     }
 
     pub fn depth(&self) -> usize {
-        self.lanes.values().map(VecDeque::len).sum()
+        self.queues.values().map(VecDeque::len).sum()
     }
 }
 
-/// One life of one coordinator's connections.
+/// One coordinator's connections to the services, from its start to its crash.
 pub struct Connection {
     pub world: Arc<World>,
     pub life: CancellationToken,
 }
 
 impl Connection {
-    /// Between two steps: time passes, and the call may fail or the coordinator crash.
+    /// What happens between two steps: time passes, and the call may fail or the coordinator crash.
     async fn gap(&self) -> Result<(), String> {
         let world = &self.world;
         if !world.is_faulty() {
@@ -214,40 +215,40 @@ impl StateStore for Connection {
 
 #[async_trait]
 impl Publisher for Connection {
-    async fn publish(&self, lane: &Lane, partitions: &[PartitionId]) -> Result<(), QueueError> {
+    async fn publish(&self, queue: &QueueId, partitions: &[PartitionId]) -> Result<(), QueueError> {
         let publish = |world: &Arc<World>| {
             for partition in partitions {
-                world.queue().published += 1;
+                world.broker().published += 1;
                 if world.fault(0.1) {
-                    let (later, lane, copy) = (world.clone(), lane.clone(), partition.clone());
-                    world.send_late(async move { later.queue().lane(&lane).push_back(copy) });
+                    let (later, queue, copy) = (world.clone(), queue.clone(), partition.clone());
+                    world.send_late(async move { later.broker().queue(&queue).push_back(copy) });
                 }
                 if !world.fault(0.1) {
-                    world.queue().lane(lane).push_back(partition.clone());
+                    world.broker().queue(queue).push_back(partition.clone());
                 }
             }
         };
         self.step(publish).await.map_err(QueueError)
     }
 
-    async fn depth(&self, lane: &Lane) -> Result<u64, QueueError> {
-        let depth = self.step(|world| world.queue().lane(lane).len() as u64);
+    async fn depth(&self, queue: &QueueId) -> Result<u64, QueueError> {
+        let depth = self.step(|world| world.broker().queue(queue).len() as u64);
         depth.await.map_err(QueueError)
     }
 
-    async fn purge(&self, lane: &Lane) -> Result<(), QueueError> {
+    async fn purge(&self, queue: &QueueId) -> Result<(), QueueError> {
         self.world
             .oracle()
             .reached("the queue was purged of stale messages");
-        let purge = self.step(|world| world.queue().lane(lane).clear());
+        let purge = self.step(|world| world.broker().queue(queue).clear());
         purge.await.map_err(QueueError)
     }
 }
 
-/// The object that a link of the simulated store reaches.
-pub fn target(link: &Link) -> ObjectKey {
-    let Link::Presigned { url, .. } = link else {
-        panic!("the simulated store signs");
+/// The object behind a presigned URL of the simulated store.
+pub fn target(location: &ObjectLocation) -> ObjectKey {
+    let ObjectLocation::Presigned { url, .. } = location else {
+        panic!("the simulated store presigns URLs");
     };
     let (folder, name) = url.expose().split_once('/').unwrap();
     ObjectKey {
@@ -275,8 +276,8 @@ impl Objects for Connection {
         key: &ObjectKey,
         _: Access,
         _: Duration,
-    ) -> Result<Option<Link>, ObjectError> {
-        Ok(Some(Link::Presigned {
+    ) -> Result<Option<ObjectLocation>, ObjectError> {
+        Ok(Some(ObjectLocation::Presigned {
             url: format!("{}/{}", key.folder, key.name).into(),
             headers: Vec::new(),
         }))

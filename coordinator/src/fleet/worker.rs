@@ -1,27 +1,29 @@
-//! The worker record and its transitions, and the fleet as a whole. All of it is pure.
+//! A worker's record and its transitions.
 //!
-//! Trust is kept as suspicion points. A failure adds four, a lost or returned attempt one, and a
-//! proof takes one away. So a card that errs now and then works on, and one that often does stops.
+//! A worker collects penalty points: four for a failed partition, and one for a lost or returned one.
+//! Each proof takes one away. So a card that fails now and then keeps working, and one that fails
+//! often reaches the limit and is quarantined.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tenfold_common::api::{Standing, WorkerView};
-use tenfold_common::ids::{Account, CircuitId, WorkerId, WorkerName};
-use tenfold_common::protocol::{Heartbeat, MAX_HELD};
+use tenfold_common::api::{WorkerStatus, WorkerView};
+use tenfold_common::ids::{Account, CircuitId, JobId, WorkerId, WorkerName};
+use tenfold_common::protocol::{HeartbeatRequest, MAX_HELD};
 use tenfold_common::text::plain;
 use tenfold_common::time::{Timestamp, millis};
 
 use crate::Policy;
-use crate::demand::Pace;
-use crate::job::{Rival, Setbacks};
+use crate::demand::ProofInterval;
+use crate::job::FailedAttempts;
 use crate::records::{Counts, Entries, Index, Record, Tally};
+use crate::schedule::KeyUse;
 
 const POINTS_PER_FAILURE: u32 = 4;
 
-/// What a quarantined worker adds to the doubt about its account: more than any limit.
-const QUARANTINE_DOUBT: i64 = 1 << 40;
+/// What a quarantined worker adds to its token's penalty: more than any limit.
+const QUARANTINE_PENALTY: i64 = 1 << 40;
 
 /// Who a worker is. Only the name is its own choice.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,29 +43,41 @@ impl Identity {
     }
 }
 
+/// A worker's record. Its fields' names are a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Worker {
     pub identity: Identity,
     pub version: String,
+    /// The served circuits that it has proving keys for.
     pub circuits: Vec<CircuitId>,
     pub devices: Vec<String>,
     pub last_seen: Timestamp,
     /// When it arrived, or was last known to hold a partition.
     pub last_worked: Timestamp,
+    /// Whether it has said that it is shutting down.
     pub left: bool,
     pub drained: bool,
     pub quarantined: bool,
     /// Whether it has delivered a proof, or an operator has released it.
     pub known_good: bool,
-    pub suspicion: u32,
+    #[serde(rename = "suspicion")]
+    pub penalty: u32,
     pub proved: u64,
     pub failed: u64,
     /// A moving average of its time from claim to proof.
     pub usual_ms: BTreeMap<CircuitId, u64>,
-    #[serde(default)]
-    pub pace: BTreeMap<CircuitId, Pace>,
+    #[serde(default, rename = "pace")]
+    pub proof_intervals: BTreeMap<CircuitId, ProofInterval>,
     #[serde(default)]
     pub last_proved: Timestamp,
+    // A coordinator of release 0.1.0 drops the next two. That costs at most the loading of a key, or
+    // one lease, so they need no `Feature`.
+    #[serde(default)]
+    pub keys: KeyUse,
+    /// The job that the scheduler last chose for it in place of the one that its message named. A
+    /// repeated claim looks for its grant there.
+    #[serde(default)]
+    pub offered: Option<JobId>,
 }
 
 impl Worker {
@@ -79,22 +93,35 @@ impl Worker {
             drained: false,
             quarantined: false,
             known_good: false,
-            suspicion: 0,
+            penalty: 0,
             proved: 0,
             failed: 0,
             usual_ms: BTreeMap::new(),
-            pace: BTreeMap::new(),
+            proof_intervals: BTreeMap::new(),
             last_proved: Timestamp::default(),
+            keys: KeyUse::new(now),
+            offered: None,
         }
     }
 
     /// Takes in a heartbeat. `working` says whether it renewed any lease.
-    pub fn hear(&mut self, beat: &Heartbeat, served: &[CircuitId], working: bool, now: Timestamp) {
+    pub fn record_heartbeat(
+        &mut self,
+        request: &HeartbeatRequest,
+        served: &[CircuitId],
+        working: bool,
+        now: Timestamp,
+    ) {
+        let beat = &request.heartbeat;
         self.version = plain(&beat.version, 32);
         let devices = beat.devices.iter().take(MAX_HELD);
         self.devices = devices.map(|device| plain(device, 128)).collect();
-        let shared = served.iter().filter(|c| beat.circuits.contains(c));
-        self.circuits = shared.cloned().collect();
+        let served_among = |circuits: &[CircuitId]| {
+            let shared = served.iter().filter(|circuit| circuits.contains(circuit));
+            shared.cloned().collect()
+        };
+        self.circuits = served_among(&beat.circuits);
+        self.keys.report(served_among(&request.loaded));
         if working || self.left {
             self.last_worked = now;
         }
@@ -102,28 +129,31 @@ impl Worker {
         self.last_seen = self.last_seen.max(now);
     }
 
-    /// Notes a proof of its that was taken.
+    /// Notes that one of its proofs was accepted.
     pub fn credit(&mut self, circuit: &CircuitId, took: Duration, now: Timestamp) {
         self.proved += 1;
         self.known_good = true;
-        self.suspicion = self.suspicion.saturating_sub(1);
+        self.penalty = self.penalty.saturating_sub(1);
         self.last_worked = now;
-        // It holds several partitions at once, so only the time since its last proof is this one's.
+        // A worker holds several partitions at once, so only the time since its last proof counts.
         let own = took.min(now.since(self.last_proved));
-        self.pace.entry(circuit.clone()).or_default().note(own);
+        self.proof_intervals
+            .entry(circuit.clone())
+            .or_default()
+            .note(own);
         self.last_proved = self.last_proved.max(now);
         let took = millis(took);
         let usual = self.usual_ms.entry(circuit.clone()).or_insert(took);
         *usual = (*usual * 3 + took) / 4;
     }
 
-    /// Notes its setbacks on a partition that another worker has proved.
-    pub fn blame(&mut self, setbacks: Setbacks, policy: &Policy) {
+    /// Notes its failed attempts at a partition that another worker has proved.
+    pub fn penalise(&mut self, attempts: FailedAttempts, policy: &Policy) {
         // One partition counts once, so that one hard input cannot condemn a worker.
-        let failed = setbacks.failures > 0;
+        let failed = attempts.failures > 0;
         self.failed += u64::from(failed);
-        self.suspicion += if failed { POINTS_PER_FAILURE } else { 1 };
-        self.quarantined |= self.suspicion >= suspicion_limit(policy);
+        self.penalty += if failed { POINTS_PER_FAILURE } else { 1 };
+        self.quarantined |= self.penalty >= penalty_limit(policy);
     }
 
     /// Lifts a drain or a quarantine.
@@ -131,40 +161,40 @@ impl Worker {
         self.drained = false;
         self.quarantined = false;
         self.known_good = true;
-        self.suspicion = 0;
+        self.penalty = 0;
     }
 
     pub fn is_present(&self, now: Timestamp, policy: &Policy) -> bool {
         !self.left && now.since(self.last_seen) < policy.lease
     }
 
-    /// Why it is in quarantine, if it is. `doubts` is [`Tally::Doubt`].
-    fn quarantine(&self, doubts: &Counts, policy: &Policy) -> Option<&'static str> {
-        let doubt = doubts.of(&self.identity.account);
+    /// Why it is in quarantine, if it is. `penalties` is [`Tally::Penalty`].
+    fn quarantine(&self, penalties: &Counts, policy: &Policy) -> Option<&'static str> {
+        let of_token = penalties.of(&self.identity.account);
         if self.quarantined {
             Some("it kept failing partitions that other workers then proved")
-        } else if !self.known_good && doubt >= suspicion_limit(policy).into() {
+        } else if !self.known_good && of_token >= penalty_limit(policy).into() {
             Some("it has delivered no proof, and workers with its token kept failing")
         } else {
             None
         }
     }
 
-    pub fn standing(&self, doubts: &Counts, now: Timestamp, policy: &Policy) -> Standing {
-        if self.quarantine(doubts, policy).is_some() {
-            Standing::Quarantined
+    pub fn status(&self, penalties: &Counts, now: Timestamp, policy: &Policy) -> WorkerStatus {
+        if self.quarantine(penalties, policy).is_some() {
+            WorkerStatus::Quarantined
         } else if !self.is_present(now, policy) {
-            Standing::Gone
+            WorkerStatus::Gone
         } else if self.drained {
-            Standing::Drained
+            WorkerStatus::Drained
         } else {
-            Standing::Active
+            WorkerStatus::Active
         }
     }
 
     pub fn view(
         &self,
-        doubts: &Counts,
+        penalties: &Counts,
         held: &Counts,
         now: Timestamp,
         policy: &Policy,
@@ -173,8 +203,8 @@ impl Worker {
             id: self.identity.id.clone(),
             name: self.identity.name.clone(),
             account: self.identity.account.clone(),
-            standing: self.standing(doubts, now, policy),
-            detail: self.quarantine(doubts, policy).map(str::to_owned),
+            standing: self.status(penalties, now, policy),
+            detail: self.quarantine(penalties, policy).map(str::to_owned),
             circuits: self.circuits.clone(),
             devices: self.devices.clone(),
             version: self.version.clone(),
@@ -182,14 +212,14 @@ impl Worker {
             proved: self.proved,
             failed: self.failed,
             last_seen_ms: self.last_seen,
-            pace_ms: (self.pace.iter())
-                .map(|(circuit, pace)| (circuit.clone(), pace.millis()))
+            pace_ms: (self.proof_intervals.iter())
+                .map(|(circuit, interval)| (circuit.clone(), interval.millis()))
                 .collect(),
         }
     }
 }
 
-fn suspicion_limit(policy: &Policy) -> u32 {
+fn penalty_limit(policy: &Policy) -> u32 {
     policy.quarantine_after.saturating_mul(POINTS_PER_FAILURE)
 }
 
@@ -201,63 +231,17 @@ impl Record for Worker {
         let mut entries = Entries::default();
         entries.index(Index::Workers, self.last_seen.0);
         entries.count(Tally::Workers, account, 1);
-        // Names are free, so the suspicion of workers that never delivered is pooled by token.
+        // A worker can take any name, so the penalties of those that never delivered add up by token.
         if self.quarantined {
-            entries.count(Tally::Doubt, account, QUARANTINE_DOUBT);
+            entries.count(Tally::Penalty, account, QUARANTINE_PENALTY);
         } else {
             entries.index(Index::Forgettable, self.last_seen.0);
             if !self.known_good {
-                entries.count(Tally::Doubt, account, self.suspicion.into());
+                entries.count(Tally::Penalty, account, self.penalty.into());
             }
         }
         entries
     }
-}
-
-/// The active workers, as they were a moment ago.
-#[derive(Clone)]
-pub(crate) struct Fleet {
-    pub read_at: Timestamp,
-    pub workers: Vec<Worker>,
-}
-
-impl Fleet {
-    /// Those that hold the key of `circuit`.
-    pub fn able(&self, circuit: &CircuitId) -> impl Iterator<Item = &Worker> {
-        let workers = self.workers.iter();
-        workers.filter(move |worker| worker.circuits.contains(circuit))
-    }
-
-    /// Those that could have a partition of `circuit` instead of `bidder`.
-    pub fn rivals(&self, circuit: &CircuitId, bidder: &WorkerId, held: &Counts) -> Vec<Rival<'_>> {
-        let workers = self.workers.iter();
-        workers
-            .filter(|worker| worker.circuits.contains(circuit) && worker.identity.id != *bidder)
-            .map(|worker| Rival {
-                worker: &worker.identity,
-                idle_since: (held.get(worker.identity.id.as_str()) == 0)
-                    .then_some(worker.last_worked),
-            })
-            .collect()
-    }
-
-    /// The median of the workers' usual times, so that no one worker can stretch it.
-    pub fn usual_time(&self, circuit: &CircuitId) -> Option<Duration> {
-        let times = self.able(circuit).filter_map(|w| w.usual_ms.get(circuit));
-        median(times.copied().collect()).map(Duration::from_millis)
-    }
-
-    /// The pace of each worker that holds the key, in milliseconds, if it has proved anything.
-    pub fn paces(&self, circuit: &CircuitId) -> Vec<Option<u64>> {
-        let pace = |worker: &Worker| worker.pace.get(circuit).map(Pace::millis);
-        self.able(circuit).map(pace).collect()
-    }
-}
-
-/// The middle value, or the lower of two.
-pub(crate) fn median(mut values: Vec<u64>) -> Option<u64> {
-    values.sort_unstable();
-    Some(values[values.len().checked_sub(1)? / 2])
 }
 
 #[cfg(test)]
@@ -274,7 +258,7 @@ mod tests {
     }
 
     #[test]
-    fn the_pace_counts_neither_waiting_behind_other_partitions_nor_idleness() {
+    fn the_time_between_proofs_counts_neither_waiting_behind_other_partitions_nor_idleness() {
         let (mut worker, circuit) = worker();
         for burst in [Timestamp(10_000), Timestamp(900_000)] {
             // Four are claimed at once, and proved in turn.
@@ -282,15 +266,15 @@ mod tests {
                 worker.credit(&circuit, SECOND * turn, burst + SECOND * turn);
             }
         }
-        assert_eq!(worker.pace[&circuit].millis(), 1000);
+        assert_eq!(worker.proof_intervals[&circuit].millis(), 1000);
         assert!(worker.usual_ms[&circuit] > 2000);
     }
 
     #[test]
-    fn a_record_without_a_pace_is_readable() {
+    fn a_record_without_the_later_fields_is_readable() {
         let (worker, _) = worker();
         let mut stored = serde_json::to_value(&worker).unwrap();
-        for field in ["pace", "last_proved"] {
+        for field in ["pace", "last_proved", "keys", "offered"] {
             stored.as_object_mut().unwrap().remove(field).unwrap();
         }
         let read: Worker = codec::decode(&codec::encode(&stored)).unwrap();

@@ -1,0 +1,63 @@
+//! The fleet of workers.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::ids::{Account, CircuitId, WorkerId, WorkerName};
+use crate::time::Timestamp;
+
+/// Whether a worker may have work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = Standing)]
+pub enum WorkerStatus {
+    /// It may have work.
+    Active,
+    /// An operator told it to finish what it holds and take no more.
+    Drained,
+    /// It kept failing, or it is new and shares a token with one that did.
+    Quarantined,
+    /// It has left, or its heartbeats have stopped.
+    Gone,
+}
+
+/// A worker.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct WorkerView {
+    /// Its id.
+    pub id: WorkerId,
+    /// What it calls itself.
+    pub name: WorkerName,
+    /// The name of its token.
+    pub account: Account,
+    /// Whether it may have work.
+    pub standing: WorkerStatus,
+    /// Why it is quarantined.
+    pub detail: Option<String>,
+    /// The served circuits that it has keys for.
+    pub circuits: Vec<CircuitId>,
+    /// Its GPUs or CPU, as it names them.
+    pub devices: Vec<String>,
+    /// The version that it reports.
+    pub version: String,
+    /// Partitions that it holds now.
+    pub running: u64,
+    /// How many of its proofs were accepted.
+    pub proved: u64,
+    /// Partitions that it failed and another worker then proved.
+    pub failed: u64,
+    /// Its last heartbeat.
+    pub last_seen_ms: Timestamp,
+    /// For each circuit that it has proved, its mean time between proofs while it is busy.
+    #[serde(default)]
+    pub pace_ms: BTreeMap<CircuitId, u64>,
+}
+
+/// The fleet.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct WorkerList {
+    /// Every worker seen lately, and every quarantined one.
+    pub workers: Vec<WorkerView>,
+}

@@ -1,0 +1,81 @@
+//! The workers: each one's record, and the fleet as a whole. All of it is pure.
+
+mod worker;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tenfold_common::ids::{CircuitId, WorkerId};
+use tenfold_common::time::Timestamp;
+
+pub(crate) use self::worker::{Identity, Worker};
+use crate::demand::ProofInterval;
+use crate::job::OtherWorker;
+use crate::records::Counts;
+
+/// The active workers, as they were a moment ago.
+#[derive(Clone)]
+pub(crate) struct Fleet {
+    pub read_at: Timestamp,
+    pub workers: Vec<Worker>,
+}
+
+impl Fleet {
+    /// The workers that have the proving key of `circuit`, loaded or not.
+    pub fn with_key(&self, circuit: &CircuitId) -> impl Iterator<Item = &Worker> {
+        let workers = self.workers.iter();
+        workers.filter(move |worker| worker.circuits.contains(circuit))
+    }
+
+    /// The workers that could prove a partition of `circuit` instead of `claimant`.
+    pub fn others(
+        &self,
+        circuit: &CircuitId,
+        claimant: &WorkerId,
+        held: &Counts,
+    ) -> Vec<OtherWorker<'_>> {
+        self.with_key(circuit)
+            .filter(|worker| worker.identity.id != *claimant)
+            .map(|worker| OtherWorker {
+                worker: &worker.identity,
+                idle_since: (held.get(worker.identity.id.as_str()) == 0)
+                    .then_some(worker.last_worked),
+            })
+            .collect()
+    }
+
+    /// Those of `claimant`'s circuits that another worker proves without loading a key.
+    pub fn served_by_others(&self, claimant: &Worker) -> BTreeSet<CircuitId> {
+        let is_served = |circuit: &&CircuitId| {
+            let mut workers = self.with_key(circuit);
+            workers
+                .any(|it| it.identity.id != claimant.identity.id && !it.keys.needs_loading(circuit))
+        };
+        claimant
+            .circuits
+            .iter()
+            .filter(is_served)
+            .cloned()
+            .collect()
+    }
+
+    /// The usual time from claim to proof. It is a median, so that no one worker can stretch it.
+    pub fn usual_time(&self, circuit: &CircuitId) -> Option<Duration> {
+        let times = self
+            .with_key(circuit)
+            .filter_map(|w| w.usual_ms.get(circuit));
+        median(times.copied().collect()).map(Duration::from_millis)
+    }
+
+    /// For each worker with the key, its mean milliseconds between proofs, if it has made any.
+    pub fn proof_intervals(&self, circuit: &CircuitId) -> Vec<Option<u64>> {
+        let interval = |w: &Worker| w.proof_intervals.get(circuit).map(ProofInterval::millis);
+        self.with_key(circuit).map(interval).collect()
+    }
+}
+
+/// The middle value, or the lower of two.
+pub(crate) fn median(mut values: Vec<u64>) -> Option<u64> {
+    values.sort_unstable();
+    Some(values[values.len().checked_sub(1)? / 2])
+}

@@ -1,0 +1,149 @@
+//! Chooses the work that a worker gets next. All of it is pure.
+//!
+//! [`pick`] is the only place that orders work. The broker does not: a queue message is a ticket,
+//! for which the worker gets whatever `pick` chooses among the circuits that it can prove. In order:
+//!
+//! 1. Work that has been passed over for too long, so that none starves.
+//! 2. The most urgent priority.
+//! 3. Within a priority, a circuit whose key the worker has loaded, since loading another takes as
+//!    long as many proofs. Another circuit comes first once it has waited for
+//!    [`Policy::max_key_wait`].
+//! 4. Within a queue, retries, and then the job that has waited longest.
+//!
+//! The chosen job can still refuse the worker, for instance because that worker has just failed the
+//! partition (see `job::claim`). The caller then picks again without that candidate.
+
+mod keys;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use tenfold_common::ids::{CircuitId, JobId};
+use tenfold_common::queue::QueueId;
+use tenfold_common::time::Timestamp;
+
+pub(crate) use self::keys::KeyUse;
+use crate::Policy;
+
+/// Work gets one turn once this many partitions in a row have gone to a more urgent priority, or to
+/// retries of its own.
+pub(crate) const MAX_PASSED_OVER: u32 = 32;
+
+/// The partitions of one job that wait for a worker: either its retries, or all its others.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Candidate {
+    pub job: JobId,
+    /// The job's circuit and priority.
+    pub queue: QueueId,
+    pub is_retry: bool,
+    /// When the oldest of these partitions began to wait.
+    pub since: Timestamp,
+}
+
+impl Candidate {
+    fn class(&self) -> Class {
+        (self.queue.clone(), self.is_retry)
+    }
+}
+
+/// All that the choice depends on, beside the candidates.
+pub(crate) struct Context<'a> {
+    /// The keys of the worker that asks.
+    pub keys: &'a KeyUse,
+    /// The circuits that other active workers prove without loading a key.
+    pub served_by_others: &'a BTreeSet<CircuitId>,
+    pub passed_over: &'a PassedOver,
+    pub now: Timestamp,
+    pub policy: &'a Policy,
+}
+
+/// How a circuit stands with the worker's loaded keys. The first is the most preferred.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum KeyRank {
+    /// Its key is not loaded, and it has waited long enough. The time is when this worker last had
+    /// that key, so that several such circuits take turns.
+    Overdue(Timestamp),
+    Loaded,
+    /// Its key is not loaded. The time is as above.
+    NotLoaded(Timestamp),
+}
+
+/// The index of the candidate that the worker should get, unless there is none.
+pub(crate) fn pick(candidates: &[Candidate], context: &Context) -> Option<usize> {
+    let Context {
+        keys, now, policy, ..
+    } = *context;
+    let mut oldest_in_queue = BTreeMap::new();
+    for candidate in candidates {
+        let oldest = oldest_in_queue
+            .entry(&candidate.queue)
+            .or_insert(candidate.since);
+        *oldest = candidate.since.min(*oldest);
+    }
+    let loaded = candidates
+        .iter()
+        .filter(|candidate| !keys.needs_loading(&candidate.queue.circuit));
+    let oldest_loaded = loaded.map(|candidate| candidate.since).min();
+    let has_stayed_long = now.since(keys.since()) >= policy.max_key_wait;
+
+    // The lowest rank is chosen.
+    let rank = |index: usize| {
+        let candidate @ Candidate { queue, job, .. } = &candidates[index];
+        let (circuit, oldest) = (&queue.circuit, oldest_in_queue[queue]);
+        let needs_loading = keys.needs_loading(circuit);
+        let left_at = keys.left_at(circuit);
+        let has_waited_long = now.since(oldest.max(left_at)) >= policy.max_key_wait;
+
+        // Starving work must wait for its key too, or each of its turns would cost two loads.
+        let passed_over = context.passed_over.of(candidate);
+        let is_starving = passed_over >= MAX_PASSED_OVER && (!needs_loading || has_waited_long);
+
+        // If other workers prove that circuit, this one joins them only when they have fallen behind.
+        let needs_this_worker = !context.served_by_others.contains(circuit)
+            || oldest_loaded.is_none_or(|loaded| oldest < loaded);
+        let key_rank = if !needs_loading {
+            KeyRank::Loaded
+        } else if has_waited_long && has_stayed_long && needs_this_worker {
+            KeyRank::Overdue(left_at)
+        } else {
+            KeyRank::NotLoaded(left_at)
+        };
+        let starvation = is_starving.then_some(passed_over);
+        let urgency = Reverse((starvation, queue.priority));
+        (urgency, key_rank, !candidate.is_retry, candidate.since, job)
+    };
+    (0..candidates.len()).min_by_key(|&index| rank(index))
+}
+
+/// A queue's retries, or its other partitions. Retries that keep failing must not starve the others,
+/// so the two age apart.
+type Class = (QueueId, bool);
+
+/// For each class of waiting work, how many partitions in a row have gone to work that outranks it.
+///
+/// Each coordinator counts its own grants, in memory. A restart only delays a class's next turn.
+#[derive(Clone, Default)]
+pub(crate) struct PassedOver(BTreeMap<Class, u32>);
+
+impl PassedOver {
+    fn of(&self, candidate: &Candidate) -> u32 {
+        self.0.get(&candidate.class()).copied().unwrap_or(0)
+    }
+
+    /// Notes that `granted` went to a worker that can prove `circuits`, and that could have had any
+    /// of `others`.
+    pub fn note(&mut self, granted: &Candidate, others: &[Candidate], circuits: &[CircuitId]) {
+        let mut waiting: BTreeSet<_> = others.iter().map(Candidate::class).collect();
+        waiting.remove(&granted.class());
+        let counts = &mut self.0;
+        counts.retain(|class, _| waiting.contains(class) || !circuits.contains(&class.0.circuit));
+        for (queue, is_retry) in waiting {
+            if (queue.priority, is_retry) < (granted.queue.priority, granted.is_retry) {
+                let count = counts.entry((queue, is_retry)).or_default();
+                *count = count.saturating_add(1);
+            }
+        }
+    }
+}

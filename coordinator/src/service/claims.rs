@@ -1,0 +1,254 @@
+//! Answering a claim: the scheduler picks a job, and that job grants a partition or refuses.
+
+use tenfold_common::api::WorkerStatus;
+use tenfold_common::ids::JobId;
+use tenfold_common::objects::Access;
+use tenfold_common::protocol::{Claim, Grant, Lease, ObjectLocation, Verdict};
+
+use super::Coordinator;
+use crate::Error;
+use crate::fleet::{Fleet, Identity, Worker};
+use crate::job::{Attempt, Claimant, Job, Refusal, input_key};
+use crate::records::{Counts, Tally};
+use crate::schedule::{Candidate, Context, pick};
+
+/// How often a claim reads the backlog when other claims keep taking the partitions that it found.
+const MAX_READS: usize = 4;
+
+/// A claim by an active worker, with what was read for it.
+struct Request<'a> {
+    claim: &'a Claim,
+    worker: Worker,
+    /// [`Tally::Held`].
+    held: Counts,
+    /// The job that the claim's message names, if it has a message.
+    ticket_job: Option<Job>,
+}
+
+/// A running attempt, with its job and its partition's index.
+type Started = (Job, usize, Attempt);
+
+/// What one read of the backlog came to.
+enum Round {
+    Granted(Box<Started>),
+    Refused(Verdict),
+    /// Other claims took some of the work that was read, so there may be more behind it.
+    Raced,
+}
+
+impl Coordinator {
+    pub(crate) async fn claim(&self, who: &Identity, claim: &Claim) -> Result<Verdict, Error> {
+        let ticket_job = claim.partition.as_ref().map(|ticket| &ticket.job);
+        let (worker, penalties, held, ticket_job) = tokio::try_join!(
+            biased;
+            self.records.get::<Worker>(&who.id),
+            self.records.counts(Tally::Penalty),
+            self.records.counts(Tally::Held),
+            self.job_if_any(ticket_job),
+        )?;
+        let is_active =
+            |w: &Worker| w.status(&penalties, self.now(), &self.policy) == WorkerStatus::Active;
+        let Some(worker) = worker.filter(is_active) else {
+            return Ok(Verdict::Yield);
+        };
+        let may_claim = match (&claim.partition, &ticket_job) {
+            (None, _) => held.of(&who.id) == 0,
+            (Some(_), Some(job)) => worker.circuits.contains(&job.circuit),
+            (Some(_), None) => false,
+        };
+        if !may_claim {
+            return Ok(Verdict::Skip);
+        }
+        let mut request = Request {
+            claim,
+            worker,
+            held,
+            ticket_job,
+        };
+        if let Some(started) = self.granted_before(&request).await? {
+            return self.grant(started).await;
+        }
+        // The message's own job is a candidate too, however far back in the backlog it is.
+        let mut own: Vec<_> = request
+            .ticket_job
+            .iter()
+            .flat_map(Job::candidates)
+            .collect();
+        for _ in 0..MAX_READS {
+            match self
+                .schedule(&mut request, std::mem::take(&mut own))
+                .await?
+            {
+                Round::Granted(started) => return self.grant(*started).await,
+                Round::Refused(verdict) => return Ok(verdict),
+                Round::Raced => {}
+            }
+        }
+        Ok(Verdict::Yield)
+    }
+
+    async fn job_if_any(&self, id: Option<&JobId>) -> Result<Option<Job>, Error> {
+        match id {
+            Some(id) => self.records.get(id).await,
+            None => Ok(None),
+        }
+    }
+
+    /// The attempt that this claim has already started, if it is a repeat. That attempt is in the job
+    /// that the message names, or else in the one that the worker's record names.
+    async fn granted_before(&self, request: &Request<'_>) -> Result<Option<Started>, Error> {
+        let Request { claim, worker, .. } = request;
+        if request.held.of(&worker.identity.id) == 0 {
+            return Ok(None);
+        }
+        let offered = self.job_if_any(worker.offered.as_ref()).await?;
+        Ok(request.ticket_job.iter().chain(&offered).find_map(|job| {
+            let (index, attempt) = job.granted_before(&worker.identity.id, claim)?;
+            Some((job.clone(), index, attempt))
+        }))
+    }
+
+    /// Reads the backlog, and offers the worker to its jobs and to `extras` in the scheduler's order.
+    async fn schedule(
+        &self,
+        request: &mut Request<'_>,
+        extras: Vec<Candidate>,
+    ) -> Result<Round, Error> {
+        let circuits = request.worker.circuits.clone();
+        let (pending, fleet) =
+            tokio::try_join!(biased; self.records.counts(Tally::Pending), self.fleet())?;
+        let mut candidates = self.candidates(&circuits, &pending).await?;
+        let mut raced = candidates.is_empty() && pending.any_in(&circuits);
+        for extra in extras {
+            if !candidates.contains(&extra) {
+                candidates.push(extra);
+            }
+        }
+        if request.ticket_job.is_none() {
+            let cutoff = self.now() - self.policy.poll_after();
+            candidates.retain(|candidate| candidate.since <= cutoff);
+        }
+
+        let served_by_others = fleet.served_by_others(&request.worker);
+        let passed_over = self.passed_over().clone();
+        let mut verdict = Verdict::Skip;
+        loop {
+            let context = Context {
+                keys: &request.worker.keys,
+                served_by_others: &served_by_others,
+                passed_over: &passed_over,
+                now: self.now(),
+                policy: &self.policy,
+            };
+            let Some(index) = pick(&candidates, &context) else {
+                return Ok(if raced {
+                    Round::Raced
+                } else {
+                    Round::Refused(verdict)
+                });
+            };
+            let chosen = candidates.swap_remove(index);
+            match self.offer(&chosen, request, &fleet).await? {
+                Ok(started) => {
+                    self.passed_over().note(&chosen, &candidates, &circuits);
+                    self.after_grant(&started.0, request, &candidates).await;
+                    return Ok(Round::Granted(Box::new(started)));
+                }
+                Err(Refusal::Busy) => return Ok(Round::Refused(Verdict::Yield)),
+                Err(Refusal::BetterWorker) => verdict = Verdict::Yield,
+                Err(Refusal::NotYet) => {}
+                Err(Refusal::NothingPending) => raced = true,
+            }
+        }
+    }
+
+    /// Asks the candidate's job for a partition.
+    async fn offer(
+        &self,
+        candidate: &Candidate,
+        request: &mut Request<'_>,
+        fleet: &Fleet,
+    ) -> Result<Result<Started, Refusal>, Error> {
+        let who = &request.worker.identity;
+        let others = fleet.others(&candidate.queue.circuit, &who.id, &request.held);
+        let claimant = Claimant {
+            worker: who,
+            claim: request.claim,
+            held: request.held.of(&who.id),
+            token: format!("{:032x}", self.records.random()).into(),
+            others: &others,
+        };
+        let claim =
+            |job: &mut Job, now| job.claim(candidate.is_retry, &claimant, now, &self.policy);
+
+        // A repeat of this claim must find the grant, so the worker's record has to name the job
+        // first. A trial on a copy of the job spares that write when the job would refuse.
+        let ticket_job = request.ticket_job.as_ref().map(|job| &job.id);
+        let offered = Some(&candidate.job);
+        if ticket_job.is_some()
+            && ticket_job != offered
+            && request.worker.offered.as_ref() != offered
+        {
+            let Some(mut copy) = self.records.get::<Job>(&candidate.job).await? else {
+                return Ok(Err(Refusal::NothingPending));
+            };
+            if let Err(refusal) = claim(&mut copy, self.now()) {
+                return Ok(Err(refusal));
+            }
+            let name_job = |worker: &mut Worker| worker.offered = offered.cloned();
+            self.update_worker(&who.id, name_job).await?;
+            request.worker.offered = offered.cloned();
+        }
+        Ok(match self.transition(&candidate.job, claim).await? {
+            Some((job, outcome)) => outcome.map(|(index, attempt)| (job, index, attempt)),
+            None => Err(Refusal::NothingPending),
+        })
+    }
+
+    /// Notes a change of key, and replaces a message that was spent on another circuit. The grant is
+    /// stored by now, so a failure here must not keep it from the worker.
+    async fn after_grant(&self, job: &Job, request: &Request<'_>, others: &[Candidate]) {
+        let Request { claim, worker, .. } = request;
+        if worker.keys.needs_loading(&job.circuit) {
+            let (id, now) = (&worker.identity.id, self.now());
+            let note = |worker: &mut Worker| worker.keys.granted(&job.circuit, now);
+            match self.update_worker(id, note).await {
+                Ok(Some(worker)) => self.update_fleet(&worker, true).await,
+                Ok(None) => {}
+                Err(error) => {
+                    tracing::warn!(worker = %id, "a change of key was not noted: {error}")
+                }
+            }
+        }
+        // The workers that have only that circuit's key cannot use the message that is left over.
+        if let Some((ticket, ticket_job)) =
+            claim.partition.as_ref().zip(request.ticket_job.as_ref())
+            && ticket_job.circuit != job.circuit
+            && others
+                .iter()
+                .any(|it| it.queue.circuit == ticket_job.circuit)
+        {
+            self.send(ticket_job, std::slice::from_ref(ticket)).await;
+        }
+    }
+
+    async fn grant(&self, (job, index, attempt): Started) -> Result<Verdict, Error> {
+        let (worker, via) = (&attempt.worker.id, attempt.via);
+        tracing::debug!(job = %job.id, partition = index, %worker, ?via, "granted");
+        let lease = Lease {
+            partition: job.partition_id(index),
+            token: attempt.token.clone(),
+        };
+        let locate = async |key, access| {
+            let lifetime = self.policy.attempt_limit;
+            let presigned = self.objects.presign(&key, access, lifetime).await?;
+            Ok::<_, Error>(presigned.unwrap_or_else(|| ObjectLocation::Coordinator(lease.clone())))
+        };
+        Ok(Verdict::Granted(Box::new(Grant {
+            input: locate(input_key(&job.folder, index), Access::Read).await?,
+            output: locate(job.output_key(index, &attempt), Access::Write).await?,
+            circuit: job.circuit,
+            lease,
+        })))
+    }
+}

@@ -1,0 +1,133 @@
+//! A running attempt: its input and proof objects, and its worker's report.
+
+use bytes::Bytes;
+use tenfold_common::api::{Outcome, Stages};
+use tenfold_common::objects::ObjectError;
+use tenfold_common::protocol::{Ending, Lease, MAX_INPUT_BYTES, MAX_PROOF_BYTES, Receipt, Report};
+
+use super::Coordinator;
+use crate::job::{Attempt, Job, input_key};
+use crate::{Error, VerifyError};
+
+impl Coordinator {
+    /// Reads an attempt's input for its worker, when the store cannot presign URLs.
+    pub(crate) async fn read_input(&self, lease: &Lease) -> Result<Bytes, Error> {
+        let job = self.records.get::<Job>(&lease.partition.job).await?;
+        let is_running = |job: &Job| job.attempt(lease).is_some_and(Attempt::is_running);
+        let job = job.filter(is_running).ok_or(Error::NoLease)?;
+        let key = input_key(&job.folder, lease.partition.index);
+        Ok(self.objects.get(&key, MAX_INPUT_BYTES).await?)
+    }
+
+    /// Stores an attempt's proof for its worker, when the store cannot presign URLs.
+    pub(crate) async fn write_output(&self, lease: &Lease, proof: Bytes) -> Result<(), Error> {
+        let job = self.records.get::<Job>(&lease.partition.job).await?;
+        let job = job
+            .filter(|job| job.awaits_proof(lease))
+            .ok_or(Error::NoLease)?;
+        let attempt = job.attempt(lease).ok_or(Error::NoLease)?;
+        let key = job.output_key(lease.partition.index, attempt);
+        Ok(self.objects.put(&key, proof).await?)
+    }
+
+    pub(crate) async fn report(&self, report: &Report) -> Result<Receipt, Error> {
+        let lease = &report.lease;
+        match &report.ending {
+            Ending::Proved(stages) => self.check_proof(lease, *stages).await,
+            Ending::Failed(detail) => self.end_attempt(lease, Outcome::Failed, detail).await,
+            Ending::HandedBack(detail) => {
+                self.end_attempt(lease, Outcome::HandedBack, detail).await
+            }
+        }
+    }
+
+    async fn end_attempt(
+        &self,
+        lease: &Lease,
+        outcome: Outcome,
+        detail: &str,
+    ) -> Result<Receipt, Error> {
+        let end = |job: &mut Job, now| job.end_attempt(lease, outcome, detail, now, &self.policy);
+        let job = self.transition(&lease.partition.job, end).await?;
+        Ok(job.map_or(Receipt::Stale, |(job, _)| receipt(&job, lease)))
+    }
+
+    /// Fetches and verifies an attempt's proof. The bytes that were verified are the bytes kept,
+    /// so nothing is gained by replacing the object afterwards.
+    async fn check_proof(&self, lease: &Lease, stages: Stages) -> Result<Receipt, Error> {
+        let index = lease.partition.index;
+        let Some(job) = self.records.get::<Job>(&lease.partition.job).await? else {
+            return Ok(Receipt::Stale);
+        };
+        let Some(attempt) = job.attempt(lease).filter(|_| job.awaits_proof(lease)) else {
+            return Ok(receipt(&job, lease));
+        };
+        let key = job.output_key(index, attempt);
+        let proof = match self.objects.get(&key, MAX_PROOF_BYTES).await {
+            Ok(proof) => self.verify(&job, index, proof).await?,
+            Err(error @ (ObjectError::Missing | ObjectError::TooLarge { .. })) => {
+                Err(error.to_string())
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let proof = match proof {
+            Ok(proof) => proof,
+            Err(fault) => {
+                self.events.invalid_proof(&job.circuit);
+                let detail = format!("its proof was refused: {fault}");
+                return self.end_attempt(lease, Outcome::Invalid, &detail).await;
+            }
+        };
+
+        let settle =
+            |job: &mut Job, now| job.accept_proof(lease, &proof, stages, now, &self.policy);
+        let Some((job, accepted)) = self.transition(&job.id, settle).await? else {
+            return Ok(Receipt::Stale);
+        };
+        if let Some(accepted) = accepted {
+            let worker = &accepted.winner.worker.id;
+            tracing::debug!(job = %job.id, partition = index, %worker, "proof verified");
+            // The proof is stored, so this is no reason to fail. A worker's counts just miss it.
+            if let Err(error) = self.score_workers(&job.circuit, &accepted).await {
+                tracing::warn!(job = %job.id, partition = index, %worker, "workers not scored: {error}");
+            }
+        }
+        Ok(receipt(&job, lease))
+    }
+
+    /// The proof if it is valid, or else what is wrong with it.
+    async fn verify(
+        &self,
+        job: &Job,
+        index: usize,
+        proof: Bytes,
+    ) -> Result<Result<Bytes, String>, Error> {
+        let circuits = self.circuits.clone();
+        let (circuit, statement) = (job.circuit.clone(), job.statement.clone());
+        let verify = move || {
+            circuits
+                .verify(&circuit, &statement, index, &proof)
+                .map(|()| proof)
+        };
+        match self.verifiers.run(verify).await {
+            Some(Ok(proof)) => Ok(Ok(proof)),
+            Some(Err(VerifyError::Invalid(fault))) => Ok(Err(fault)),
+            Some(Err(VerifyError::Unable(cause))) => Err(Error::Unable(cause)),
+            None => Ok(Err("the verifier panicked on it".to_owned())),
+        }
+    }
+}
+
+/// What the record says of a reported attempt, so that a repeated report gets the same answer.
+fn receipt(job: &Job, lease: &Lease) -> Receipt {
+    let Some(attempt) = job.attempt(lease) else {
+        return Receipt::Stale;
+    };
+    match attempt.outcome() {
+        Some(Outcome::Proved | Outcome::Failed | Outcome::HandedBack) => Receipt::Recorded,
+        Some(Outcome::Invalid) => Receipt::Invalid {
+            detail: attempt.detail().unwrap_or_default().to_owned(),
+        },
+        _ => Receipt::Stale,
+    }
+}

@@ -1,0 +1,82 @@
+//! The invariant of the scheduler's order, under faults: no grant passes over more urgent work.
+
+use tenfold_common::ids::PartitionId;
+use tenfold_common::protocol::{Claim, Grant};
+use tenfold_common::time::Timestamp;
+
+use super::Oracle;
+use crate::job::{Attempt, Job, Partition, claim_id};
+use crate::schedule::MAX_PASSED_OVER;
+
+impl Oracle {
+    /// The claim that started a new attempt, and when that claim was first sent.
+    pub(super) fn claim_of(
+        &self,
+        job: &Job,
+        index: usize,
+        attempt: &Attempt,
+    ) -> (Claim, Timestamp) {
+        let mut claims = self.claims[&attempt.worker.id].iter().rev();
+        let partition = job.partition_id(index);
+        let found = claims.find(|(claim, _)| claim_id(claim, &partition) == attempt.nonce);
+        found.expect("an attempt has its claim").clone()
+    }
+
+    /// A claim that was sent again at `repeated_at` has been answered with `grant`.
+    pub fn repeated(&mut self, ticket: Option<PartitionId>, grant: &Grant, repeated_at: Timestamp) {
+        let job = self.jobs.get(&grant.lease.partition.job);
+        let attempt = job.and_then(|job| job.attempt(&grant.lease));
+        if attempt.is_some_and(|attempt| attempt.started_at < repeated_at)
+            && ticket.is_some_and(|ticket| ticket.job != grant.lease.partition.job)
+        {
+            self.reached("a repeated claim found its grant in another job");
+        }
+    }
+
+    /// `job` has granted `partition`. `self.jobs` holds all the other jobs.
+    pub(super) fn check_order(
+        &mut self,
+        job: &Job,
+        partition: &Partition,
+        attempt: &Attempt,
+        claim: &Claim,
+        asked_at: Timestamp,
+    ) {
+        self.grants += 1;
+        // The polling fallback sees only the work that is overdue.
+        let Some(ticket) = &claim.partition else {
+            return;
+        };
+        if let Some(named) = self.jobs.get(&ticket.job) {
+            self.reached(match named.circuit == job.circuit {
+                true => "a message was exchanged for another job",
+                false => "a message was exchanged for another circuit",
+            });
+        }
+
+        let circuits = &self.record_of(&attempt.worker.id).circuits;
+        let others = self
+            .jobs
+            .values()
+            .filter(|it| circuits.contains(&it.circuit));
+        // Only first attempts count, since a job may keep a retry for another worker.
+        let has_waited = |other: &Job| {
+            let mut partitions = other.partitions.iter().filter(|it| it.attempts.is_empty());
+            self.ranked_at[&other.id] < asked_at && partitions.any(|it| it.pending.is_some())
+        };
+        let passed_over = (others.clone()).find(|it| it.priority > job.priority && has_waited(it));
+        // Ageing takes the turn of a more urgent job, but cannot before this many grants.
+        assert!(
+            passed_over.is_none() || self.grants > MAX_PASSED_OVER,
+            "invariant 13: job {} was served before a more urgent one",
+            job.id
+        );
+
+        let is_first_attempt = partition.attempts.is_empty();
+        let mut less_urgent = others.filter(|other| other.priority < job.priority);
+        if is_first_attempt && less_urgent.any(|it| it.pending().any(|(_, pending)| pending.retry))
+        {
+            self.reached("a retry waited behind more urgent work");
+        }
+    }
+}
