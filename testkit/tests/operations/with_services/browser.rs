@@ -1,5 +1,6 @@
 //! Headless Firefox, driven over WebDriver and confined to loopback.
 
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -21,7 +22,14 @@ pub struct Browser {
     _home: TempDir,
 }
 
-fn preferences() -> Value {
+/// A fontconfig file that hides the machine's own fonts, so that text has the same width everywhere.
+fn only_fonts_in(folder: &Path) -> String {
+    let fallback = r#"<edit name="family" mode="append"><string>DejaVu Sans</string></edit>"#;
+    let folder = folder.display();
+    format!("<fontconfig><dir>{folder}</dir><match>{fallback}</match></fontconfig>")
+}
+
+fn preferences(fonts: &Path) -> Value {
     let closed_port = free_port();
     json!({
         // Firefox contacts Mozilla's services by itself. To keep it on loopback, it may resolve no
@@ -33,6 +41,8 @@ fn preferences() -> Value {
         "network.proxy.allow_bypass": false,
         "network.proxy.failover_direct": false,
 
+        // Pages are drawn in a sandbox that may read only the usual font folders.
+        "security.sandbox.content.read_path_whitelist": format!("{}/", fonts.display()),
         "ui.prefersReducedMotion": 1,
         COLOR_SCHEME: 1,
     })
@@ -42,11 +52,17 @@ impl Browser {
     pub async fn start() -> Self {
         let (programs, home) = (servers("browser"), TempDir::new().unwrap());
         let [port, marionette_port, websocket_port] = std::array::from_fn(|_| free_port());
+        let (fonts, font_config) = (
+            programs.with_file_name("fonts"),
+            home.path().join("fonts.conf"),
+        );
+        std::fs::write(&font_config, only_fonts_in(&fonts)).unwrap();
         let mut command = Command::new(programs.join("geckodriver"));
         command
             .env_clear()
             .env("HOME", home.path())
             .env("TMPDIR", home.path())
+            .env("FONTCONFIG_FILE", font_config)
             .env("LD_LIBRARY_PATH", programs.join("../lib"))
             .arg(format!("--port={port}"))
             .arg(format!("--marionette-port={marionette_port}"))
@@ -63,12 +79,14 @@ impl Browser {
         };
         let options = json!({
             "binary": programs.join("FirefoxApp/firefox"),
-            "args": ["--headless", "--width=1280", "--height=1000"],
-            "prefs": preferences(),
+            "args": ["--headless"],
+            "prefs": preferences(&fonts),
         });
         let body = json!({ "capabilities": { "alwaysMatch": { "moz:firefoxOptions": options } } });
         let session = browser.post("", body).await.unwrap();
         browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
+        let size = json!({ "width": 1280, "height": 1000 });
+        browser.post("/window/rect", size).await.unwrap();
         browser
     }
 

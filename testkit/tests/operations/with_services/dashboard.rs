@@ -73,7 +73,7 @@ async fn an_admin_watches_a_job_cancels_one_and_directs_a_hostile_worker() {
     browser.click(&format!("{} a", row(&job))).await;
     browser.counts("#job .bar.proved", PARTITIONS).await;
     browser.sees("#job .who", HOSTILE_NAME).await;
-    browser.sees("#job .setbacks", HOSTILE_ERROR).await;
+    browser.sees("#job .failed-attempts", HOSTILE_ERROR).await;
     browser.click("#job [data-action=close]").await;
 
     let standings = async || {
@@ -99,7 +99,8 @@ async fn an_admin_watches_a_job_cancels_one_and_directs_a_hostile_worker() {
     browser.emulate_phone_in_dark_mode().await;
     assert_ne!(browser.evaluate(background).await, by_day);
     let width = browser.evaluate("document.documentElement.scrollWidth");
-    assert!(width.await.as_u64().unwrap() <= PHONE_WIDTH);
+    let width = width.await.as_u64().unwrap();
+    assert!(width <= PHONE_WIDTH, "the page is {width} pixels wide");
     let errors = browser.errors().await;
     assert!(errors.is_empty(), "{errors:#?}");
 
