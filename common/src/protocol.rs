@@ -59,6 +59,9 @@ pub struct HeartbeatRequest {
     /// The circuits whose keys are in the memory of all the worker's devices. Empty if unknown.
     #[serde(default)]
     pub loaded: Vec<CircuitId>,
+    /// The indices in `devices` of those that were disabled for failing.
+    #[serde(default)]
+    pub failed_devices: Vec<usize>,
 }
 
 impl From<Heartbeat> for HeartbeatRequest {
@@ -66,6 +69,7 @@ impl From<Heartbeat> for HeartbeatRequest {
         Self {
             heartbeat,
             loaded: Vec::new(),
+            failed_devices: Vec::new(),
         }
     }
 }

@@ -9,15 +9,15 @@ const SHORT_LIST = 24;
 
 /**
  * One line for each group of equal devices, such as "2 × NVIDIA H100 80GB HBM3, 79.2 GiB". The
- * worker's description is shown as it is, less the device's number. A failed device's ends in
- * "failed", so it gets a line of its own.
+ * worker's description is shown as it is, less the device's number. Failed devices are marked.
  * @param {FleetWorker} worker
  */
-function deviceLines({ devices }) {
+function deviceLines({ devices, failed_devices: failed = [] }) {
   const names = devices.map((device) => device.replace(/^GPU \d+: /, ""));
   return [...new Set(names)].map((name) => {
     const copies = names.filter((other) => other === name).length;
-    return h("div", {}, copies > 1 ? `${copies} × ${name}` : name);
+    const hasFailed = failed.some((index) => names[index] === name);
+    return h(hasFailed ? "div.bad" : "div", {}, copies > 1 ? `${copies} × ${name}` : name);
   });
 }
 

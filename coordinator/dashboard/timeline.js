@@ -120,6 +120,7 @@ export function details(id, job, caller) {
       {},
       fact("Type", `${job.kind}${job.test_key ? " (test key)" : ""}`),
       fact("Submitter", job.submitter),
+      job.label !== undefined && fact("Label", job.label),
       fact("Priority", job.priority),
       fact("Submitted", clock(job.submitted_at_ms, "medium")),
       fact("Intake", duration(job.timings.intake_ms)),

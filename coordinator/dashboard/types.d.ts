@@ -66,6 +66,7 @@ interface Job {
   priority: Priority;
   submitter: string;
   kind: string;
+  label?: string;
   test_key: boolean;
   submitted_at_ms: number;
   timings: { intake_ms: number; queued_ms: number; proving_ms: number; total_ms: number };
@@ -85,6 +86,8 @@ interface FleetWorker {
   detail: string | null;
   circuits: string[];
   devices: string[];
+  /** A coordinator of release 0.1.0 behind the same address does not send this. */
+  failed_devices?: number[];
   version: string;
   running: number;
   proved: number;

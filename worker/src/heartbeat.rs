@@ -59,6 +59,8 @@ impl<E: Engine> Shared<E> {
     pub(crate) async fn send_heartbeat(&self) -> Result<Duration, CallError> {
         let devices = self.devices.states();
         let loaded = self.loaded_on_all(&devices);
+        let failed = (0..devices.len()).filter(|&index| !devices[index].is_up());
+        let failed_devices = failed.collect();
         let describe = |device: State| match device.is_up() {
             true => device.name,
             false => device.name + ", failed",
@@ -71,7 +73,7 @@ impl<E: Engine> Shared<E> {
             leases: self.leases.to_renew(),
             leaving: self.stop.is_cancelled(),
         });
-        request.loaded = loaded;
+        (request.loaded, request.failed_devices) = (loaded, failed_devices);
         let response = self.dispatcher.send_heartbeat(&request).await?;
         self.leases.revoke(&response.revoked);
         let interval = Duration::from_millis(response.interval_ms);

@@ -18,7 +18,7 @@ pub use self::jobs::{
 };
 pub use self::queries::{JobQuery, ProofFormat, SubmitOptions, SubmitQuery};
 pub use self::queue::{CircuitQueue, CircuitSample, History, HistorySample, QueueView};
-pub use self::workers::{WorkerList, WorkerStatus, WorkerView};
+pub use self::workers::{WorkerDetails, WorkerDetailsList, WorkerList, WorkerStatus, WorkerView};
 pub use crate::compat::api::*;
 use crate::ids::Account;
 

@@ -61,3 +61,32 @@ pub struct WorkerList {
     /// Every worker seen lately, and every quarantined one.
     pub workers: Vec<WorkerView>,
 }
+
+/// A worker, with the fields that were added after release 0.1.0.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct WorkerDetails {
+    /// The fields that every release has.
+    #[serde(flatten)]
+    pub worker: WorkerView,
+    /// The indices in `devices` of those that the worker has disabled for failing.
+    #[serde(default)]
+    pub failed_devices: Vec<usize>,
+}
+
+impl From<WorkerView> for WorkerDetails {
+    fn from(worker: WorkerView) -> Self {
+        Self {
+            worker,
+            failed_devices: Vec::new(),
+        }
+    }
+}
+
+/// A [`WorkerList`] whose workers have the fields that were added after release 0.1.0.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct WorkerDetailsList {
+    /// Every worker seen lately, and every quarantined one.
+    pub workers: Vec<WorkerDetails>,
+}

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tenfold_common::api::{WorkerStatus, WorkerView};
+use tenfold_common::api::{WorkerDetails, WorkerStatus, WorkerView};
 use tenfold_common::ids::{Account, CircuitId, JobId, WorkerId, WorkerName};
 use tenfold_common::protocol::{HeartbeatRequest, MAX_HELD};
 use tenfold_common::text::plain;
@@ -70,8 +70,11 @@ pub(crate) struct Worker {
     pub proof_intervals: BTreeMap<CircuitId, ProofInterval>,
     #[serde(default)]
     pub last_proved: Timestamp,
-    // A coordinator of release 0.1.0 drops the next two. That costs at most the loading of a key, or
-    // one lease, so they need no `Feature`.
+    // A coordinator of release 0.1.0 drops the fields below. That costs at most the loading of a key,
+    // one lease, or a mark on the dashboard, so they need no `Feature`.
+    /// The indices in `devices` of those that it has disabled.
+    #[serde(default)]
+    pub failed_devices: Vec<usize>,
     #[serde(default)]
     pub keys: KeyUse,
     /// The job that the scheduler last chose for it in place of the one that its message named. A
@@ -99,6 +102,7 @@ impl Worker {
             usual_ms: BTreeMap::new(),
             proof_intervals: BTreeMap::new(),
             last_proved: Timestamp::default(),
+            failed_devices: Vec::new(),
             keys: KeyUse::new(now),
             offered: None,
         }
@@ -116,6 +120,10 @@ impl Worker {
         self.version = plain(&beat.version, 32);
         let devices = beat.devices.iter().take(MAX_HELD);
         self.devices = devices.map(|device| plain(device, 128)).collect();
+        let indices = 0..self.devices.len();
+        self.failed_devices = indices
+            .filter(|it| request.failed_devices.contains(it))
+            .collect();
         let served_among = |circuits: &[CircuitId]| {
             let shared = served.iter().filter(|circuit| circuits.contains(circuit));
             shared.cloned().collect()
@@ -198,8 +206,8 @@ impl Worker {
         held: &Counts,
         now: Timestamp,
         policy: &Policy,
-    ) -> WorkerView {
-        WorkerView {
+    ) -> WorkerDetails {
+        let mut details = WorkerDetails::from(WorkerView {
             id: self.identity.id.clone(),
             name: self.identity.name.clone(),
             account: self.identity.account.clone(),
@@ -215,7 +223,9 @@ impl Worker {
             pace_ms: (self.proof_intervals.iter())
                 .map(|(circuit, interval)| (circuit.clone(), interval.millis()))
                 .collect(),
-        }
+        });
+        details.failed_devices.clone_from(&self.failed_devices);
+        details
     }
 }
 
@@ -274,7 +284,7 @@ mod tests {
     fn a_record_without_the_later_fields_is_readable() {
         let (worker, _) = worker();
         let mut stored = serde_json::to_value(&worker).unwrap();
-        for field in ["pace", "last_proved", "keys", "offered"] {
+        for field in ["pace", "last_proved", "failed_devices", "keys", "offered"] {
             stored.as_object_mut().unwrap().remove(field).unwrap();
         }
         let read: Worker = codec::decode(&codec::encode(&stored)).unwrap();

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
-use tenfold_common::api::{WorkerList, WorkerView};
+use tenfold_common::api::{WorkerDetails, WorkerDetailsList};
 use tenfold_common::ids::{JobId, PartitionId, WorkerId};
 use tenfold_common::protocol::{
     Claim, HeartbeatRequest, HeartbeatResponse, LEASE_HEADER, Lease, MAX_PROOF_BYTES, Receipt,
@@ -19,9 +19,12 @@ use crate::tokens::Role;
 /// List the fleet
 #[utoipa::path(
     get, path = "/v1/workers", tag = "workers", operation_id = "list_workers",
-    responses((status = 200, description = "The fleet", body = WorkerList)),
+    responses((status = 200, description = "The fleet", body = WorkerDetailsList)),
 )]
-pub(super) async fn list(State(api): Shared, caller: Caller) -> Result<Json<WorkerList>, ApiError> {
+pub(super) async fn list(
+    State(api): Shared,
+    caller: Caller,
+) -> Result<Json<WorkerDetailsList>, ApiError> {
     caller.require(&[Role::Viewer])?;
     Ok(Json(api.coordinator.workers().await?))
 }
@@ -30,13 +33,13 @@ pub(super) async fn list(State(api): Shared, caller: Caller) -> Result<Json<Work
 #[utoipa::path(
     post, path = "/v1/workers/{id}/drain", tag = "workers", operation_id = "drain_worker",
     params(("id" = WorkerId, Path)),
-    responses((status = 200, description = "The worker", body = WorkerView)),
+    responses((status = 200, description = "The worker", body = WorkerDetails)),
 )]
 pub(super) async fn drain(
     State(api): Shared,
     caller: Caller,
     Path(id): Path<WorkerId>,
-) -> Result<Json<WorkerView>, ApiError> {
+) -> Result<Json<WorkerDetails>, ApiError> {
     caller.require(&[Role::Admin])?;
     Ok(Json(api.coordinator.drain(&id).await?))
 }
@@ -45,13 +48,13 @@ pub(super) async fn drain(
 #[utoipa::path(
     post, path = "/v1/workers/{id}/release", tag = "workers", operation_id = "release_worker",
     params(("id" = WorkerId, Path)),
-    responses((status = 200, description = "The worker", body = WorkerView)),
+    responses((status = 200, description = "The worker", body = WorkerDetails)),
 )]
 pub(super) async fn release(
     State(api): Shared,
     caller: Caller,
     Path(id): Path<WorkerId>,
-) -> Result<Json<WorkerView>, ApiError> {
+) -> Result<Json<WorkerDetails>, ApiError> {
     caller.require(&[Role::Admin])?;
     Ok(Json(api.coordinator.release(&id).await?))
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use tenfold_common::api::{CircuitQueue, QueueView, WorkerList, WorkerStatus};
+use tenfold_common::api::{CircuitQueue, QueueView, WorkerDetailsList, WorkerStatus};
 use tenfold_common::queue::QueueId;
 
 use super::{Labels, labels};
@@ -104,10 +104,10 @@ fn circuits(registry: &mut Registry, queue: &QueueView) {
     });
 }
 
-fn workers(registry: &mut Registry, fleet: &WorkerList) {
+fn workers(registry: &mut Registry, fleet: &WorkerDetailsList) {
     use WorkerStatus::{Active, Drained, Gone, Quarantined};
     let series = [Active, Drained, Quarantined, Gone].map(|status| {
-        let count = fleet.workers.iter().filter(|w| w.standing == status);
+        let count = fleet.workers.iter().filter(|w| w.worker.standing == status);
         (labels([("standing", &status)]), count.count() as f64)
     });
     gauge(

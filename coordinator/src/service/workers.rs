@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use tenfold_common::api::{WorkerList, WorkerStatus, WorkerView};
+use tenfold_common::api::{WorkerDetails, WorkerDetailsList, WorkerStatus};
 use tenfold_common::ids::{CircuitId, JobId, WorkerId};
 use tenfold_common::protocol::{HeartbeatRequest, HeartbeatResponse, Lease, MAX_HELD};
 use tenfold_common::time::millis;
@@ -113,13 +113,13 @@ impl Coordinator {
     }
 
     /// Lets a worker finish what it holds, and gives it no more.
-    pub(crate) async fn drain(&self, id: &WorkerId) -> Result<WorkerView, Error> {
+    pub(crate) async fn drain(&self, id: &WorkerId) -> Result<WorkerDetails, Error> {
         self.administer(id, "drained", |worker| worker.drained = true)
             .await
     }
 
     /// Lifts a drain or a quarantine.
-    pub(crate) async fn release(&self, id: &WorkerId) -> Result<WorkerView, Error> {
+    pub(crate) async fn release(&self, id: &WorkerId) -> Result<WorkerDetails, Error> {
         self.administer(id, "released", Worker::release).await
     }
 
@@ -129,7 +129,7 @@ impl Coordinator {
         id: &WorkerId,
         event: &str,
         change: fn(&mut Worker),
-    ) -> Result<WorkerView, Error> {
+    ) -> Result<WorkerDetails, Error> {
         let worker = self.update_worker(id, change).await?;
         let worker = worker.ok_or_else(|| Error::NoWorker(id.clone()))?;
         tracing::info!(worker = %id, "worker {event}");
@@ -137,14 +137,15 @@ impl Coordinator {
         Ok(self.worker_views(&[worker]).await?.remove(0))
     }
 
-    pub(crate) async fn workers(&self) -> Result<WorkerList, Error> {
-        let workers = self.records.list(Index::Workers, Range::ALL).await?;
-        let mut workers = self.worker_views(&workers).await?;
-        workers.sort_by(|a, b| (&a.account, &a.name).cmp(&(&b.account, &b.name)));
-        Ok(WorkerList { workers })
+    pub(crate) async fn workers(&self) -> Result<WorkerDetailsList, Error> {
+        let mut workers: Vec<Worker> = self.records.list(Index::Workers, Range::ALL).await?;
+        workers.sort_by_cached_key(|it| (it.identity.account.clone(), it.identity.name.clone()));
+        let mut list = WorkerDetailsList::default();
+        list.workers = self.worker_views(&workers).await?;
+        Ok(list)
     }
 
-    async fn worker_views(&self, workers: &[Worker]) -> Result<Vec<WorkerView>, Error> {
+    async fn worker_views(&self, workers: &[Worker]) -> Result<Vec<WorkerDetails>, Error> {
         let penalties = self.records.counts(Tally::Penalty).await?;
         let held = self.records.counts(Tally::Held).await?;
         let view = |worker: &Worker| worker.view(&penalties, &held, self.now(), &self.policy);

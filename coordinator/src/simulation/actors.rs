@@ -139,6 +139,7 @@ pub async fn operator(world: &Arc<World>) {
         if !workers.is_empty() {
             let id = workers
                 .swap_remove(world.below(workers.len() as u64) as usize)
+                .worker
                 .id;
             let same = id.clone();
             world.call(|c| async move { c.drain(&same).await }).await;

@@ -96,8 +96,8 @@ async fn the_same_content_is_the_same_job_until_it_is_given_up() {
                 .all(|p| p.state == PartitionState::Dropped)
         );
     }
-    for lane in QueueId::all(&server.circuits) {
-        let is_empty = async || server.queue.depth(&lane).await.unwrap() == 0;
+    for queue in QueueId::all(&server.circuits) {
+        let is_empty = async || server.queue.depth(&queue).await.unwrap() == 0;
         until("the cancelled job's messages are gone", is_empty).await;
     }
     let next = submit(r#"{"root":3}"#, Priority::Normal).await;

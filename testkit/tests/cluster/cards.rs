@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use tenfold_common::api::{Outcome, SubmitOptions, WorkerStatus};
+use tenfold_common::api::{Outcome, SubmitOptions, WorkerDetailsList, WorkerStatus};
 use tenfold_common::ids::{CircuitId, Priority};
+use tenfold_common::net::http_client;
 use tenfold_testkit::toy::{Conduct, PARTITIONS, Task, ToyEngine};
-use tenfold_testkit::until;
+use tenfold_testkit::{TIMEOUT, until};
 use tenfold_worker::{Device, Engine, EngineError, Proved, WorkerMetrics, WorkerOptions};
 
 use crate::checks::{Brake, attempts, submit, submit_with};
-use crate::embedded::{Embedded, RunningWorker};
+use crate::embedded::{Embedded, RunningWorker, open};
 
 /// An engine for each device.
 struct Cards {
@@ -74,7 +75,7 @@ fn start(
 #[tokio::test]
 async fn a_card_that_fails_is_disabled_and_the_other_goes_on() {
     for conduct in [Conduct::DeadDevice, Conduct::Junk] {
-        let (server, brake) = (Embedded::start().await, Brake::new());
+        let (server, brake) = (Embedded::start_with(open).await, Brake::new());
         let is_dead = conduct == Conduct::DeadDevice;
         let cards = [
             brake.on(server.engine()),
@@ -92,6 +93,9 @@ async fn a_card_that_fails_is_disabled_and_the_other_goes_on() {
                 .is_some_and(|view| view.devices == ["toy", "toy, failed"])
         })
         .await;
+        let request = http_client(TIMEOUT).get(format!("{}/v1/workers", server.url));
+        let fleet: WorkerDetailsList = request.send().await.unwrap().json().await.unwrap();
+        assert_eq!(fleet.workers[0].failed_devices, [1]);
         let given_to_the_bad_card = cards[1].proofs.load(SeqCst);
         drop(brake);
 

@@ -54,8 +54,8 @@ fn options(minio: &Minio) -> BucketOptions {
     options
 }
 
-fn url(link: &ObjectLocation) -> &str {
-    match link {
+fn url(presigned: &ObjectLocation) -> &str {
+    match presigned {
         ObjectLocation::Presigned { url, .. } => url.expose(),
         ObjectLocation::Coordinator(_) => panic!("S3 can sign"),
     }
@@ -113,12 +113,12 @@ async fn in_s3_where_a_link_allows_one_thing_on_one_object() {
     let mut public = options(&minio);
     public.public_endpoint = Some("http://localhost:9".parse().unwrap());
     let store = Bucket::open(&location, &public).unwrap();
-    let link = store
+    let presigned = store
         .presign(&own, Access::Read, HOUR)
         .await
         .unwrap()
         .unwrap();
-    assert!(url(&link).starts_with("http://localhost:9/tenfold/some/prefix/v1/ab/mine?"));
+    assert!(url(&presigned).starts_with("http://localhost:9/tenfold/some/prefix/v1/ab/mine?"));
     assert_eq!(store.get(&own, 9).await.unwrap(), "proof");
 }
 
