@@ -128,8 +128,7 @@ impl Engine for Simulator {
     type Check = ();
 
     fn circuits(&self) -> Vec<CircuitId> {
-        let name = format!("porep-{}", self.verifier.circuit().sector_size());
-        vec![CircuitId::new(&name, &self.verifier.digest()).unwrap()]
+        vec![tenfold_engine::circuit_id(&self.verifier)]
     }
 
     fn devices(&self) -> Vec<Device> {

@@ -93,9 +93,9 @@ impl Site {
 
         let workers = json("workers --json");
         let worker = items(&workers).iter().find(|w| w["name"] == name).unwrap();
-        for (action, standing) in [("drain", "drained"), ("release", "active")] {
+        for (action, status) in [("drain", "drained"), ("release", "active")] {
             let changed = json(&format!("workers {action} {} --json", text(&worker["id"])));
-            assert_eq!(changed[0]["standing"], standing);
+            assert_eq!(changed[0]["standing"], status);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tempfile::NamedTempFile;
-use tenfold_common::api::{AttemptView, JobView, Outcome, Standing, Via};
+use tenfold_common::api::{AttemptView, JobView, Outcome, Via, WorkerStatus};
 use tenfold_common::ids::Priority;
 
 use super::toy_cluster::ToyCluster;
@@ -145,7 +145,7 @@ async fn released_binary_and_todays_agree_on_retries_and_quarantines() {
         let honest = cluster.worker(version, "honest", &retrying.url, "Honest", None);
         retrying.proved(&job).await;
         for coordinator in [refusing, retrying] {
-            (coordinator.wait_for_standing(&name, Standing::Quarantined)).await;
+            (coordinator.wait_for_status(&name, WorkerStatus::Quarantined)).await;
         }
         drop(honest);
         job = retrying.submit(root, Priority::Low).await;

@@ -6,10 +6,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 use tenfold_client::Client;
-use tenfold_common::api::{JobState, JobView, Standing, SubmitOptions, WorkerView};
+use tenfold_common::api::{JobState, JobView, SubmitOptions, WorkerStatus, WorkerView};
 use tenfold_common::ids::{CircuitId, JobId, Priority};
 use tenfold_testkit::services::{Minio, Rabbit, RabbitVersion, Redis};
-use tenfold_testkit::{PATIENCE, Process, eventually, free_port, toy, until};
+use tenfold_testkit::{Process, TIMEOUT, eventually, free_port, toy, until};
 
 use crate::support::version::Version;
 
@@ -111,7 +111,7 @@ impl Coordinator {
 
     /// Waits for the job to be done, and verifies its proof.
     pub async fn proved(&self, job: &Job) -> JobView {
-        let ended = tokio::time::timeout(PATIENCE, self.client.wait(&job.id, |_| {})).await;
+        let ended = tokio::time::timeout(TIMEOUT, self.client.wait(&job.id, |_| {})).await;
         let view = ended.expect("the job does not end").unwrap();
         assert_eq!(view.state, JobState::Done, "{view:#?}");
         let proof = self.client.proof(&job.id).await.unwrap();
@@ -124,9 +124,9 @@ impl Coordinator {
         self.wait_for(&what, name, |w| w.running > 0).await;
     }
 
-    pub async fn wait_for_standing(&self, name: &str, standing: Standing) {
-        let what = format!("{name} is {standing}");
-        self.wait_for(&what, name, |w| w.standing == standing).await;
+    pub async fn wait_for_status(&self, name: &str, status: WorkerStatus) {
+        let what = format!("{name} is {status}");
+        self.wait_for(&what, name, |w| w.standing == status).await;
     }
 
     async fn wait_for(&self, what: &str, name: &str, holds: impl Fn(&WorkerView) -> bool) {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tenfold_client::Client;
-use tenfold_common::queue::{AmqpQueue, Appetite, Lane, Subscriber};
-use tenfold_testkit::PATIENCE;
+use tenfold_common::queue::{AmqpQueue, ConsumerPriority, QueueId, Subscriber};
+use tenfold_testkit::TIMEOUT;
 use tenfold_testkit::services::{Redis, programs};
 use tenfold_worker::{Worker, WorkerOptions};
 use tokio_util::sync::CancellationToken;
@@ -52,11 +52,12 @@ async fn the_dump_opens_whole_and_its_jobs_finish() {
 /// does not show this.
 async fn assert_workers_read(upgrade: &Upgrade, broker: &Broker, messages: &[Message]) {
     let queue = AmqpQueue::new(&broker.rabbit.worker_url().into()).unwrap();
-    let lanes = Lane::all(std::slice::from_ref(&upgrade.simulator.circuit));
+    let queues = QueueId::all(std::slice::from_ref(&upgrade.simulator.circuit));
     // They go back to their queues when they are dropped.
     let mut held = Vec::new();
     for message in messages {
-        let taken = tokio::time::timeout(PATIENCE, queue.take(&lanes, Appetite::Idle)).await;
+        let taken =
+            tokio::time::timeout(TIMEOUT, queue.take(&queues, ConsumerPriority::Idle)).await;
         let delivery = taken.expect("a message was not understood").unwrap();
         let (sent, got) = (message.body.parse::<Value>().unwrap(), &delivery.partition);
         assert_eq!(sent["body"], json!({ "job": got.job, "index": got.index }));
@@ -76,7 +77,7 @@ async fn work(fixture: &Fixture, coordinator: &Coordinator, broker: &Broker) {
     );
     let stop = CancellationToken::new();
     let waiting = async {
-        coordinator.api("admin").wait_for_all_jobs(PATIENCE).await;
+        coordinator.api("admin").wait_for_all_jobs(TIMEOUT).await;
         stop.cancel();
     };
     let (worked, ()) = tokio::join!(worker.run(stop.clone()), waiting);

@@ -75,6 +75,14 @@ impl Upgrade {
         assert_eq!(values(workers, "standing").len(), 4);
 
         answers::assert_same(coordinator, &self.answers).await;
+
+        let features = coordinator.api("admin").get("/v1/features").await;
+        let enabled = values(items(&features["features"]), "enabled");
+        assert_eq!(
+            Vec::from_iter(enabled),
+            ["false"],
+            "a feature is on in used state"
+        );
     }
 
     /// Submitting an open job's C1 again finds the job, and does not make a second one.

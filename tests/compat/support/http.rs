@@ -8,7 +8,7 @@ use std::time::Duration;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tenfold_common::net::http_client;
-use tenfold_testkit::PATIENCE;
+use tenfold_testkit::TIMEOUT;
 
 use super::simulator::Simulator;
 
@@ -50,7 +50,7 @@ async fn json(request: RequestBuilder) -> Value {
 impl Api {
     pub fn new(url: &str, token: &str) -> Self {
         Self {
-            http: http_client(PATIENCE),
+            http: http_client(TIMEOUT),
             url: url.to_owned(),
             token: token.to_owned(),
         }

@@ -1,7 +1,7 @@
 //! The dashboard, as an operator uses it.
 
 use tempfile::TempDir;
-use tenfold_common::api::{JobState, Standing};
+use tenfold_common::api::{JobState, WorkerStatus};
 use tenfold_common::ids::Priority;
 use tenfold_testkit::TIMEOUT;
 use tenfold_testkit::toy::{Conduct, PARTITIONS, ToyEngine};
@@ -76,7 +76,7 @@ async fn an_admin_watches_a_job_cancels_one_and_directs_a_hostile_worker() {
     browser.sees("#job .failed-attempts", HOSTILE_ERROR).await;
     browser.click("#job [data-action=close]").await;
 
-    let standings = async || {
+    let statuses = async || {
         let workers = node.client.workers().await.unwrap();
         workers.iter().map(|w| w.standing).collect::<Vec<_>>()
     };
@@ -84,11 +84,14 @@ async fn an_admin_watches_a_job_cancels_one_and_directs_a_hostile_worker() {
     browser.sees("#question", HOSTILE_NAME).await;
     browser.click("#yes").await;
     browser.counts("tr.active", 2).await;
-    assert_eq!(standings().await, [Standing::Active; 2]);
+    assert_eq!(statuses().await, [WorkerStatus::Active; 2]);
     browser.click("tr.active button").await;
     browser.click("#yes").await;
     browser.sees("tr.drained", "honest").await;
-    assert_eq!(standings().await, [Standing::Drained, Standing::Active]);
+    assert_eq!(
+        statuses().await,
+        [WorkerStatus::Drained, WorkerStatus::Active]
+    );
 
     let injected = "document.querySelectorAll('body script, body img[src=x]').length";
     assert_eq!(browser.evaluate(injected).await, 0);
