@@ -34,16 +34,36 @@ fn attempts(job: &Value) -> impl Iterator<Item = &Value> {
     (items(&job["partitions"]).iter()).flat_map(|partition| items(&partition["attempts"]))
 }
 
+/// The body of what the release answered an admin.
+fn answer<'a>(answers: &'a mut [Answer], path: &str) -> &'a mut Value {
+    let is_it = |answer: &&mut Answer| answer.token == "admin" && answer.path == path;
+    &mut answers.iter_mut().find(is_it).unwrap().body
+}
+
+/// The one answer that is meant to differ. The release counted a partition that awaits a retry as
+/// critical. Today it counts at its job's priority, which is where it waits.
+fn count_retries_at_their_jobs_priority(answers: &mut [Answer]) {
+    let jobs = answer(answers, "/v1/jobs")["jobs"].clone();
+    let counts = &mut answer(answers, "/v1/queue")["circuits"][0]["queued_by_priority"];
+    for (priority, count) in counts.as_object_mut().unwrap() {
+        let jobs = (items(&jobs).iter()).filter(|job| job["priority"] == *priority);
+        let partitions = jobs.flat_map(|job| items(&job["partitions"]));
+        *count = partitions.filter(|p| p["state"] == "queued").count().into();
+    }
+}
+
 impl Upgrade {
     /// Unpacks the committed fixture with this name.
     pub fn of(name: &str) -> Self {
         let fixture = Fixture::committed(name);
         let recording: Recording = fixture.read_json("recording.json");
+        let mut answers: Vec<Answer> = fixture.read_json("answers.json");
+        count_retries_at_their_jobs_priority(&mut answers);
         Self {
             clock: Clock::at(recording.stopped_at_ms),
             simulator: Simulator::new(&fixture.path("keys")),
             objects: fixture.objects(),
-            answers: fixture.read_json("answers.json"),
+            answers,
             recording,
             fixture,
         }
