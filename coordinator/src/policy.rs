@@ -30,7 +30,7 @@ pub struct Policy {
     /// The time between the samples of the queue's history.
     pub history_step: Duration,
     /// How long a worker keeps to the key that it has loaded while equally urgent work waits for
-    /// another key. Loading a large key takes as long as 5 to 25 proofs.
+    /// another key. Loading a large key takes as long as several proofs, and far longer from a disk.
     pub max_key_wait: Duration,
 }
 

@@ -107,7 +107,7 @@ worker:
   graceSeconds: 12
   # The volume for keys and compiled circuits, so that a new pod need not download them again.
   cache:
-    # The proving key for 32 GiB sectors takes 47 GB, and so does the one for 64 GiB.
+    # The proving keys for 32 and 64 GiB sectors take just under 48 GB each.
     size: 100Gi
     accessMode: ReadWriteMany
     storageClassName: ""

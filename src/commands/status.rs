@@ -86,7 +86,7 @@ async fn overview(client: &Client, args: &Args) -> anyhow::Result<()> {
         "RUNNING",
         "WORKERS",
         "WANTED",
-        "TIME/PROOF",
+        "PER PARTITION",
         "CLEAR IN",
         "SECTORS/H",
     ];

@@ -54,8 +54,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         "RUNNING",
         "PROVED",
         "FAILED",
-        "TIME/PROOF",
-        "TOKEN",
+        "PER PARTITION",
+        "TOKEN NAME",
         "NAME",
         "DEVICES",
     ];

@@ -6,7 +6,7 @@
 //! 1. Work that has been passed over for too long, so that none starves.
 //! 2. The most urgent priority.
 //! 3. Within a priority, a circuit whose key the worker has loaded, since loading another takes as
-//!    long as many proofs. Another circuit comes first once it has waited for
+//!    long as several proofs. Another circuit comes first once it has waited for
 //!    [`Policy::max_key_wait`].
 //! 4. Within a queue, retries, and then the job that has waited longest.
 //!
