@@ -20,15 +20,15 @@ fn compile_for(architectures: &[u32]) {
     assert_eq!(compiled_again, 0);
 }
 
-const IN_CI: [u32; 2] = [75, 90];
+const IN_CI: [u32; 1] = [90];
 
 #[test]
-fn every_module_compiles_for_turing_and_hopper() {
+fn every_module_compiles_for_hopper() {
     compile_for(&IN_CI);
 }
 
 #[test]
-#[ignore = "compiles for five more architectures"]
+#[ignore = "compiles for six more architectures"]
 fn every_module_compiles_for_the_other_architectures() {
     let others = ARCHITECTURES.into_iter().filter(|it| !IN_CI.contains(it));
     compile_for(&others.collect::<Vec<_>>());

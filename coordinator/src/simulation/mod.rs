@@ -12,6 +12,7 @@ mod services;
 mod world;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::panic::catch_unwind;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,6 +25,7 @@ use tokio::time::{sleep, timeout};
 use self::actors::{Behaviour, Machine, operator, reconciler, saboteur, submit, submitter};
 use self::world::{COORDINATORS, World};
 
+const SEEDS_IN_CI: u64 = 300;
 const SEEDS: u64 = 2000;
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -201,7 +203,16 @@ fn the_invariants_hold_under_seeded_faults() {
         simulate(seed, true);
         return;
     }
-    let seeds = 0..variable("TENFOLD_SEEDS").unwrap_or(SEEDS);
+    run_seeds(0..variable("TENFOLD_SEEDS").unwrap_or(SEEDS_IN_CI));
+}
+
+#[test]
+#[ignore = "slow: runs 1,700 more seeds"]
+fn the_invariants_hold_on_many_more_seeds() {
+    run_seeds(SEEDS_IN_CI..SEEDS);
+}
+
+fn run_seeds(seeds: Range<u64>) {
     let run = |seed| catch_unwind(|| simulate(seed, false).0).map_err(|_| seed);
     let reached: Result<Vec<_>, u64> = seeds.into_par_iter().map(run).collect();
     let reached = reached.unwrap_or_else(|seed| panic!("replay this with TENFOLD_SEED={seed}"));
