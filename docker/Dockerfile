@@ -1,7 +1,7 @@
 # Builds the coordinator's image and the worker's. Run these in the repository's root:
 #
-#   docker build -f docker/Dockerfile --target coordinator -t tenfold-coordinator:0.1.0 .
-#   docker build -f docker/Dockerfile --target worker -t tenfold-worker:0.1.0 .
+#   docker build -f docker/Dockerfile --target coordinator -t tenfold-coordinator:0.2.0 .
+#   docker build -f docker/Dockerfile --target worker -t tenfold-worker:0.2.0 .
 #
 # NVRTC_IMAGE and RUNTIME_IMAGE need a glibc at least as new as that of BUILDER_IMAGE.
 ARG BUILDER_IMAGE=rust:1.95-bookworm

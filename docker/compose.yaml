@@ -20,7 +20,7 @@ x-build: &build
 
 x-worker: &worker
   <<: *tenfold
-  image: tenfold-worker:${TAG:-0.1.0}
+  image: tenfold-worker:${TAG:-0.2.0}
   build: {<<: *build, target: worker}
   restart: unless-stopped
   stop_grace_period: 20s
@@ -39,7 +39,7 @@ services:
   # Generates the test key, unless the volume has it already.
   keys:
     <<: *tenfold
-    image: tenfold-coordinator:${TAG:-0.1.0}
+    image: tenfold-coordinator:${TAG:-0.2.0}
     build: {<<: *build, target: coordinator}
     environment: *settings
     entrypoint: [sh, -c]
@@ -50,7 +50,7 @@ services:
 
   coordinator:
     <<: *tenfold
-    image: tenfold-coordinator:${TAG:-0.1.0}
+    image: tenfold-coordinator:${TAG:-0.2.0}
     pull_policy: never
     restart: unless-stopped
     environment:

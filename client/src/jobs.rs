@@ -8,10 +8,10 @@ use reqwest::header::CONTENT_LENGTH;
 use reqwest::{Body, Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use tenfold_common::api::{
-    Feature, JobDetails, JobPage, JobQuery, JobView, ProofFormat, QueueView, SubmitOptions,
-    SubmitQuery, WorkerList, WorkerView,
+    Feature, JobDetails, JobDetailsPage, JobPage, JobQuery, JobView, ProofFormat, QueueView,
+    SubmitOptions, SubmitQuery, WorkerList, WorkerView,
 };
-use tenfold_common::ids::{JobId, WorkerId};
+use tenfold_common::ids::{JobId, Label, WorkerId};
 use tokio_util::io::ReaderStream;
 
 use crate::transport::TIMEOUT;
@@ -67,6 +67,8 @@ impl Input {
 pub struct Submitted {
     /// The job.
     pub job: JobView,
+    /// The job's label. An existing job keeps the one that it has.
+    pub label: Option<Label>,
     /// Whether this submission created the job, and did not find an existing one.
     pub is_new: bool,
     /// The features whose options were not sent, because the coordinator does not have them on.
@@ -111,8 +113,10 @@ impl Client {
         let build =
             |request: RequestBuilder| input.attach(request.query(&query).timeout(SUBMIT_TIMEOUT));
         let reply = self.call(Method::POST, "/v1/jobs", build).await?;
+        let JobDetails { job, label, .. } = reply.json()?;
         Ok(Submitted {
-            job: reply.json()?,
+            job,
+            label,
             is_new: reply.status == StatusCode::ACCEPTED,
             left_out,
         })
@@ -174,6 +178,13 @@ impl Client {
 
     /// A page of the jobs that pass a filter, newest first.
     pub async fn find_jobs(&self, query: &JobQuery) -> Result<JobPage, ClientError> {
+        let JobDetailsPage { jobs, next, .. } = self.find_job_details(query).await?;
+        let jobs = jobs.into_iter().map(|details| details.job).collect();
+        Ok(JobPage { jobs, next })
+    }
+
+    /// Like [`find_jobs`](Self::find_jobs), with the newer fields too.
+    pub async fn find_job_details(&self, query: &JobQuery) -> Result<JobDetailsPage, ClientError> {
         let build = |request: RequestBuilder| Ok(request.query(query));
         self.call(Method::GET, "/v1/jobs", build).await?.json()
     }

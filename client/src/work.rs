@@ -8,8 +8,8 @@ use reqwest::{Method, RequestBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tenfold_common::protocol::{
-    CallError, Claim, Dispatcher, Heartbeat, HeartbeatRequest, HeartbeatResponse, LEASE_HEADER,
-    ObjectLocation, Receipt, Report, Verdict,
+    CallError, Claim, ClaimRequest, ClaimResponse, Dispatcher, Heartbeat, HeartbeatRequest,
+    HeartbeatResponse, LEASE_HEADER, ObjectLocation, Receipt, Report, Verdict,
 };
 
 use crate::Client;
@@ -83,6 +83,10 @@ impl Dispatcher for Client {
 
     async fn claim(&self, claim: &Claim) -> Result<Verdict, CallError> {
         self.post("claim", claim, LEASE_CALL_TIMEOUT).await
+    }
+
+    async fn send_claim(&self, request: &ClaimRequest) -> Result<ClaimResponse, CallError> {
+        self.post("claim", request, LEASE_CALL_TIMEOUT).await
     }
 
     async fn download(&self, input: &ObjectLocation) -> Result<Bytes, CallError> {

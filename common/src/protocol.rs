@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{Stages, WorkerStatus};
 pub use crate::compat::protocol::*;
-use crate::ids::{CircuitId, PartitionId, WorkerId, WorkerName};
+use crate::ids::{CircuitId, PartitionId, Priority, WorkerId, WorkerName};
 use crate::secret::Secret;
 
 /// The most partitions that one worker may hold.
@@ -99,6 +99,48 @@ pub struct Claim {
     pub partition: Option<PartitionId>,
     /// Random, and the same when a claim is sent again, so that the repeat gets the same grant.
     pub nonce: u64,
+}
+
+/// A [`Claim`] with the fields that were added after release 0.1.0, which ignores them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClaimRequest {
+    /// The fields that every release knows.
+    #[serde(flatten)]
+    pub claim: Claim,
+    /// Whether the worker has room only for a partition of a critical job.
+    #[serde(default)]
+    pub critical_only: bool,
+}
+
+impl From<Claim> for ClaimRequest {
+    fn from(claim: Claim) -> Self {
+        Self {
+            claim,
+            critical_only: false,
+        }
+    }
+}
+
+/// A [`Verdict`] with the fields that were added after release 0.1.0.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClaimResponse {
+    /// The fields that every release has.
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    /// The priority of the granted job, which may differ from that of the message's queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<Priority>,
+}
+
+impl From<Verdict> for ClaimResponse {
+    fn from(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            priority: None,
+        }
+    }
 }
 
 /// The answer to a claim.
@@ -211,6 +253,11 @@ pub trait Dispatcher: Send + Sync {
 
     /// Asks for a partition.
     async fn claim(&self, claim: &Claim) -> Result<Verdict, CallError>;
+
+    /// Like [`claim`](Self::claim), with the newer fields. By default they are left out.
+    async fn send_claim(&self, request: &ClaimRequest) -> Result<ClaimResponse, CallError> {
+        Ok(self.claim(&request.claim).await?.into())
+    }
 
     /// Fetches an attempt's input.
     async fn download(&self, input: &ObjectLocation) -> Result<Bytes, CallError>;

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tenfold_common::ids::{Account, WorkerName};
 use tenfold_common::protocol::{
-    CallError, Claim, Dispatcher, Heartbeat, HeartbeatRequest, HeartbeatResponse, Lease,
-    ObjectLocation, Receipt, Report, Verdict,
+    CallError, Claim, ClaimRequest, ClaimResponse, Dispatcher, Heartbeat, HeartbeatRequest,
+    HeartbeatResponse, Lease, ObjectLocation, Receipt, Report, Verdict,
 };
 
 use crate::fleet::Identity;
@@ -66,8 +66,12 @@ impl Dispatcher for LocalDispatcher {
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Verdict, CallError> {
-        let who = self.identity(&claim.worker);
-        Ok(self.coordinator.claim(&who, claim).await?)
+        Ok(self.send_claim(&claim.clone().into()).await?.verdict)
+    }
+
+    async fn send_claim(&self, request: &ClaimRequest) -> Result<ClaimResponse, CallError> {
+        let who = self.identity(&request.claim.worker);
+        Ok(self.coordinator.claim(&who, request).await?)
     }
 
     async fn download(&self, input: &ObjectLocation) -> Result<Bytes, CallError> {

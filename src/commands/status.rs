@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use tenfold_client::Client;
 use tenfold_common::api::{
-    CircuitQueue, JobDetails, JobView, PartitionState, PartitionView, Stages,
+    CircuitQueue, JobDetails, JobQuery, JobView, PartitionState, PartitionView, Stages,
 };
 use tenfold_common::ids::JobId;
 
@@ -62,7 +62,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn overview(client: &Client, args: &Args) -> anyhow::Result<()> {
-    let (queue, page) = tokio::try_join!(client.queue(), client.jobs(args.limit, None))?;
+    let mut latest = JobQuery::default();
+    latest.limit = Some(args.limit);
+    let (queue, page) = tokio::try_join!(client.queue(), client.find_job_details(&latest))?;
     if args.json {
         return Ok(output::json(
             &serde_json::json!({ "queue": queue, "jobs": page.jobs }),
@@ -95,7 +97,7 @@ async fn overview(client: &Client, args: &Args) -> anyhow::Result<()> {
     if page.jobs.is_empty() {
         return Ok(line("There are no jobs.")?);
     }
-    let job = |job: &JobView| {
+    let job = |JobDetails { job, .. }: &JobDetails| {
         let done = job
             .partitions
             .iter()

@@ -8,7 +8,7 @@ use futures_util::{StreamExt, stream};
 use indicatif::MultiProgress;
 use serde_json::json;
 use tenfold_client::{Client, ClientError, Input, NoProof};
-use tenfold_common::api::{JobState, JobView, ProofFormat, SubmitOptions, SubmitQuery};
+use tenfold_common::api::{JobDetails, JobState, JobView, ProofFormat, SubmitOptions, SubmitQuery};
 use tenfold_common::ids::{JobId, Label};
 use tenfold_common::text::{describe, plain};
 
@@ -110,7 +110,7 @@ impl<'a> Target<'a> {
 /// One file, its job if it has one, and its outcome so far.
 struct Entry<'a> {
     file: &'a Path,
-    job: Option<JobView>,
+    job: Option<JobDetails>,
     outcome: anyhow::Result<()>,
 }
 
@@ -176,7 +176,7 @@ impl<'a> Batch<'a> {
             let submitted = self.client.submit_query(&input, query).await;
             let submitted = submitted.map_err(ClientError::from)?;
             let job = submitted.job;
-            for feature in submitted.left_out {
+            for feature in &submitted.left_out {
                 tracing::warn!(job = %job.id, "an option was left out, since the coordinator does not have the feature {feature} on: see `tenfold features`");
             }
             if !submitted.is_new {
@@ -185,7 +185,15 @@ impl<'a> Batch<'a> {
             if job.test_key {
                 tracing::warn!(job = %job.id, "a test key is in use: the chain would reject the proof");
             }
-            Ok(job)
+            if self.args.label.is_some()
+                && submitted.left_out.is_empty()
+                && submitted.label != self.args.label
+            {
+                tracing::warn!(job = %job.id, "an existing job keeps its label, so this one is not stored");
+            }
+            let mut details = JobDetails::from(job);
+            details.label = submitted.label;
+            Ok(details)
         };
         let (job, outcome) = match submission.await {
             Ok(job) => (Some(job), Ok(())),
@@ -196,7 +204,7 @@ impl<'a> Batch<'a> {
 
     /// Prints a job's id as soon as there is one.
     fn announce(&self, entry: &Entry<'_>) {
-        let Some(job) = &entry.job else {
+        let Some(JobDetails { job, .. }) = &entry.job else {
             return self.log_error(entry);
         };
         let holds_proof = matches!(self.target, Target::File(path) if files::is_standard(path));
@@ -224,7 +232,7 @@ impl<'a> Batch<'a> {
     async fn finish(&self, mut entry: Entry<'a>) -> Entry<'a> {
         let (file, name) = (entry.file, entry.name());
         let waits = self.args.wait || self.args.output.is_some();
-        let Some(job) = entry.job.as_mut().filter(|_| waits) else {
+        let Some(JobDetails { job, .. }) = entry.job.as_mut().filter(|_| waits) else {
             return entry;
         };
         let ending = async {

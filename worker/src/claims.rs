@@ -6,7 +6,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use tenfold_common::api::WorkerStatus;
 use tenfold_common::ids::{CircuitId, PartitionId, Priority};
-use tenfold_common::protocol::{CallError, Claim, Grant, Verdict};
+use tenfold_common::protocol::{CallError, Claim, ClaimRequest, ClaimResponse, Grant, Verdict};
 use tenfold_common::queue::{ConsumerPriority, Delivery, PollOrder, QueueId};
 use tenfold_common::retry::backoff;
 use tokio::sync::watch;
@@ -40,6 +40,8 @@ pub(crate) struct ClaimLoop<E> {
 struct Work {
     grant: Grant,
     delivery: Option<Delivery>,
+    /// Whether its job is critical.
+    is_urgent: bool,
 }
 
 impl<E: Engine> ClaimLoop<E> {
@@ -58,9 +60,12 @@ impl<E: Engine> ClaimLoop<E> {
     /// Keeps every slot busy. Returns when the worker is told to stop and all attempts have ended.
     pub async fn run(mut self) {
         let mut attempts = JoinSet::new();
-        while let Some((Work { grant, delivery }, enrolment, slot)) = self.next().await {
-            let priority = delivery.as_ref().map(|delivery| delivery.lane.priority);
-            let is_urgent = priority == Some(Priority::Critical);
+        while let Some((work, enrolment, slot)) = self.next().await {
+            let Work {
+                grant,
+                delivery,
+                is_urgent,
+            } = work;
             let PartitionId { job, index } = &grant.lease.partition;
             let span =
                 tracing::error_span!("attempt", %job, partition = index, worker = %enrolment.id);
@@ -136,22 +141,28 @@ impl<E: Engine> ClaimLoop<E> {
                 () = shared.leases.idle(), if is_busy => return None,
                 () = sleep(poll_after), if !is_busy => {}
             }
-            if let Verdict::Granted(grant) = shared.claim(None).await {
+            let response = shared.claim(None, slot).await;
+            if let Verdict::Granted(grant) = response.verdict {
                 tracing::warn!(partition = %grant.lease.partition, "claimed without a message");
                 return Some(Work {
                     grant: *grant,
                     delivery: None,
+                    is_urgent: response.priority == Some(Priority::Critical),
                 });
             }
             poll_after = enrolment.heartbeat_interval;
         };
 
         self.order.took(&delivery.lane);
-        match shared.claim(Some(delivery.partition.clone())).await {
+        let response = shared.claim(Some(delivery.partition.clone()), slot).await;
+        match response.verdict {
             Verdict::Granted(grant) => {
+                // A coordinator of release 0.1.0 names no priority, and grants the message's own job.
+                let priority = response.priority.unwrap_or(delivery.lane.priority);
                 return Some(Work {
                     grant: *grant,
                     delivery: Some(delivery),
+                    is_urgent: priority == Priority::Critical,
                 });
             }
             Verdict::Skip => delivery.acknowledge().await,
@@ -183,23 +194,24 @@ impl<E: Engine> Shared<E> {
 
     /// Sends a claim. One with a message is repeated until it is answered or the worker stops, since
     /// it may have been granted. If there is no answer, the verdict is to put the message back.
-    async fn claim(&self, ticket: Option<PartitionId>) -> Verdict {
-        let claim = Claim {
+    async fn claim(&self, ticket: Option<PartitionId>, slot: &Slot) -> ClaimResponse {
+        let mut request = ClaimRequest::from(Claim {
             worker: self.options.name.clone(),
             partition: ticket,
             nonce: rand::random(),
-        };
+        });
+        request.critical_only = slot.is_spare;
         let stop = self.stop.clone();
         let sleep_unless_stopped = move |pause| {
             let slept = stop.clone().run_until_cancelled_owned(sleep(pause));
             async { _ = slept.await }
         };
-        let send = || self.dispatcher.claim(&claim);
+        let send = || self.dispatcher.send_claim(&request);
         let answer = send
             .retry(backoff())
             .sleep(sleep_unless_stopped)
             .when(|error| {
-                let may_repeat = claim.partition.is_some() && !self.stop.is_cancelled();
+                let may_repeat = request.claim.partition.is_some() && !self.stop.is_cancelled();
                 may_repeat && matches!(error, CallError::Unavailable(_))
             })
             .notify(|error, _| tracing::debug!("a claim failed: {error}"));
@@ -208,7 +220,7 @@ impl<E: Engine> Shared<E> {
                 CallError::Unavailable(error) => tracing::debug!("a claim failed: {error}"),
                 error => tracing::warn!("a claim was refused: {error}"),
             }
-            Verdict::Yield
+            Verdict::Yield.into()
         })
     }
 }

@@ -9,6 +9,7 @@ use tenfold_common::ids::{CircuitId, WorkerId};
 use tenfold_common::time::Timestamp;
 
 pub(crate) use self::worker::{Identity, Worker};
+use crate::Policy;
 use crate::demand::ProofInterval;
 use crate::job::OtherWorker;
 use crate::records::Counts;
@@ -44,12 +45,13 @@ impl Fleet {
             .collect()
     }
 
-    /// Those of `claimant`'s circuits that another worker proves without loading a key.
-    pub fn served_by_others(&self, claimant: &Worker) -> BTreeSet<CircuitId> {
+    /// Those of `claimant`'s circuits that another worker is proving.
+    pub fn served_by_others(&self, claimant: &Worker, policy: &Policy) -> BTreeSet<CircuitId> {
         let is_served = |circuit: &&CircuitId| {
-            let mut workers = self.with_key(circuit);
-            workers
-                .any(|it| it.identity.id != claimant.identity.id && !it.keys.needs_loading(circuit))
+            let mut others = self
+                .with_key(circuit)
+                .filter(|it| it.identity.id != claimant.identity.id);
+            others.any(|other| other.is_proving(circuit, self.read_at, policy))
         };
         claimant
             .circuits

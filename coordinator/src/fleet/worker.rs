@@ -176,6 +176,15 @@ impl Worker {
         !self.left && now.since(self.last_seen) < policy.lease
     }
 
+    /// Whether it has the key of `circuit` loaded, and has lately delivered a proof or turned to that
+    /// key. Its own word is not enough, since other workers then leave the circuit to it.
+    pub fn is_proving(&self, circuit: &CircuitId, now: Timestamp, policy: &Policy) -> bool {
+        let active_at = self
+            .last_proved
+            .max(self.keys.changed_at().unwrap_or_default());
+        !self.keys.needs_loading(circuit) && now.since(active_at) < policy.reserve()
+    }
+
     /// Why it is in quarantine, if it is. `penalties` is [`Tally::Penalty`].
     fn quarantine(&self, penalties: &Counts, policy: &Policy) -> Option<&'static str> {
         let of_token = penalties.of(&self.identity.account);
@@ -278,6 +287,18 @@ mod tests {
         }
         assert_eq!(worker.proof_intervals[&circuit].millis(), 1000);
         assert!(worker.usual_ms[&circuit] > 2000);
+    }
+
+    #[test]
+    fn a_worker_that_only_reports_a_loaded_key_is_not_proving_its_circuit() {
+        let ((mut worker, circuit), policy) = (worker(), Policy::default());
+        let now = Timestamp(1_000_000);
+        worker.keys = KeyUse::new(now);
+        worker.keys.report(vec![circuit.clone()]);
+        assert!(!worker.is_proving(&circuit, now, &policy));
+        worker.credit(&circuit, SECOND, now);
+        assert!(worker.is_proving(&circuit, now, &policy));
+        assert!(!worker.is_proving(&circuit, now + policy.reserve(), &policy));
     }
 
     #[test]

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use tenfold_common::api::{WorkerDetails, WorkerDetailsList};
 use tenfold_common::ids::{JobId, PartitionId, WorkerId};
 use tenfold_common::protocol::{
-    Claim, HeartbeatRequest, HeartbeatResponse, LEASE_HEADER, Lease, MAX_PROOF_BYTES, Receipt,
-    Report, Verdict,
+    ClaimRequest, ClaimResponse, HeartbeatRequest, HeartbeatResponse, LEASE_HEADER, Lease,
+    MAX_PROOF_BYTES, Receipt, Report,
 };
 
 use super::access::Caller;
@@ -71,10 +71,10 @@ pub(super) async fn heartbeat(
 pub(super) async fn claim(
     State(api): Shared,
     caller: Caller,
-    JsonBody(claim): JsonBody<Claim>,
-) -> Result<Json<Verdict>, ApiError> {
-    let who = caller.worker(&claim.worker)?;
-    Ok(Json(api.coordinator.claim(&who, &claim).await?))
+    JsonBody(request): JsonBody<ClaimRequest>,
+) -> Result<Json<ClaimResponse>, ApiError> {
+    let who = caller.worker(&request.claim.worker)?;
+    Ok(Json(api.coordinator.claim(&who, &request).await?))
 }
 
 pub(super) async fn report(

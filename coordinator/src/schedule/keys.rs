@@ -59,6 +59,11 @@ impl KeyUse {
         }
     }
 
+    /// When a grant last made the worker load a key, if one has.
+    pub fn changed_at(&self) -> Option<Timestamp> {
+        self.current.as_ref().map(|_| self.since)
+    }
+
     pub(super) fn since(&self) -> Timestamp {
         self.since
     }

@@ -52,7 +52,7 @@ impl Candidate {
 pub(crate) struct Context<'a> {
     /// The keys of the worker that asks.
     pub keys: &'a KeyUse,
-    /// The circuits that other active workers prove without loading a key.
+    /// The circuits that other workers are proving.
     pub served_by_others: &'a BTreeSet<CircuitId>,
     pub passed_over: &'a PassedOver,
     pub now: Timestamp,

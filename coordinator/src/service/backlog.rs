@@ -1,5 +1,7 @@
 //! Reading the front of the backlog, from which the scheduler chooses.
 
+use std::collections::BTreeSet;
+
 use futures_util::future::try_join_all;
 use tenfold_common::ids::{CircuitId, JobId, Priority};
 use tenfold_common::queue::QueueId;
@@ -13,6 +15,10 @@ use crate::state::Range;
 
 /// How many jobs are read from one end of an index, so that a long backlog slows no claim.
 const PAGE: usize = 16;
+
+/// The most jobs with retries that are read in search of a critical job. Only work that was running
+/// can become a retry, so their number follows the size of the fleet, and not that of the backlog.
+const MAX_JOBS_WITH_RETRIES: usize = 1024;
 
 impl Coordinator {
     /// The oldest jobs in each queue of `circuits`. `pending` is [`Tally::Pending`].
@@ -52,21 +58,29 @@ impl Coordinator {
 
     /// Critical jobs and jobs with retries, which share one index and differ only in their records.
     ///
-    /// Both ends of the index are read. Otherwise old retries of a low priority could hide a new
-    /// critical job, and a critical backlog could hide a new retry.
+    /// The index is read from its oldest end until a critical job is found, so that retries of a low
+    /// priority cannot hide one. Its newest page is read too, so that a critical backlog cannot hide a
+    /// new retry.
     pub(super) async fn listed_as_critical(&self, circuit: &CircuitId) -> Result<Vec<Job>, Error> {
         let queue = QueueId {
             circuit: circuit.clone(),
             priority: Priority::Critical,
         };
-        let read = |range| self.records.ids::<JobId>(Index::Waiting(&queue), range);
-        let mut ids = read(Range::up_to(Range::MAX_SCORE, PAGE)).await?;
-        if ids.len() == PAGE {
-            ids.extend(read(Range::down_from(Range::MAX_SCORE, PAGE)).await?);
-            ids.sort();
-            ids.dedup();
+        let (mut jobs, mut seen) = (Vec::<Job>::new(), BTreeSet::new());
+        let mut range = Range::up_to(Range::MAX_SCORE, PAGE);
+        loop {
+            let ids: Vec<JobId> = self.records.ids(Index::Waiting(&queue), range).await?;
+            let unseen = ids.iter().filter(|&id| seen.insert(id.clone()));
+            let keys: Vec<_> = unseen.map(Job::key).collect();
+            jobs.extend(self.records.get_all(&keys).await?);
+            if range.descending || ids.len() < range.limit {
+                return Ok(jobs);
+            }
+            let has_critical = jobs.iter().any(|job| job.priority == Priority::Critical);
+            range = match has_critical || range.limit >= MAX_JOBS_WITH_RETRIES {
+                true => Range::down_from(Range::MAX_SCORE, PAGE),
+                false => Range::up_to(Range::MAX_SCORE, 4 * range.limit),
+            };
         }
-        let keys: Vec<_> = ids.iter().map(Job::key).collect();
-        self.records.get_all(&keys).await
     }
 }

@@ -1,9 +1,11 @@
 //! Answering a claim: the scheduler picks a job, and that job grants a partition or refuses.
 
 use tenfold_common::api::WorkerStatus;
-use tenfold_common::ids::JobId;
+use tenfold_common::ids::{JobId, Priority};
 use tenfold_common::objects::Access;
-use tenfold_common::protocol::{Claim, Grant, Lease, ObjectLocation, Verdict};
+use tenfold_common::protocol::{
+    Claim, ClaimRequest, ClaimResponse, Grant, Lease, ObjectLocation, Verdict,
+};
 
 use super::Coordinator;
 use crate::Error;
@@ -18,6 +20,7 @@ const MAX_READS: usize = 4;
 /// A claim by an active worker, with what was read for it.
 struct Request<'a> {
     claim: &'a Claim,
+    critical_only: bool,
     worker: Worker,
     /// [`Tally::Held`].
     held: Counts,
@@ -37,7 +40,12 @@ enum Round {
 }
 
 impl Coordinator {
-    pub(crate) async fn claim(&self, who: &Identity, claim: &Claim) -> Result<Verdict, Error> {
+    pub(crate) async fn claim(
+        &self,
+        who: &Identity,
+        request: &ClaimRequest,
+    ) -> Result<ClaimResponse, Error> {
+        let (claim, critical_only) = (&request.claim, request.critical_only);
         let ticket_job = claim.partition.as_ref().map(|ticket| &ticket.job);
         let (worker, penalties, held, ticket_job) = tokio::try_join!(
             biased;
@@ -49,7 +57,7 @@ impl Coordinator {
         let is_active =
             |w: &Worker| w.status(&penalties, self.now(), &self.policy) == WorkerStatus::Active;
         let Some(worker) = worker.filter(is_active) else {
-            return Ok(Verdict::Yield);
+            return Ok(Verdict::Yield.into());
         };
         let may_claim = match (&claim.partition, &ticket_job) {
             (None, _) => held.of(&who.id) == 0,
@@ -57,10 +65,11 @@ impl Coordinator {
             (Some(_), None) => false,
         };
         if !may_claim {
-            return Ok(Verdict::Skip);
+            return Ok(Verdict::Skip.into());
         }
         let mut request = Request {
             claim,
+            critical_only,
             worker,
             held,
             ticket_job,
@@ -80,11 +89,11 @@ impl Coordinator {
                 .await?
             {
                 Round::Granted(started) => return self.grant(*started).await,
-                Round::Refused(verdict) => return Ok(verdict),
+                Round::Refused(verdict) => return Ok(verdict.into()),
                 Round::Raced => {}
             }
         }
-        Ok(Verdict::Yield)
+        Ok(Verdict::Yield.into())
     }
 
     async fn job_if_any(&self, id: Option<&JobId>) -> Result<Option<Job>, Error> {
@@ -128,8 +137,11 @@ impl Coordinator {
             let cutoff = self.now() - self.policy.poll_after();
             candidates.retain(|candidate| candidate.since <= cutoff);
         }
+        if request.critical_only {
+            candidates.retain(|candidate| candidate.queue.priority == Priority::Critical);
+        }
 
-        let served_by_others = fleet.served_by_others(&request.worker);
+        let served_by_others = fleet.served_by_others(&request.worker, &self.policy);
         let passed_over = self.passed_over().clone();
         let mut verdict = Verdict::Skip;
         loop {
@@ -150,7 +162,9 @@ impl Coordinator {
             let chosen = candidates.swap_remove(index);
             match self.offer(&chosen, request, &fleet).await? {
                 Ok(started) => {
-                    self.passed_over().note(&chosen, &candidates, &circuits);
+                    if !request.critical_only {
+                        self.passed_over().note(&chosen, &candidates, &circuits);
+                    }
                     self.after_grant(&started.0, request, &candidates).await;
                     return Ok(Round::Granted(Box::new(started)));
                 }
@@ -224,6 +238,7 @@ impl Coordinator {
         if let Some((ticket, ticket_job)) =
             claim.partition.as_ref().zip(request.ticket_job.as_ref())
             && ticket_job.circuit != job.circuit
+            && ticket.index < ticket_job.partitions.len()
             && others
                 .iter()
                 .any(|it| it.queue.circuit == ticket_job.circuit)
@@ -232,7 +247,7 @@ impl Coordinator {
         }
     }
 
-    async fn grant(&self, (job, index, attempt): Started) -> Result<Verdict, Error> {
+    async fn grant(&self, (job, index, attempt): Started) -> Result<ClaimResponse, Error> {
         let (worker, via) = (&attempt.worker.id, attempt.via);
         tracing::debug!(job = %job.id, partition = index, %worker, ?via, "granted");
         let lease = Lease {
@@ -244,11 +259,13 @@ impl Coordinator {
             let presigned = self.objects.presign(&key, access, lifetime).await?;
             Ok::<_, Error>(presigned.unwrap_or_else(|| ObjectLocation::Coordinator(lease.clone())))
         };
-        Ok(Verdict::Granted(Box::new(Grant {
+        let mut response = ClaimResponse::from(Verdict::Granted(Box::new(Grant {
             input: locate(input_key(&job.folder, index), Access::Read).await?,
             output: locate(job.output_key(index, &attempt), Access::Write).await?,
             circuit: job.circuit,
             lease,
-        })))
+        })));
+        response.priority = Some(job.priority);
+        Ok(response)
     }
 }

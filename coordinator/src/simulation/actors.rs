@@ -290,7 +290,8 @@ impl Worker<'_> {
             .oracle()
             .claiming(&self.who, &claim, self.world.now());
         let (who, ticket) = (self.who.clone(), claim.partition.clone());
-        let request = |c: Arc<Coordinator>| async move { c.claim(&who, &claim).await };
+        let request =
+            |c: Arc<Coordinator>| async move { Ok(c.claim(&who, &claim.into()).await?.verdict) };
         if let Some(verdict) = self.world.call(request.clone()).await {
             return Some(verdict);
         }

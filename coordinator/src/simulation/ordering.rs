@@ -40,19 +40,21 @@ impl Cluster {
     /// Submits `jobs` jobs, each from a submitter of its own.
     async fn submit(&self, jobs: usize, circuit: usize, priority: Priority) {
         for _ in 0..jobs {
-            let request = JobRequest {
-                submitter: self.world.below(u64::MAX).to_string().parse().unwrap(),
-                priority,
-                label: None,
-                intake: Duration::ZERO,
-            };
-            let submission = Sums
-                .read(&[CONTENTS[circuit]], &Default::default())
-                .unwrap();
-            let submit = |c: Arc<Coordinator>| async move { c.submit(&request, &submission).await };
-            self.world.on(0, submit).await.unwrap();
-            sleep(Duration::from_millis(1)).await;
+            self.submit_content(CONTENTS[circuit], priority).await;
         }
+    }
+
+    async fn submit_content(&self, content: u8, priority: Priority) {
+        let request = JobRequest {
+            submitter: self.world.below(u64::MAX).to_string().parse().unwrap(),
+            priority,
+            label: None,
+            intake: Duration::ZERO,
+        };
+        let submission = Sums.read(&[content], &Default::default()).unwrap();
+        let submit = |c: Arc<Coordinator>| async move { c.submit(&request, &submission).await };
+        self.world.on(0, submit).await.unwrap();
+        sleep(Duration::from_millis(1)).await;
     }
 
     /// Takes a message and claims with it. The claim is sent twice, the second time to any
@@ -80,8 +82,8 @@ impl Cluster {
         };
         world.oracle().claiming(who, &claim, world.now());
         let claim_on = async |index| {
-            let send = async |c: Arc<Coordinator>| c.claim(who, &claim).await;
-            match world.on(index, send).await {
+            let send = async |c: Arc<Coordinator>| c.claim(who, &claim.clone().into()).await;
+            match world.on(index, send).await.map(|it| it.verdict) {
                 Some(Verdict::Granted(grant)) => *grant,
                 other => panic!("the only worker got {other:?}"),
             }
@@ -176,6 +178,31 @@ fn a_retry_waits_for_more_urgent_work_and_then_passes_its_own_priority() {
         assert!(jobs[..5].iter().all(|job| job.priority == Priority::High));
         assert_eq!(jobs[5].id, retried.job);
         assert_eq!(jobs[5].partitions[retried.index].attempts.len(), 2);
+    });
+}
+
+#[test]
+fn retries_of_a_low_priority_do_not_hide_a_critical_job() {
+    in_simulated_time(async {
+        let cluster = Cluster::new(0);
+        // Many jobs get a retry. The critical job arrives when half of them have one.
+        let mut grants = Vec::new();
+        for _ in 0..40 {
+            cluster.submit_content(0, Priority::Low).await;
+            grants.push(cluster.claim().await.0);
+        }
+        for (index, grant) in grants.into_iter().enumerate() {
+            if index == 20 {
+                cluster.submit(1, 0, Priority::Critical).await;
+            }
+            cluster
+                .report(grant, Ending::HandedBack("reclaimed".into()))
+                .await;
+            sleep(Duration::from_millis(1)).await;
+        }
+        let jobs = cluster.prove(5).await;
+        assert!(jobs.iter().all(|job| job.priority == Priority::Critical));
+        cluster.world.end();
     });
 }
 

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use tenfold_common::api::{Outcome, SubmitOptions, WorkerDetailsList, WorkerStatus};
-use tenfold_common::ids::{CircuitId, Priority};
+use tenfold_common::ids::{CircuitId, PartitionId, Priority};
 use tenfold_common::net::http_client;
+use tenfold_common::queue::{Publisher, QueueId};
 use tenfold_testkit::toy::{Conduct, PARTITIONS, Task, ToyEngine};
 use tenfold_testkit::{TIMEOUT, until};
 use tenfold_worker::{Device, Engine, EngineError, Proved, WorkerMetrics, WorkerOptions};
@@ -136,6 +137,21 @@ async fn a_critical_job_does_not_wait_for_a_batch() {
     let _worker = start(&server, std::slice::from_ref(&card), Some(urgent.clone()));
     until("the batch has begun", async || {
         card.proofs.load(SeqCst) == 4
+    })
+    .await;
+
+    // A message is a ticket for any job, but the spare slot takes only critical work.
+    let queue = QueueId {
+        circuit: server.circuits[0].clone(),
+        priority: Priority::Critical,
+    };
+    let stray = [PartitionId {
+        job: backlog.id.clone(),
+        index: 9,
+    }];
+    server.queue.publish(&queue, &stray).await.unwrap();
+    until("the spare slot has taken the message", async || {
+        server.queue.depth(&queue).await.unwrap() == 0
     })
     .await;
 

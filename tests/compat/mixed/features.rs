@@ -50,6 +50,9 @@ async fn released_binary_gets_no_label_and_none_is_stored_until_an_admin_says_so
     succeeds(&mut command(&today, &["features", "enable", "labels"]));
     let (id, warned) = submit(&today, 3);
     assert!(!warned && stored_job(&id)["label"] == "batch 7");
+    for listing in [&["status", "--json"][..], &["submit", "input", "--json"]] {
+        assert!(succeeds(&mut command(&today, listing)).contains("batch 7"));
+    }
 
     // This is the damage that the switch prevents. The job itself survives it.
     succeeds(&mut command(&released, &["cancel", &id]));
