@@ -142,7 +142,8 @@ impl Side {
         };
         self.time("POST /v1/work/heartbeat", client.heartbeat(&heartbeat))
             .await;
-        for index in 0..PARTITIONS {
+        let mut index = 0;
+        while index < PARTITIONS {
             let claim = Claim {
                 worker: heartbeat.worker.clone(),
                 partition: Some(PartitionId {
@@ -156,6 +157,8 @@ impl Side {
             else {
                 panic!("the only worker should get the partition");
             };
+            // Now and then the backlog gets its turn.
+            index += usize::from(grant.lease.partition.job == job);
             let input = client.download(&grant.input).await.unwrap();
             let (witness, _) = engine.prepare(&self.circuit, &input).unwrap();
             let proof = engine.prove(0, witness).unwrap().proof;
