@@ -28,6 +28,8 @@ pub struct Submitted {
     pub job: JobView,
     /// The job's label. An existing job keeps the one that it has.
     pub label: Option<Label>,
+    /// How many active workers have the key of the job's circuit, if the coordinator says.
+    pub workers: Option<usize>,
     /// Whether this submission created the job, and did not find an existing one.
     pub is_new: bool,
     /// The features whose options were not sent, because the coordinator does not have them on.
@@ -77,11 +79,19 @@ impl Client {
         let build = |request: RequestBuilder| request.query(&query).timeout(SUBMIT_TIMEOUT);
         let request = Request::new(Method::POST, "/v1/jobs").with(&build);
         let read = |reply: &Reply| Ok((reply.json()?, reply.status));
-        let (JobDetails { job, label, .. }, status) =
-            self.call(request.upload(input), read).await?;
+        let (
+            JobDetails {
+                job,
+                label,
+                workers,
+                ..
+            },
+            status,
+        ) = self.call(request.upload(input), read).await?;
         Ok(Submitted {
             job,
             label,
+            workers,
             is_new: status == StatusCode::ACCEPTED,
             left_out,
         })

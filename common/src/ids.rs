@@ -6,6 +6,9 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+#[doc(hidden)]
+pub use crate::kind::Lane;
+pub use crate::kind::ProofKind;
 use crate::text::is_printable;
 
 /// Text that could not be parsed as an id.

@@ -4,7 +4,7 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | [`ids`] | Validated names of jobs, circuits, tokens and workers |
+//! | [`ids`] | Validated names of jobs, circuits, tokens and workers, and the kinds of proof |
 //! | [`api`] | The bodies and queries of the public HTTP API |
 //! | [`protocol`] | The messages between a worker and the coordinator |
 //! | [`queue`] | The queue that tells workers of pending partitions: RabbitMQ, or in memory |
@@ -42,6 +42,7 @@ pub mod codec;
 mod compat;
 pub mod download;
 pub mod ids;
+mod kind;
 pub mod metrics;
 pub mod net;
 pub mod objects;

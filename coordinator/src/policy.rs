@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tenfold_common::ids::ProofKind;
+
 /// The coordinator's timeouts and limits. All coordinators of a cluster should have the same one.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -10,8 +12,14 @@ pub struct Policy {
     pub lease: Duration,
     /// How long an attempt may run, heartbeats or not. Its presigned URLs last as long.
     pub attempt_limit: Duration,
-    /// How long a job may take in all.
+    /// How long a PoRep may take in all.
     pub job_deadline: Duration,
+    /// The same for SnapDeals, if that differs.
+    pub snap_deadline: Option<Duration>,
+    /// The same for a WindowPoSt. By default it is the length of a deadline on the chain.
+    pub window_post_deadline: Duration,
+    /// The same for a WinningPoSt. By default it is the length of an epoch.
+    pub winning_post_deadline: Duration,
     /// How long a finished job stays readable.
     pub retention: Duration,
     /// An attempt is a straggler after this many times the fleet's usual time. An idle worker is then
@@ -42,6 +50,9 @@ impl Default for Policy {
             lease: Duration::from_secs(12),
             attempt_limit: Duration::from_secs(30 * 60),
             job_deadline: Duration::from_secs(24 * 3600),
+            snap_deadline: None,
+            window_post_deadline: Duration::from_secs(30 * 60),
+            winning_post_deadline: Duration::from_secs(30),
             retention: Duration::from_secs(24 * 3600),
             straggler_factor: 3,
             quarantine_after: 5,
@@ -67,6 +78,16 @@ impl Policy {
 
     /// How long the queue's history is kept.
     pub(crate) const HISTORY_KEPT: Duration = Duration::from_secs(24 * 3600);
+
+    /// How long a job of `kind` may take in all.
+    pub(crate) fn deadline(&self, kind: ProofKind) -> Duration {
+        match kind {
+            ProofKind::WinningPost => self.winning_post_deadline,
+            ProofKind::WindowPost => self.window_post_deadline,
+            ProofKind::Snap => self.snap_deadline.unwrap_or(self.job_deadline),
+            _ => self.job_deadline,
+        }
+    }
 
     /// The time between a worker's heartbeats.
     pub(crate) fn heartbeat(&self) -> Duration {

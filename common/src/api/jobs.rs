@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::ids::{Account, CircuitId, JobId, Label, Priority, WorkerId, WorkerName};
+use crate::ids::{Account, CircuitId, JobId, Label, Priority, ProofKind, WorkerId, WorkerName};
 use crate::time::Timestamp;
 
 /// The state of a job.
@@ -46,7 +46,7 @@ pub struct JobView {
     pub priority: Priority,
     /// Who submitted it.
     pub submitter: Account,
-    /// The proof type.
+    /// The proof type, such as `StackedDrg32GiBV1_1`.
     pub kind: String,
     /// The circuit and key that prove it.
     pub circuit: CircuitId,
@@ -69,6 +69,12 @@ pub struct JobDetails {
     /// The fields that every release has.
     #[serde(flatten)]
     pub job: JobView,
+    /// What it proves.
+    #[serde(default)]
+    pub proof_kind: ProofKind,
+    /// How many active workers have the key of its circuit. Release 0.1.0 does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workers: Option<usize>,
     /// The label that the job was submitted with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<Label>,
@@ -81,7 +87,9 @@ pub struct JobDetails {
 impl From<JobView> for JobDetails {
     fn from(job: JobView) -> Self {
         Self {
+            proof_kind: job.circuit.kind(),
             job,
+            workers: None,
             label: None,
             inputs_lost: false,
         }

@@ -16,7 +16,7 @@ pub use self::jobs::{
     AttemptView, JobDetails, JobDetailsPage, JobPage, JobState, JobTimings, JobView, Outcome,
     PartitionState, PartitionView, Stages, Via,
 };
-pub use self::queries::{JobQuery, ProofFormat, SubmitOptions, SubmitQuery};
+pub use self::queries::{JobQuery, ProofFormat, QueueQuery, SubmitOptions, SubmitQuery};
 pub use self::queue::{CircuitQueue, CircuitSample, History, HistorySample, QueueView};
 pub use self::workers::{WorkerDetails, WorkerDetailsList, WorkerList, WorkerStatus, WorkerView};
 pub use crate::compat::api::*;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Feature, JobState};
-use crate::ids::{Account, CircuitId, Label, Priority};
+use crate::ids::{Account, CircuitId, Label, Priority, ProofKind};
 
 /// The options of a submission that every release knows. [`SubmitQuery`] adds the newer ones.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
@@ -132,24 +132,39 @@ pub struct JobQuery {
     pub submitter: Option<Account>,
     /// This proof type, by name.
     pub kind: Option<String>,
+    /// This kind of proof.
+    pub proof_kind: Option<ProofKind>,
     /// This circuit.
     pub circuit: Option<CircuitId>,
 }
 
-/// Writes and reads a list of states, separated by commas.
+/// The query of `GET /v1/queue`. Other keys are ignored, as release 0.1.0 ignores all.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[non_exhaustive]
+pub struct QueueQuery {
+    /// Only the circuits of these kinds, and the workers wanted for them.
+    #[serde(default, with = "commas", skip_serializing_if = "Vec::is_empty")]
+    #[param(style = Form, explode = false, min_items = 1, required = false)]
+    pub proof_kind: Vec<ProofKind>,
+}
+
+/// Writes and reads a list of names, separated by commas.
 mod commas {
-    use serde::de::IntoDeserializer;
+    use serde::de::{DeserializeOwned, IntoDeserializer};
     use serde::{Deserialize, Deserializer, Serializer};
 
-    use super::JobState;
-
-    pub fn serialize<S: Serializer>(states: &[JobState], to: S) -> Result<S::Ok, S::Error> {
-        let names: Vec<_> = states.iter().map(JobState::to_string).collect();
+    pub fn serialize<S: Serializer>(items: &[impl ToString], to: S) -> Result<S::Ok, S::Error> {
+        let names: Vec<_> = items.iter().map(ToString::to_string).collect();
         to.serialize_str(&names.join(","))
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<JobState>, D::Error> {
-        let state = |name: &str| JobState::deserialize(name.into_deserializer());
-        String::deserialize(from)?.split(',').map(state).collect()
+    pub fn deserialize<'de, D, T>(from: D) -> Result<Vec<T>, D::Error>
+    where
+        D: Deserializer<'de>,
+        T: DeserializeOwned,
+    {
+        let item = |name: &str| T::deserialize(name.into_deserializer());
+        String::deserialize(from)?.split(',').map(item).collect()
     }
 }

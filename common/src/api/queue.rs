@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::ids::{CircuitId, Priority};
+use crate::ids::{CircuitId, Priority, ProofKind};
 use crate::time::Timestamp;
 
 /// The backlog.
@@ -22,6 +22,13 @@ pub struct QueueView {
     /// The coordinator's clock.
     #[serde(default)]
     pub at_ms: Timestamp,
+}
+
+impl QueueView {
+    /// The circuits of one kind: one for each sector size whose verifying key the coordinator has.
+    pub fn of_kind(&self, kind: ProofKind) -> impl Iterator<Item = &CircuitQueue> {
+        (self.circuits.iter()).filter(move |queue| queue.circuit.kind() == kind)
+    }
 }
 
 /// The backlog of one circuit.

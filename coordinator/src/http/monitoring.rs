@@ -7,7 +7,8 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
-use tenfold_common::api::{History, QueueView};
+use tenfold_common::api::{History, QueueQuery, QueueView};
+use tenfold_common::ids::ProofKind;
 use tenfold_common::metrics::CONTENT_TYPE;
 use utoipa::IntoParams;
 
@@ -23,12 +24,20 @@ const MAX_MINUTES: u64 = Policy::HISTORY_KEPT.as_secs() / 60;
 
 /// Read the backlog, and the workers wanted for it
 #[utoipa::path(
-    get, path = "/v1/queue", tag = "queue", operation_id = "read_queue",
+    get, path = "/v1/queue", tag = "queue", operation_id = "read_queue", params(QueueQuery),
     responses((status = 200, description = "The queue", body = QueueView)),
 )]
-pub(super) async fn queue(State(api): Shared, caller: Caller) -> Result<Json<QueueView>, ApiError> {
+pub(super) async fn queue(
+    State(api): Shared,
+    caller: Caller,
+    Query(query): Query<QueueQuery>,
+) -> Result<Json<QueueView>, ApiError> {
     caller.require(READERS)?;
-    Ok(Json(api.coordinator.queue().await?.0))
+    let kinds = match &query.proof_kind[..] {
+        [] => ProofKind::ALL,
+        kinds => kinds,
+    };
+    Ok(Json(api.coordinator.queue(kinds).await?.0))
 }
 
 #[derive(Deserialize, IntoParams)]

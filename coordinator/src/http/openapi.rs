@@ -4,6 +4,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use tenfold_common::api::{Problem, ProofFormat};
+use tenfold_common::ids::ProofKind;
 use utoipa::openapi::path::{Operation, ParameterIn};
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, RefOr, Response};
@@ -18,7 +19,7 @@ use super::Shared;
         description = "Send a Filecoin seal's commit phase 1 output, a C1, and get its proof. Every \
             request is safe to repeat. A coordinator that runs without tokens asks for none.",
     ),
-    components(schemas(Problem, ProofFormat)),
+    components(schemas(Problem, ProofFormat, ProofKind)),
     security(("token" = [])),
 )]
 pub(super) struct Outline;

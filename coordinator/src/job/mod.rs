@@ -106,7 +106,7 @@ impl Job {
             intake_ms: millis(request.intake),
             submitted_at: now,
             started_at: None,
-            deadline: now + policy.job_deadline,
+            deadline: now + policy.deadline(submission.circuit.kind()),
             partitions: vec![Partition::new(now, policy); submission.inputs.len()],
             end: None,
         }

@@ -32,6 +32,7 @@ impl Job {
             },
             partitions: self.partitions.iter().enumerate().map(partition).collect(),
         });
+        details.workers = Some(workers);
         details.label.clone_from(&self.label);
         details.inputs_lost = self.has_lost_inputs();
         details

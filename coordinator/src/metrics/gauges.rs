@@ -6,6 +6,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use tenfold_common::api::{CircuitQueue, QueueView, WorkerDetailsList, WorkerStatus};
+use tenfold_common::ids::ProofKind;
 use tenfold_common::queue::QueueId;
 
 use super::{Labels, labels};
@@ -30,7 +31,8 @@ fn seconds(millis: u64) -> f64 {
 }
 
 pub(super) async fn register(coordinator: &Coordinator, registry: &mut Registry) {
-    let state = async { tokio::try_join!(coordinator.queue(), coordinator.workers()) };
+    let state =
+        async { tokio::try_join!(coordinator.queue(ProofKind::ALL), coordinator.workers()) };
     let state = tokio::time::timeout(PROBE_TIMEOUT, state);
     let (outages, state) = tokio::join!(coordinator.outages(), state);
 

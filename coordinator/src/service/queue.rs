@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tenfold_common::api::{CircuitQueue, CircuitSample, HistorySample, QueueView};
-use tenfold_common::ids::{CircuitId, Priority};
+use tenfold_common::ids::{CircuitId, Priority, ProofKind};
 use tenfold_common::queue::QueueId;
 use tenfold_common::time::millis;
 
@@ -98,14 +98,16 @@ impl Coordinator {
         Ok((queued, waits))
     }
 
-    pub(crate) async fn queue(&self) -> Result<(QueueView, Waits), Error> {
+    /// The backlog of the circuits of `kinds`.
+    pub(crate) async fn queue(&self, kinds: &[ProofKind]) -> Result<(QueueView, Waits), Error> {
         let now = self.now();
         let window = Range {
             min: (now - RATE_WINDOW).0,
             ..Range::up_to(now.0, 1)
         };
-        let (measured, earlier, fleet) =
+        let (mut measured, earlier, fleet) =
             tokio::try_join!(self.measure(), self.first_sample(window), self.fleet(),)?;
+        measured.retain(|(sample, ..)| kinds.contains(&sample.circuit.kind()));
         let elapsed = now.since(earlier.as_ref().map_or(now, |sample| sample.at_ms));
         let hours = elapsed.max(LEAST_RATE_WINDOW).as_secs_f64() / 3600.0;
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenfold_common::ids::Priority;
+use tenfold_common::ids::{Priority, ProofKind};
 use tenfold_common::protocol::{Claim, Ending, Grant, Heartbeat, Report, Verdict};
 use tenfold_common::queue::QueueId;
 use tokio::time::sleep;
@@ -168,7 +168,7 @@ fn a_retry_waits_for_more_urgent_work_and_then_passes_its_own_priority() {
         cluster.submit(1, 0, Priority::High).await;
         cluster.report(grant, Ending::Failed("error".into())).await;
 
-        let queue = async |c: Arc<Coordinator>| c.queue().await;
+        let queue = async |c: Arc<Coordinator>| c.queue(ProofKind::ALL).await;
         let (view, waits) = cluster.world.on(0, queue).await.unwrap();
         let queued = &view.circuits[0].queued_by_priority;
         assert_eq!(Priority::ALL.map(|it| queued[&it]), [0, 5, 15, 0]);

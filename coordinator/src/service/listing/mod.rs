@@ -72,6 +72,7 @@ fn matches(filter: &JobQuery, job: &Job) -> bool {
         && allows(&filter.priority, &job.priority)
         && allows(&filter.submitter, &job.submitter)
         && allows(&filter.kind, &job.kind)
+        && allows(&filter.proof_kind, &job.circuit.kind())
         && allows(&filter.circuit, &job.circuit)
 }
 
