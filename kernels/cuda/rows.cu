@@ -6,10 +6,12 @@
 // The encoding of a variable. This must match `Var` in the PCE crate.
 constexpr u32 IN_HEADER = 1u << 31;
 constexpr u32 WIDE = 1u << 30;
+constexpr u32 SHIFTED = 1u << 29;
 constexpr u32 CONSTANT_ONE = IN_HEADER | WIDE;
 
 // Computes the listed rows of each copy. Copy c's own bits start at word first_word + c * words,
-// and its full-width values likewise; the header's start at zero.
+// and its full-width values likewise; the header's start at zero. A shifted variable is the
+// header's bit that lies shifts[c] places further on. `shifts` is null if no variable is shifted.
 //
 // `lanes` neighbouring threads take neighbouring rows of one copy. That is 32 for short rows, so
 // that a warp writes consecutive memory, and 1 for long rows, so that a warp takes the copies of
@@ -18,7 +20,8 @@ KERNEL(rows_evaluate, 256, 4, const u32* __restrict__ listed, u32 listed_count, 
        const u32* __restrict__ starts, const u32* __restrict__ vars,
        const u16* __restrict__ coefficient_ids, const Fr* __restrict__ coefficients,
        const u64* __restrict__ bits, u32 first_word, u32 words, const Fr* __restrict__ wide,
-       u32 first_wide, u32 wide_count, u32 rows, u32 copies, Fr* values) {
+       u32 first_wide, u32 wide_count, const u32* __restrict__ shifts, u32 rows, u32 copies,
+       Fr* values) {
     u32 group = thread_index() / lanes;
     u32 copy = group % copies;
     u32 number = group / copies * lanes + thread_index() % lanes;
@@ -28,13 +31,14 @@ KERNEL(rows_evaluate, 256, 4, const u32* __restrict__ listed, u32 listed_count, 
     u32 row = listed[number];
     u32 own_word = first_word + copy * words;
     u32 own_wide = first_wide + copy * wide_count;
+    u32 shift = shifts ? shifts[copy] : 0;
 
     Fr sum = Fr::zero();
     u32 end = starts[row + 1];
     ROLLED
     for (u32 term = starts[row]; term < end; term++) {
         u32 var = vars[term];
-        u32 index = var & (WIDE - 1);
+        u32 index = (var & (SHIFTED - 1)) + (var & SHIFTED ? shift : 0);
         bool in_header = var & IN_HEADER;
         if (!(var & WIDE) && !(bits[(in_header ? 0 : own_word) + index / 64] >> (index % 64) & 1)) {
             continue;

@@ -81,7 +81,22 @@ impl Matrix {
         copies: Copies,
         values: View<'_, Scalar>,
     ) -> Result<()> {
+        self.evaluate_shifted(stream, assignment, copies, None, values)
+    }
+
+    /// Does the same for a tile whose copies each read their own bits of the header. `shifts` is
+    /// `tenfold_pce::Pce::shifts`.
+    #[doc(hidden)]
+    pub fn evaluate_shifted(
+        &self,
+        stream: &Stream,
+        assignment: Assignment<'_>,
+        copies: Copies,
+        shifts: Option<View<'_, u32>>,
+        values: View<'_, Scalar>,
+    ) -> Result<()> {
         let rows = self.starts.view().len() - 1;
+        assert!(shifts.is_none_or(|shifts| shifts.len() == copies.count));
         assert_eq!(values.len(), rows * copies.count);
         for (listed, lanes) in [(self.short_rows.view(), 32), (self.long_rows.view(), 1)] {
             stream.launch(
@@ -102,6 +117,7 @@ impl Matrix {
                     &assignment.wide,
                     &copies.first_wide,
                     &copies.wide,
+                    &shifts,
                     &rows,
                     &copies.count,
                     &values,

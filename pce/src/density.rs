@@ -86,7 +86,11 @@ impl Density {
         for tile in tiles {
             for &var in &tile.matrix(side).vars {
                 let owner = usize::from(!var.in_header());
-                present[owner].insert(tiles[owner].slot(var));
+                // Only a shifted term means a different variable in each copy.
+                let copies = if var.is_shifted() { pce.copies() } else { 1 };
+                for segment in 1..=copies {
+                    present[owner].insert(tiles[owner].slot(pce.resolve(segment, var)));
+                }
             }
         }
         if side == Side::A {

@@ -2,7 +2,9 @@
 //!
 //! The file is a magic number, a version, and a series of arrays, each a `u64` count and its
 //! elements, all in the machine's byte order. It ends with the BLAKE3 digest of all that. The first
-//! array names the circuit. The file is only a cache: one that cannot be used is made again.
+//! array names the circuit. The last holds the copies' shifts, and is absent if there are none.
+//!
+//! The file is only a cache: one that cannot be used is made again.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -79,6 +81,9 @@ impl Pce {
         writer.array(&coefficients)?;
         writer.tile(&self.header)?;
         writer.tile(&self.block)?;
+        if !self.shifts.is_empty() {
+            writer.array(&self.shifts)?;
+        }
         let digest = writer.hasher.finalize();
         writer.bytes(digest.as_bytes())?;
         file.commit()
@@ -105,6 +110,10 @@ impl Pce {
         let copies = reader.count()?;
         let coefficients = reader.array::<[u8; 32]>()?;
         let (header, block) = (reader.tile()?, reader.tile()?);
+        let shifts = match reader.left > blake3::OUT_LEN as u64 {
+            true => reader.array()?,
+            false => Vec::new(),
+        };
         let digest = reader.hasher.finalize();
         if digest != reader.value::<[u8; 32]>()? || reader.left != 0 {
             return Err(FileError::Damaged("its checksum is wrong"));
@@ -118,6 +127,7 @@ impl Pce {
             header,
             block,
             copies,
+            shifts,
             coefficients,
         })
     }

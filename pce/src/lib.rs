@@ -10,6 +10,9 @@
 //! - a *segment* is one occurrence of a tile in the circuit: segment 0 is the header, and the
 //!   others are the copies of the block. A [`Witness`] has a [`Segment`] of values for each.
 //!
+//! The header may hold some bits for each copy, as SnapDeals' holds each copy's challenge. The block
+//! then refers to the first copy's bits, and [`Pce::shifts`] says where those of the others are.
+//!
 //! Rows are in bellperson's order: the header's, each copy's, and then one row `input · 0 = 0` for
 //! each public input, which makes the inputs' polynomials linearly independent.
 //!

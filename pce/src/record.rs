@@ -1,6 +1,6 @@
 //! Recording a [`Pce`] from a circuit's own synthesis.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use bellperson::{Circuit, ConstraintSystem, Index, LinearCombination, SynthesisError, Variable};
 use blst::blst_fr;
@@ -12,7 +12,7 @@ use crate::system::{Pce, Side, Slot, Tile, Var};
 /// How to read a circuit's structure from the names that its gadgets use.
 #[derive(Clone, Copy)]
 pub struct Labels {
-    /// Whether an outermost namespace of this name starts a block.
+    /// Whether an outermost namespace of this name starts a block, which lasts until the next starts.
     pub starts_block: fn(&str) -> bool,
     /// Whether a variable of this name is a bit for every input. A sample value cannot tell: a
     /// full-width variable may happen to be 0 or 1.
@@ -74,6 +74,9 @@ pub enum RecordError {
     /// A block uses a variable of an earlier block.
     #[error("block {0} refers to a variable of another block")]
     ForeignVariable(usize),
+    /// A block's shift leads to something other than the header's bits.
+    #[error("the shift of block {0} leads outside the header's bits")]
+    WrongShift(usize),
     /// The circuit has more of something than the format's integers can count.
     #[error("the circuit has too many {0}")]
     TooMany(&'static str),
@@ -89,28 +92,51 @@ impl Pce {
         labels: Labels,
         copies: usize,
     ) -> Result<Pce, RecordError> {
-        let mut recorder = Recorder::new(labels);
-        recorder.alloc_input(|| "one", || Ok(Scalar::ONE))?;
-        circuit.synthesize(&mut recorder)?;
-        if let Some(fault) = recorder.fault {
-            return Err(fault);
+        let (pce, later_blocks) = Recorder::new(labels, usize::MAX).run(circuit, copies)?;
+        match later_blocks.iter().position(|other| *other != pce.block) {
+            Some(index) => Err(RecordError::BlockDiffers(index + 1)),
+            None => Ok(pce),
+        }
+    }
+
+    /// Records a circuit whose header holds some bits for each copy of the block. `later_shifts`
+    /// says, for each copy after the first, how far its bits lie after the first copy's.
+    ///
+    /// Such a header depends on the number of copies, so `circuit` must be whole. Its synthesis is
+    /// stopped after two blocks, which show the terms that shift and confirm the first shift.
+    pub fn record_shifted(
+        circuit: impl Circuit<Scalar>,
+        labels: Labels,
+        later_shifts: impl IntoIterator<Item = u32>,
+    ) -> Result<Pce, RecordError> {
+        let shifts: Vec<u32> = std::iter::once(0).chain(later_shifts).collect();
+        let &shift = shifts.get(1).ok_or(RecordError::TooFewBlocks(1))?;
+        let (mut pce, mut later_blocks) = Recorder::new(labels, 2).run(circuit, shifts.len())?;
+
+        let header_bit = |index| Var::new(true, false, index);
+        let mut shifted = BTreeSet::new();
+        let matrices = (pce.block.matrices.iter_mut()).zip(&mut later_blocks[0].matrices);
+        for (first, second) in matrices.flat_map(|(a, b)| a.vars.iter_mut().zip(&mut b.vars)) {
+            let index = first.index();
+            if header_bit(index) == Some(*first)
+                && header_bit(index + shift as usize) == Some(*second)
+            {
+                shifted.insert(index);
+                *first = first.marked_as_shifted();
+                *second = *first;
+            }
+        }
+        if later_blocks[0] != pce.block {
+            return Err(RecordError::BlockDiffers(1));
         }
 
-        let mut tiles = recorder.tiles.into_iter();
-        let header = tiles.next().expect("the header is always there");
-        if tiles.len() < 2 {
-            return Err(RecordError::TooFewBlocks(tiles.len()));
+        let header = &pce.header;
+        let is_bit = |index| index < header.aux && header.wide().all(|it| it != Slot::Aux(index));
+        let is_wrong = |&shift: &u32| !shifted.iter().all(|index| is_bit(index + shift as usize));
+        match shifts.iter().position(is_wrong) {
+            Some(copy) => Err(RecordError::WrongShift(copy)),
+            None => Ok(Pce { shifts, ..pce }),
         }
-        let block = tiles.next().expect("counted above");
-        if let Some(index) = tiles.position(|other| other != block) {
-            return Err(RecordError::BlockDiffers(index + 1));
-        }
-        Ok(Pce {
-            header,
-            block,
-            copies,
-            coefficients: recorder.coefficients,
-        })
     }
 }
 
@@ -118,6 +144,8 @@ impl Pce {
 struct Recorder {
     labels: Labels,
     namespaces: Namespaces,
+    /// The synthesis is stopped after this many blocks.
+    max_blocks: usize,
     tiles: Vec<Tile>,
     /// Every variable so far, by its number in the circuit.
     inputs: Vec<Var>,
@@ -129,10 +157,11 @@ struct Recorder {
 }
 
 impl Recorder {
-    fn new(labels: Labels) -> Recorder {
+    fn new(labels: Labels, max_blocks: usize) -> Recorder {
         Recorder {
             labels,
             namespaces: Namespaces::default(),
+            max_blocks,
             tiles: vec![Tile::default()],
             inputs: Vec::new(),
             aux: Vec::new(),
@@ -140,6 +169,43 @@ impl Recorder {
             positions: HashMap::new(),
             fault: None,
         }
+    }
+
+    /// Returns the circuit that has `copies` of the first block, and the later blocks, of which there
+    /// is at least one.
+    fn run(
+        mut self,
+        circuit: impl Circuit<Scalar>,
+        copies: usize,
+    ) -> Result<(Pce, Vec<Tile>), RecordError> {
+        self.alloc_input(|| "one", || Ok(Scalar::ONE))?;
+        let outcome = circuit.synthesize(&mut self);
+        if !self.has_enough() {
+            outcome?;
+        }
+        if let Some(fault) = self.fault {
+            return Err(fault);
+        }
+
+        let mut tiles = self.tiles.into_iter();
+        let header = tiles.next().expect("the header is always there");
+        let mut blocks = tiles.take(self.max_blocks);
+        if blocks.len() < 2 {
+            return Err(RecordError::TooFewBlocks(blocks.len()));
+        }
+        let pce = Pce {
+            header,
+            block: blocks.next().expect("counted above"),
+            copies,
+            shifts: Vec::new(),
+            coefficients: self.coefficients,
+        };
+        Ok((pce, blocks.collect()))
+    }
+
+    /// Whether a block has started that is not wanted.
+    fn has_enough(&self) -> bool {
+        self.tiles.len() - 1 > self.max_blocks
     }
 
     fn tile(&mut self) -> &mut Tile {
@@ -209,6 +275,10 @@ impl ConstraintSystem<Scalar> for Recorder {
         A: FnOnce() -> AR,
         AR: Into<String>,
     {
+        if self.has_enough() {
+            // An error is the only way to stop a synthesis. `run` ignores this one.
+            return Err(SynthesisError::AssignmentMissing);
+        }
         let wide = !(self.labels.is_bit)(&label().into());
         let slot = Slot::Aux(self.tile().aux);
         let var = self.new_var(slot, wide);

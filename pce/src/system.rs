@@ -22,8 +22,9 @@ impl Side {
 
 /// Where a term finds its value in a packed witness.
 ///
-/// The GPU reads the same encoding: bit 31 marks the header, bit 30 marks a full-width value, and
-/// the rest is an index into that segment's bits or full-width values.
+/// The GPU reads the same encoding: bit 31 marks the header, bit 30 marks a full-width value, bit 29
+/// marks a [shifted](Pce::shifts) bit, and the rest is an index into that segment's bits or
+/// full-width values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Var(u32);
@@ -31,11 +32,12 @@ pub struct Var(u32);
 impl Var {
     const HEADER: u32 = 1 << 31;
     const WIDE: u32 = 1 << 30;
+    const SHIFTED: u32 = 1 << 29;
     /// The constant one, which is the header's first input.
     pub const ONE: Var = Var(Self::HEADER | Self::WIDE);
 
     pub(crate) fn new(in_header: bool, wide: bool, index: usize) -> Option<Var> {
-        let index = u32::try_from(index).ok().filter(|&i| i < Self::WIDE)?;
+        let index = u32::try_from(index).ok().filter(|&i| i < Self::SHIFTED)?;
         let header = if in_header { Self::HEADER } else { 0 };
         let wide = if wide { Self::WIDE } else { 0 };
         Some(Var(header | wide | index))
@@ -53,7 +55,16 @@ impl Var {
 
     /// The position among its segment's bits, or among its full-width values.
     pub fn index(self) -> usize {
-        (self.0 & (Self::WIDE - 1)) as usize
+        (self.0 & (Self::SHIFTED - 1)) as usize
+    }
+
+    /// Whether this stands for another of the header's bits in each copy of the block.
+    pub(crate) fn is_shifted(self) -> bool {
+        self.0 & Self::SHIFTED != 0
+    }
+
+    pub(crate) fn marked_as_shifted(self) -> Var {
+        Var(self.0 | Self::SHIFTED)
     }
 }
 
@@ -120,7 +131,8 @@ impl Matrix {
         &self.coefficients
     }
 
-    /// A row's terms, each a variable and a position in [`Pce::coefficients`].
+    /// A row's terms, each a variable and a position in [`Pce::coefficients`]. In a circuit with
+    /// [shifts](Pce::shifts), [`Pce::resolve`] says which variable a copy means.
     pub fn row(&self, row: usize) -> impl Iterator<Item = (Var, usize)> + '_ {
         let terms = self.starts[row] as usize..self.starts[row + 1] as usize;
         let coefficients = self.coefficients[terms.clone()].iter();
@@ -183,6 +195,7 @@ pub struct Pce {
     pub(crate) header: Tile,
     pub(crate) block: Tile,
     pub(crate) copies: usize,
+    pub(crate) shifts: Vec<u32>,
     pub(crate) coefficients: Vec<Scalar>,
 }
 
@@ -200,6 +213,21 @@ impl Pce {
     /// How often the block occurs.
     pub fn copies(&self) -> usize {
         self.copies
+    }
+
+    /// For each copy, how far its own bits in the header lie after the first copy's. It is empty if
+    /// all copies use the same variables of the header.
+    pub fn shifts(&self) -> &[u32] {
+        &self.shifts
+    }
+
+    /// The variable that a term means in a row of `segment`.
+    #[inline]
+    pub fn resolve(&self, segment: usize, var: Var) -> Var {
+        match var.is_shifted() {
+            true => Var((var.0 & !Var::SHIFTED) + self.shifts[segment - 1]),
+            false => var,
+        }
     }
 
     /// The distinct coefficients. The first is one.
@@ -257,7 +285,7 @@ impl Pce {
     /// bellperson's index, in the whole circuit, of a variable that a row of `segment` refers to.
     pub fn index(&self, segment: usize, var: Var) -> Index {
         let owner = if var.in_header() { 0 } else { segment };
-        match self.tile(owner).slot(var) {
+        match self.tile(owner).slot(self.resolve(segment, var)) {
             Slot::Input(index) => Index::Input(self.offset(owner, Tile::inputs) + index),
             Slot::Aux(index) => Index::Aux(self.offset(owner, Tile::aux) + index),
         }

@@ -7,7 +7,7 @@ use bellperson::util_cs::test_cs::TestConstraintSystem;
 use bellperson::{Circuit, ConstraintSystem, SynthesisError};
 use blstrs::Scalar;
 
-use crate::toy::Toy;
+use crate::toy::{ShiftedToy, Toy};
 use crate::*;
 
 const TOY: Toy = Toy {
@@ -112,6 +112,46 @@ fn only_a_circuit_that_repeats_is_recorded() {
     ));
     let single = Pce::record(Toy { blocks: 1, ..TOY }, Toy::LABELS, 5);
     assert!(matches!(single, Err(RecordError::TooFewBlocks(1))));
+}
+
+const SHIFTED: ShiftedToy = ShiftedToy {
+    blocks: 5,
+    secret: 0x9e37_79b9_7f4a_7c15,
+};
+
+#[test]
+fn each_copy_reads_its_own_bits_of_the_header() {
+    let mut whole = TestConstraintSystem::new();
+    SHIFTED.synthesize(&mut whole).unwrap();
+    let (pce, witness) = (SHIFTED.pce(), SHIFTED.witness());
+    assert_eq!(pce.rows(), whole.num_constraints() + whole.num_inputs());
+    assert_eq!(pce.first_unsatisfied(&witness).unwrap(), None);
+
+    let mut wrong = pce.clone();
+    wrong.shifts[3] += 1;
+    let row = wrong.first_unsatisfied(&witness).unwrap();
+    assert_eq!(row, Some(pce.offset(4, Tile::rows)));
+
+    // B has the constant one, the key, the shared bit, and two bits for each block.
+    assert_eq!(Density::of(&pce, Side::B).points(), 3 + 2 * SHIFTED.blocks);
+}
+
+#[test]
+fn wrong_shifts_are_refused() {
+    let record = |shifts: [u32; 2]| Pce::record_shifted(SHIFTED, ShiftedToy::LABELS, shifts);
+    assert!(matches!(record([8, 59]), Err(RecordError::BlockDiffers(1))));
+    assert!(matches!(record([7, 119]), Err(RecordError::WrongShift(2))));
+    assert!(record([7, 118]).is_ok());
+    let unshifted = Pce::record(SHIFTED, ShiftedToy::LABELS, 5);
+    assert!(matches!(unshifted, Err(RecordError::BlockDiffers(1))));
+}
+
+#[test]
+fn the_file_keeps_the_shifts() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, pce) = (folder.path().join("toy.pce"), SHIFTED.pce());
+    pce.store(&path, "toy").unwrap();
+    assert_eq!(Pce::load(&path, "toy").unwrap(), pce);
 }
 
 #[test]

@@ -15,6 +15,8 @@ struct GpuTile {
     /// A, B and C.
     matrices: Vec<Matrix>,
     copies: Copies,
+    /// Where each copy's own bits lie in the header, if it has any there.
+    shifts: Option<Buffer<u32>>,
     /// The rows of all copies.
     rows: usize,
 }
@@ -57,7 +59,7 @@ impl Circuit {
             |tile: &Tile| tile.aux().div_ceil(64),
             |tile: &Tile| tile.wide().len(),
         );
-        let upload = |segment, count| -> Result<GpuTile> {
+        let upload = |segment, count, shifts: &[u32]| -> Result<GpuTile> {
             let tile = pce.tile(segment);
             let matrices = Side::ALL.map(|side| tile.matrix(side)).into_iter();
             let matrices =
@@ -71,13 +73,14 @@ impl Circuit {
                     first_wide: pce.offset(segment, wide),
                     wide: wide(tile),
                 },
+                shifts: ((!shifts.is_empty()).then(|| stream.upload(shifts))).transpose()?,
                 rows: count * tile.rows(),
             })
         };
         let inputs = (0..).zip(wide_variables(pce));
         let inputs = inputs.filter(|(_, (_, slot))| matches!(slot, Slot::Input(_)));
         Ok(Circuit {
-            tiles: [upload(0, 1)?, upload(1, pce.copies())?],
+            tiles: [upload(0, 1, &[])?, upload(1, pce.copies(), pce.shifts())?],
             coefficients: stream.upload(pce.coefficients())?,
             inputs: stream.upload(&inputs.map(|(place, _)| place).collect::<Vec<_>>())?,
         })
@@ -88,7 +91,8 @@ impl Circuit {
         let matrices = [pce.header(), pce.block()].into_iter().flat_map(|tile| {
             Side::ALL.map(|side| Matrix::bytes(tile.rows(), tile.matrix(side).vars().len()))
         });
-        matrices.sum::<usize>() + size_of_val(pce.coefficients()) + pce.inputs() * size_of::<u32>()
+        let tables = size_of_val(pce.coefficients()) + size_of_val(pce.shifts());
+        matrices.sum::<usize>() + tables + pce.inputs() * size_of::<u32>()
     }
 
     /// Fills `values` with one matrix times the witness, padded with zeros to the domain's size.
@@ -106,7 +110,9 @@ impl Circuit {
         };
         for tile in &self.tiles {
             let matrix = &tile.matrices[side as usize];
-            matrix.evaluate(stream, assignment, tile.copies, values.slice(..tile.rows))?;
+            let shifts = tile.shifts.as_ref().map(Buffer::view);
+            let rows = values.slice(..tile.rows);
+            matrix.evaluate_shifted(stream, assignment, tile.copies, shifts, rows)?;
             values = values.slice(tile.rows..);
         }
         stream.fill(values, 0)?;

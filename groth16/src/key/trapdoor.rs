@@ -217,7 +217,7 @@ impl Trapdoor {
                 for (row, weight) in lagrange.iter().enumerate() {
                     for (var, coefficient) in tile.matrix(side).row(row) {
                         let target = match var.in_header() {
-                            true => header.at(pce.header().slot(var)),
+                            true => header.at(pce.header().slot(pce.resolve(segment, var))),
                             false => own.at(tile.slot(var)),
                         };
                         *target += match coefficient {

@@ -1,5 +1,6 @@
 //! What every backend must do, on the toy circuit, judged by bellperson.
 
+mod shifted;
 #[macro_use]
 pub mod small_cards;
 
@@ -15,11 +16,14 @@ use tempfile::TempDir;
 use tenfold_groth16::{Backend, Blinding, Error, KeySource, Prover, write_test_key};
 use tenfold_pce::toy::Toy;
 
+pub use self::shifted::shifted_blocks_give_bellpersons_proof;
+
 macro_rules! suite {
     ($backend:expr $(, #[$attribute:meta])?) => {
         suite!(@each suite, $backend, [$(#[$attribute])?],
             a_test_key_gives_bellpersons_proof,
             bellpersons_key_gives_bellpersons_proof,
+            shifted_blocks_give_bellpersons_proof,
             a_key_made_in_memory_is_the_files,
             proofs_in_flight_together_stay_apart,
             a_bad_key_is_refused_by_name
