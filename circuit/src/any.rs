@@ -6,38 +6,104 @@
 use bellperson::SynthesisError;
 use bellperson::util_cs::witness_cs::WitnessCS;
 use blstrs::Scalar;
+use serde::{Deserialize, Serialize};
 use tenfold_pce::Witness;
 
-use crate::intake::{C1Error, Form};
+use crate::intake::checks::agree;
+use crate::intake::recognise::Recognised;
+use crate::intake::{C1Error, Fault, Form, Place, Request};
 use crate::object::DecodeError;
-use crate::porep::stock::StockRefusal;
 use crate::porep::{self, Claims, Miner};
+use crate::post;
 use crate::spec::{CircuitSpec, Kind};
+use crate::stock::StockRefusal;
+
+/// How much of an input [`AnyInput::kind_of`] looks at. A whole WinningPoSt fits, even in UTF-16.
+const TELLING_BYTES: usize = 1 << 20;
 
 /// What a submitter asks to have proved, once it has passed every check.
 #[derive(Clone, Debug)]
 pub enum AnyInput {
     /// A sealed sector's C1.
     PoRep(porep::C1),
+    /// A WindowPoSt or a WinningPoSt.
+    Post(post::Input),
 }
 
 impl AnyInput {
-    /// Parses an input in any form, and checks it completely, on the current rayon pool.
+    /// Parses an input of any kind in any form, and checks it completely, on the current rayon pool.
     pub fn read(bytes: &[u8], claims: &Claims) -> Result<AnyInput, C1Error> {
-        porep::C1::read(bytes, claims).map(AnyInput::PoRep)
+        let Some(text) = porep::forms::json_text(bytes)? else {
+            return porep::C1::read(bytes, claims).map(AnyInput::PoRep);
+        };
+        let request = match Recognised::of(&text) {
+            Recognised::C1 => return porep::C1::read_json(&text, claims).map(AnyInput::PoRep),
+            Recognised::Request(_) => Request::parse(&text)?,
+        };
+        drop(text);
+        AnyInput::check(&request, claims)
     }
 
-    /// A valid input for the circuit. The same seed always gives the same one.
-    pub fn sample(circuit: CircuitSpec, seed: u64) -> AnyInput {
-        match circuit.kind() {
-            Kind::PoRep => AnyInput::PoRep(porep::sample(circuit.sector_size(), seed)),
+    /// Checks a request completely. Only PoRep depends on the miner or the sector's number, so the
+    /// one claim that a request can contradict is the size of the seal proof type.
+    fn check(request: &Request, claims: &Claims) -> Result<AnyInput, C1Error> {
+        let circuit = request.circuit()?;
+        if let Some(claimed) = claims.proof_type {
+            agree(claimed.sector_size() == circuit.sector_size(), || {
+                format!("the proof type was given as {claimed}, but the input is a {circuit}")
+            })?;
+        }
+        match request.kind {
+            Kind::PoRep => {
+                let advice = "a PoRep's input is its C1, and not a list of vanilla proofs";
+                Err(Fault::Form(advice.to_owned())).at("proof_kind")
+            }
+            Kind::WindowPost | Kind::WinningPost => post::Input::check(request).map(AnyInput::Post),
         }
     }
 
-    /// The bytes that a node would send for the sample with this seed.
-    pub fn sample_bytes(circuit: CircuitSpec, seed: u64, form: Form) -> Vec<u8> {
-        match AnyInput::sample(circuit, seed) {
-            AnyInput::PoRep(c1) => porep::forms::write(&c1, form, porep::SAMPLE_MINER, seed),
+    /// The kind that an input says it is, or PoRep if it does not say. It checks nothing, and its
+    /// first bytes are enough if they hold `proof_kind`.
+    pub fn kind_of(bytes: &[u8]) -> Kind {
+        match porep::forms::json_text(&bytes[..bytes.len().min(TELLING_BYTES)]) {
+            Ok(Some(text)) => Recognised::of(&text).kind(),
+            Ok(None) | Err(_) => Kind::PoRep,
+        }
+    }
+
+    /// A valid input for the circuit. The same seed always gives the same one. A WindowPoSt has one
+    /// full partition.
+    pub fn sample(circuit: CircuitSpec, seed: u64) -> AnyInput {
+        AnyInput::sample_of_sectors(circuit, seed, None)
+    }
+
+    /// Like [`AnyInput::sample`], but a WindowPoSt has this many sectors. Other kinds ignore that.
+    ///
+    /// # Panics
+    /// If a WindowPoSt is to have no sector, or more than [`CircuitSpec::max_sectors`].
+    pub fn sample_of_sectors(circuit: CircuitSpec, seed: u64, sectors: Option<usize>) -> AnyInput {
+        let post = |count| AnyInput::Post(post::sample(post::ProofType::of(circuit), seed, count));
+        match circuit.kind() {
+            Kind::PoRep => AnyInput::PoRep(porep::sample(circuit.sector_size(), seed)),
+            Kind::WindowPost => post(sectors.unwrap_or(circuit.blocks())),
+            Kind::WinningPost => post(1),
+        }
+    }
+
+    /// The bytes that a node would send for a sample whose sector has this number, unless the form
+    /// cannot hold the kind.
+    pub fn to_form(&self, form: Form, sector: u64) -> Option<Vec<u8>> {
+        match self {
+            AnyInput::PoRep(c1) => Some(porep::forms::write(c1, form, porep::SAMPLE_MINER, sector)),
+            AnyInput::Post(_) => (form == Form::Bare).then(|| self.to_json()),
+        }
+    }
+
+    /// The request for it, unless it is a C1.
+    pub fn to_request(&self) -> Option<Request> {
+        match self {
+            AnyInput::PoRep(_) => None,
+            AnyInput::Post(input) => Some(input.to_request()),
         }
     }
 
@@ -45,6 +111,7 @@ impl AnyInput {
     pub fn statement(&self) -> AnyStatement {
         match self {
             AnyInput::PoRep(c1) => AnyStatement::PoRep(c1.statement().clone()),
+            AnyInput::Post(input) => AnyStatement::Post(input.statement().clone()),
         }
     }
 
@@ -52,6 +119,7 @@ impl AnyInput {
     pub fn digest(&self) -> [u8; 32] {
         match self {
             AnyInput::PoRep(c1) => c1.digest(),
+            AnyInput::Post(input) => input.digest(),
         }
     }
 
@@ -59,10 +127,12 @@ impl AnyInput {
     pub fn to_json(&self) -> Vec<u8> {
         match self {
             AnyInput::PoRep(c1) => c1.to_json(),
+            AnyInput::Post(input) => input.to_request().to_json(),
         }
     }
 
     /// Asks the stock verifier about a proof. [`crate::stock::verify_seal`] says which key it uses.
+    /// Only PoRep depends on the miner and the sector.
     pub fn stock_verify(
         &self,
         miner: Miner,
@@ -71,6 +141,7 @@ impl AnyInput {
     ) -> Result<(), StockRefusal> {
         match self {
             AnyInput::PoRep(c1) => porep::stock::verify_seal(c1, miner, sector, proof),
+            AnyInput::Post(input) => post::stock::verify(input.statement(), proof),
         }
     }
 
@@ -78,35 +149,38 @@ impl AnyInput {
     pub fn into_partitions(self) -> Vec<AnyPartition> {
         match self {
             AnyInput::PoRep(c1) => c1.partitions.into_iter().map(AnyPartition::PoRep).collect(),
+            AnyInput::Post(input) => input.into_partitions().map(AnyPartition::Post).collect(),
         }
     }
 }
 
 /// All that is needed to verify an input's proofs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum AnyStatement {
-    /// A sealed sector's commitments.
+    /// A PoSt's seed and sectors.
+    Post(post::Statement),
+    /// A sealed sector's commitments. They are stored without a tag, as they always were.
+    #[serde(untagged)]
     PoRep(porep::Statement),
 }
 
 impl AnyStatement {
-    /// The statement as a job's record stores it. PoRep's has no tag, so any other kind needs one.
+    /// The statement as a job's record stores it.
     pub fn to_json(&self) -> String {
-        let json = match self {
-            AnyStatement::PoRep(statement) => serde_json::to_string(statement),
-        };
-        json.expect("a statement is plain data")
+        serde_json::to_string(self).expect("a statement is plain data")
     }
 
     /// Reads what [`AnyStatement::to_json`] wrote.
     pub fn from_json(json: &str) -> serde_json::Result<AnyStatement> {
-        serde_json::from_str(json).map(AnyStatement::PoRep)
+        serde_json::from_str(json)
     }
 
     /// The circuit that proves it.
     pub fn circuit(&self) -> CircuitSpec {
         match self {
             AnyStatement::PoRep(statement) => statement.circuit(),
+            AnyStatement::Post(statement) => statement.circuit(),
         }
     }
 
@@ -114,6 +188,7 @@ impl AnyStatement {
     pub fn proof_type_name(&self) -> String {
         match self {
             AnyStatement::PoRep(statement) => statement.proof_type().to_string(),
+            AnyStatement::Post(statement) => statement.proof_type().to_string(),
         }
     }
 
@@ -121,6 +196,7 @@ impl AnyStatement {
     pub fn partitions(&self) -> usize {
         match self {
             AnyStatement::PoRep(statement) => statement.partitions(),
+            AnyStatement::Post(statement) => statement.partitions(),
         }
     }
 
@@ -128,6 +204,7 @@ impl AnyStatement {
     pub fn public_inputs(&self, partition: usize) -> Vec<Scalar> {
         match self {
             AnyStatement::PoRep(statement) => statement.public_inputs(partition),
+            AnyStatement::Post(statement) => statement.public_inputs(partition),
         }
     }
 
@@ -138,6 +215,7 @@ impl AnyStatement {
             AnyStatement::PoRep(statement) => {
                 statement.proof_type().is_aggregated().then_some(statement)
             }
+            _ => None,
         }
     }
 }
@@ -147,6 +225,8 @@ impl AnyStatement {
 pub enum AnyPartition {
     /// Some of a sealed sector's challenges.
     PoRep(porep::Partition),
+    /// Some of a PoSt's sectors, as a PoSt of their own.
+    Post(post::Input),
 }
 
 impl AnyPartition {
@@ -154,6 +234,7 @@ impl AnyPartition {
     pub fn encode(&self) -> Vec<u8> {
         match self {
             AnyPartition::PoRep(partition) => partition.encode(),
+            AnyPartition::Post(partition) => partition.encode(),
         }
     }
 
@@ -161,20 +242,25 @@ impl AnyPartition {
     pub fn decode(kind: Kind, bytes: &[u8]) -> Result<AnyPartition, DecodeError> {
         match kind {
             Kind::PoRep => porep::Partition::decode(bytes).map(AnyPartition::PoRep),
+            Kind::WindowPost | Kind::WinningPost => {
+                post::Input::decode(bytes).map(AnyPartition::Post)
+            }
         }
     }
 
-    /// The statement of the whole input.
+    /// The statement of the whole input. For a PoSt, it has only this partition's sectors.
     pub fn statement(&self) -> AnyStatement {
         match self {
             AnyPartition::PoRep(partition) => AnyStatement::PoRep(partition.statement().clone()),
+            AnyPartition::Post(partition) => AnyStatement::Post(partition.statement().clone()),
         }
     }
 
-    /// Which of the input's partitions this is, from 0.
+    /// Which of the partitions of [`AnyPartition::statement`] this is, from 0.
     pub fn index(&self) -> usize {
         match self {
             AnyPartition::PoRep(partition) => partition.index(),
+            AnyPartition::Post(_) => 0,
         }
     }
 
@@ -182,6 +268,7 @@ impl AnyPartition {
     pub fn witness(&self) -> Witness {
         match self {
             AnyPartition::PoRep(partition) => partition.witness(),
+            AnyPartition::Post(partition) => partition.witness(),
         }
     }
 
@@ -191,6 +278,7 @@ impl AnyPartition {
             AnyPartition::PoRep(partition) => {
                 porep::stock::StockCircuit::of(partition).plain_witness()
             }
+            AnyPartition::Post(partition) => post::stock::plain_witness(partition),
         }
     }
 }

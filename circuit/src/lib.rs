@@ -39,6 +39,9 @@ mod keys;
 mod object;
 mod parse_error;
 mod porep;
+mod post;
+mod sample;
+mod scalar_bytes;
 mod sector_size;
 mod spec;
 pub mod stock;
@@ -51,7 +54,7 @@ pub use any::{AnyInput, AnyPartition, AnyStatement};
 pub use compat::{load_pce, pce_path};
 pub use intake::{C1Error, Fault};
 #[doc(hidden)]
-pub use intake::{Form, abridged};
+pub use intake::{Form, Request, abridged};
 pub use keys::{KeyDir, KeyError, Published, SRS_FILE_NAME, Srs, SrsError, write_test_srs};
 pub use object::DecodeError;
 pub use parse_error::ParseError;

@@ -1,6 +1,6 @@
 //! The error for a typed name or number that means nothing.
 
-/// Text is not a valid sector size, proof type or miner.
+/// Text is not a valid kind, sector size, proof type or miner.
 #[derive(Debug, thiserror::Error)]
 #[error("{text:?} is not {expected}")]
 pub struct ParseError {

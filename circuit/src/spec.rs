@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use storage_proofs_core::parameter_cache::{parameter_id, verifying_key_id};
 use tenfold_pce::{Pce, RecordError};
 
-use crate::porep;
+use crate::parse_error::ParseError;
 use crate::sector_size::SectorSize;
+use crate::{porep, post};
 
 /// A kind of proof that a storage provider makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,17 +17,56 @@ use crate::sector_size::SectorSize;
 pub enum Kind {
     /// The proof of replication, which commit phase 2 (C2) of sealing a sector makes.
     PoRep,
+    /// The proof of spacetime that a provider owes for each of its sectors every day.
+    WindowPost,
+    /// The proof of spacetime of one sector, which a provider needs to make a block.
+    WinningPost,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: &[Kind] = &[Kind::PoRep];
+    pub const ALL: &[Kind] = &[Kind::PoRep, Kind::WindowPost, Kind::WinningPost];
 
     /// The kind's name in circuit ids and file names. It is stored, so it never changes.
     pub fn name(self) -> &'static str {
         match self {
             Kind::PoRep => "porep",
+            Kind::WindowPost => "window-post",
+            Kind::WinningPost => "winning-post",
         }
+    }
+
+    /// The kind's name in prose.
+    pub fn title(self) -> &'static str {
+        match self {
+            Kind::PoRep => "PoRep",
+            Kind::WindowPost => "WindowPoSt",
+            Kind::WinningPost => "WinningPoSt",
+        }
+    }
+
+    /// Whether it is a proof of spacetime.
+    pub fn is_post(self) -> bool {
+        matches!(self, Kind::WindowPost | Kind::WinningPost)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Kind {
+    type Err = ParseError;
+
+    /// Takes [`Kind::name`] or [`Kind::title`], in either case.
+    fn from_str(text: &str) -> Result<Kind, ParseError> {
+        let is_typed = |name: &str| name.eq_ignore_ascii_case(text);
+        let mut kinds = Kind::ALL.iter().copied();
+        let expected = "a kind of proof: use porep, snap, window-post or winning-post";
+        (kinds.find(|kind| is_typed(kind.name()) || is_typed(kind.title())))
+            .ok_or_else(|| ParseError::new(text, expected))
     }
 }
 
@@ -47,6 +88,15 @@ impl CircuitSpec {
     /// The PoRep circuit of this size.
     pub const fn porep(size: SectorSize) -> CircuitSpec {
         CircuitSpec::new(Kind::PoRep, size)
+    }
+
+    /// The circuit of the proof type that the chain gives this number, if the kind has such a type.
+    pub fn registered(kind: Kind, id: u64) -> Option<CircuitSpec> {
+        let circuit = match kind {
+            Kind::PoRep => CircuitSpec::porep(porep::ProofType::try_from(id).ok()?.sector_size()),
+            Kind::WindowPost | Kind::WinningPost => post::ProofType::from_id(id)?.circuit(),
+        };
+        (circuit.kind == kind).then_some(circuit)
     }
 
     /// Every circuit, in order.
@@ -83,13 +133,24 @@ impl CircuitSpec {
     pub fn inputs(self) -> usize {
         match self.kind {
             Kind::PoRep => porep::shape::inputs(self.size),
+            Kind::WindowPost | Kind::WinningPost => post::ProofType::of(self).inputs(),
         }
     }
 
-    /// How often the circuit repeats its block of constraints. PoRep has a block for each challenge.
+    /// How often the circuit repeats its block of constraints. WindowPoSt has a block for each sector
+    /// of a full partition, and the other kinds have one for each challenge.
     pub fn blocks(self) -> usize {
         match self.kind {
             Kind::PoRep => porep::shape::challenges(self.size),
+            Kind::WindowPost | Kind::WinningPost => post::ProofType::of(self).blocks(),
+        }
+    }
+
+    /// The most sectors that one input may have.
+    pub fn max_sectors(self) -> usize {
+        match self.kind {
+            Kind::WindowPost => post::ProofType::of(self).max_sectors(),
+            _ => 1,
         }
     }
 
@@ -97,6 +158,9 @@ impl CircuitSpec {
     pub fn record_pce(self) -> Result<Pce, RecordError> {
         match self.kind {
             Kind::PoRep => porep::stock::record_pce(self.size),
+            Kind::WindowPost | Kind::WinningPost => {
+                post::stock::record_pce(post::ProofType::of(self))
+            }
         }
     }
 
@@ -116,6 +180,9 @@ impl CircuitSpec {
     fn stock_id(self) -> String {
         match self.kind {
             Kind::PoRep => porep::stock::circuit_identifier(self.size),
+            Kind::WindowPost | Kind::WinningPost => {
+                post::stock::circuit_identifier(post::ProofType::of(self))
+            }
         }
     }
 }
@@ -125,6 +192,7 @@ impl fmt::Display for CircuitSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
             Kind::PoRep => self.size.fmt(f),
+            kind => f.pad(&format!("{} {}", self.size, kind.title())),
         }
     }
 }
@@ -156,5 +224,16 @@ mod tests {
         assert_eq!(circuit.name(), "porep-32GiB");
         let path = circuit.pce_path(Path::new("cache"));
         assert_eq!(path, Path::new("cache/porep-32GiB.pce"));
+        let circuit = CircuitSpec::new(Kind::WindowPost, SectorSize::GiB32);
+        assert_eq!(circuit.name(), "window-post-32GiB");
+    }
+
+    #[test]
+    fn a_kind_parses_from_its_name_or_its_title() {
+        for &kind in Kind::ALL {
+            assert_eq!(kind.to_string().parse::<Kind>().unwrap(), kind);
+            assert_eq!(kind.title().parse::<Kind>().unwrap(), kind);
+        }
+        assert!("post".parse::<Kind>().is_err());
     }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use tenfold_circuit::{C1, Claims, Compact, SectorSize, sample};
+use tenfold_circuit::{AnyInput, C1, Claims, Compact, Kind, Request, SectorSize, sample};
 
 static LARGEST: AtomicUsize = AtomicUsize::new(0);
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
@@ -113,6 +113,9 @@ fn expensive_json() -> Vec<String> {
         r#"{"task":"@"}"#,
         r#"{"task":["@"]}"#,
         r#""@" and more"#,
+        r#"{"proof_kind":"@"}"#,
+        r#"{"proof_kind":"window-post","randomness":"@"}"#,
+        r#"{"proof_kind":"window-post","registered_proof":10,"vanilla_proofs":["@"]}"#,
     ];
     let contents = [
         filled("\x7f"),
@@ -139,11 +142,32 @@ fn expensive_json() -> Vec<String> {
     texts
 }
 
+/// A list in bincode.
+fn list(item: &[u8], count: usize) -> Vec<u8> {
+    [&(count as u64).to_le_bytes()[..], &item.repeat(count)].concat()
+}
+
+/// Requests with very many vanilla proofs, and with one that has as many empty levels as fit.
+fn expensive_requests() -> Vec<String> {
+    let path = [&[0; 68][..], &list(&[0; 16], 255)].concat();
+    let sector = [list(&path, 255), vec![0; 64]].concat();
+    let proofs = vec![[vec![0; 40], list(&sector, 2)].concat()];
+    let hollow = Request {
+        randomness: Some([0; 32]),
+        ..Request::new(Kind::WindowPost, 10, proofs)
+    };
+    let many = |item: &str| {
+        let items = vec![format!("{item:64}"); 1 << 15].join(",");
+        format!(
+            r#"{{"proof_kind":"window-post","registered_proof":13,"vanilla_proofs":[{items}]}}"#
+        )
+    };
+    let hollow = String::from_utf8(hollow.to_json()).unwrap();
+    vec![hollow, many(r#""AAAA""#), many(r#""?""#)]
+}
+
 /// supraseal's bincode, with as many empty path elements as fit.
 fn expensive_bincode() -> Vec<u8> {
-    let list = |item: &[u8], count: usize| {
-        [&(count as u64).to_le_bytes()[..], &item.repeat(count)].concat()
-    };
     let merkle = [&[0; 68][..], &list(&[0; 16], 255)].concat();
     let column = [&[0; 12][..], &merkle].concat();
     let proof = [
@@ -168,7 +192,7 @@ fn no_shape_of_input_takes_more_than_four_times_its_size() {
     let measure = |bytes: &[u8]| {
         let before = IN_USE.load(Ordering::Relaxed);
         PEAK.store(before, Ordering::Relaxed);
-        let error = C1::read(bytes, &claims).unwrap_err();
+        let error = AnyInput::read(bytes, &claims).unwrap_err();
         let taken = bytes.len() + PEAK.load(Ordering::Relaxed) - before;
         let (times, start) = (
             taken as f64 / bytes.len() as f64,
@@ -179,7 +203,7 @@ fn no_shape_of_input_takes_more_than_four_times_its_size() {
     // The escape makes the parser copy the string.
     let wrap = |key: &str, text: &str| format!(r#"{{"{key}":"{}\n\n"}}"#, STANDARD.encode(text));
     measure(&expensive_bincode());
-    for text in expensive_json() {
+    for text in [expensive_json(), expensive_requests()].concat() {
         measure(text.as_bytes());
         measure(&Vec::from_iter(
             text.encode_utf16().flat_map(u16::to_le_bytes),

@@ -45,7 +45,7 @@ impl Pce {
         let mut sum = Scalar::ZERO;
         for (var, coefficient) in self.tile(segment).matrix(side).row(row) {
             let var = self.resolve(segment, var);
-            let owner = &witness.segments()[if var.in_header() { 0 } else { segment }];
+            let owner = witness.segment(if var.in_header() { 0 } else { segment });
             let (coefficient, index) = (&self.coefficients[coefficient], var.index());
             if var == Var::ONE {
                 sum += coefficient;

@@ -70,6 +70,8 @@ impl Segment {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Witness {
     segments: Vec<Segment>,
+    /// How many more times the last segment occurs.
+    padding: usize,
 }
 
 /// A witness that belongs to another circuit.
@@ -105,6 +107,20 @@ impl Witness {
     pub fn new(header: Segment, blocks: impl IntoIterator<Item = Segment>) -> Witness {
         Witness {
             segments: std::iter::once(header).chain(blocks).collect(),
+            padding: 0,
+        }
+    }
+
+    /// Like [`Witness::new`], but the last block repeats until there are `copies` blocks. The
+    /// repeats take no memory.
+    ///
+    /// # Panics
+    /// If there is no block, or there are more than `copies`.
+    pub fn padded(header: Segment, blocks: Vec<Segment>, copies: usize) -> Witness {
+        assert!((1..=copies).contains(&blocks.len()));
+        Witness {
+            padding: copies - blocks.len(),
+            ..Witness::new(header, blocks)
         }
     }
 
@@ -123,24 +139,40 @@ impl Witness {
             Some(fault) => Err(fault),
             None => Ok(Witness {
                 segments: packer.segments,
+                padding: 0,
             }),
         }
     }
 
-    /// The header's segment, and then each block's.
+    /// The header's segment, and then each block's, without the padding.
     pub fn segments(&self) -> &[Segment] {
         &self.segments
     }
 
-    /// Takes the segments out of the witness.
+    /// How many copies of the last of [`Witness::segments`] follow it.
+    pub fn padding(&self) -> usize {
+        self.padding
+    }
+
+    /// The values of the circuit's segment `index`, which may be padding.
+    pub fn segment(&self, index: usize) -> &Segment {
+        assert!(index < self.segments.len() + self.padding);
+        &self.segments[index.min(self.segments.len() - 1)]
+    }
+
+    /// The values of each of the circuit's segments, with the padding.
+    pub fn padded_segments(&self) -> impl ExactSizeIterator<Item = &Segment> {
+        (0..self.segments.len() + self.padding).map(|index| self.segment(index))
+    }
+
+    /// Takes the segments out of the witness, without the padding.
     pub fn into_segments(self) -> Vec<Segment> {
         self.segments
     }
 
     /// The public inputs, starting with the constant one.
     pub fn inputs(&self) -> impl Iterator<Item = Scalar> + '_ {
-        let segments = self.segments.iter();
-        segments.flat_map(|segment| segment.inputs.iter().copied())
+        (self.padded_segments()).flat_map(|segment| segment.inputs.iter().copied())
     }
 
     /// Checks that there is a value for each of the circuit's variables, and no more.
@@ -154,7 +186,7 @@ impl Witness {
             }),
         };
         let what = || "the number of segments".to_owned();
-        expect(&what, pce.segments(), self.segments.len())?;
+        expect(&what, pce.segments(), self.padded_segments().len())?;
         for (index, segment) in self.segments.iter().enumerate() {
             let tile = pce.tile(index);
             for (name, expected, actual) in [

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use tenfold_circuit::{AnyInput, SAMPLE_MINER};
 
 use crate::files::Destination;
@@ -28,8 +29,9 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (circuit, seed) = (args.circuit.circuit(), args.seed);
     let destination = Destination::new(&args.output)?;
-    let make = || AnyInput::sample_bytes(circuit, seed, args.written.form);
-    destination.write(&progress::step("making the sample", make))?;
+    let make = || AnyInput::sample(circuit, seed).to_form(args.written.form, seed);
+    let sample = progress::step("making the sample", make);
+    destination.write(&sample.context("that form cannot hold this kind of proof")?)?;
     let proof_type = circuit.sector_size().proof_type();
     tracing::info!("made a {proof_type} C1 for miner {SAMPLE_MINER}, sector {seed}");
     Ok(())

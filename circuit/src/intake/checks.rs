@@ -20,6 +20,12 @@ pub(crate) fn scalar(bytes: &Bytes) -> Result<Scalar, Fault> {
     Option::from(Scalar::from_bytes_le(bytes)).ok_or(Fault::NotInField)
 }
 
+/// Requires a request to have the key `name`, with a value below the modulus.
+pub(crate) fn required(name: &str, value: Option<Bytes>) -> Result<Scalar, C1Error> {
+    let missing = || Fault::Form("the value is missing".to_owned());
+    scalar(&value.ok_or_else(missing).at(name)?).at(name)
+}
+
 /// Requires values below the modulus. A fault calls its value `name` and gives its index.
 pub(crate) fn scalars(name: &str, values: &[Bytes]) -> Result<Vec<Scalar>, C1Error> {
     let values = values.iter().enumerate();

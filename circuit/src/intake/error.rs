@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-/// A C1 that cannot be proved. It is always the submitter's fault, and a retry will not help.
+/// A C1, or an input of another kind, that cannot be proved.
+///
+/// It is always the submitter's fault, and a retry will not help.
 #[derive(Debug, thiserror::Error)]
 pub struct C1Error {
     partition: Option<usize>,
@@ -16,7 +18,7 @@ pub struct C1Error {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Fault {
-    /// The bytes are not a C1 in any form that we read.
+    /// The bytes are not an input in any form that we read.
     #[error("{0}")]
     Form(String),
     /// The C1 is in the one form that does not say its proof type, and none was given.

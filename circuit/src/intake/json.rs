@@ -11,29 +11,69 @@ use serde_path_to_error::Segment;
 use super::outline::Outline;
 use super::{C1Error, Fault, wrong_type};
 
-/// Parses `text`, in memory that is in proportion to its size.
+/// What a text should be, which decides how a failure is explained.
+#[derive(Clone, Copy)]
+enum Expected {
+    C1,
+    Request,
+}
+
+impl Expected {
+    fn fault(self, cause: &str) -> Fault {
+        Fault::Form(match self {
+            Expected::C1 => format!("the input is not a C1: {cause}"),
+            Expected::Request => format!("the request is malformed: {cause}"),
+        })
+    }
+
+    fn parser_fault(self, error: &serde_json::Error) -> Fault {
+        let cut = "the JSON ends too soon, so the file or the upload was cut short";
+        match error.is_eof() {
+            true => Fault::Form(cut.to_owned()),
+            false => self.fault(&excerpt(&error.to_string())),
+        }
+    }
+
+    /// Says what the text is instead. A request's keys have already shown what it is meant to be.
+    fn wrong_type(self, text: &[u8]) -> Option<Fault> {
+        match self {
+            Expected::C1 => wrong_type::identify(text),
+            Expected::Request => None,
+        }
+    }
+}
+
+/// Parses a C1 or its wrapper, in memory that is in proportion to its size.
 pub(crate) fn parse<T: DeserializeOwned>(text: &[u8]) -> Result<T, C1Error> {
+    parse_as(Expected::C1, text)
+}
+
+/// Like [`parse`], for the input of any other kind of proof.
+pub(crate) fn parse_request<T: DeserializeOwned>(text: &[u8]) -> Result<T, C1Error> {
+    parse_as(Expected::Request, text)
+}
+
+fn parse_as<T: DeserializeOwned>(expected: Expected, text: &[u8]) -> Result<T, C1Error> {
     let outline = Outline::of(text);
     if outline.is_too_dense() {
-        let dense = "the input is not a C1: it has too many lists and objects for its size";
-        let fault = wrong_type::identify(text).unwrap_or_else(|| Fault::Form(dense.to_owned()));
-        return Err(fault.into());
+        let dense = || expected.fault("it has too many lists and objects for its size");
+        return Err(expected.wrong_type(text).unwrap_or_else(dense).into());
     }
     match outline.abridged() {
-        Cow::Borrowed(text) => return parse_abridged(text),
-        Cow::Owned(abridged) => drop(parse_abridged::<T>(&abridged)?),
+        Cow::Borrowed(text) => return parse_abridged(expected, text),
+        Cow::Owned(abridged) => drop(parse_abridged::<T>(expected, &abridged)?),
     }
     // Each long string is base64 or is ignored, so no error will quote one.
-    serde_json::from_slice(text).map_err(|error| fault(&error).into())
+    serde_json::from_slice(text).map_err(|error| expected.parser_fault(&error).into())
 }
 
 /// Tracking the place of a fault is slow, so that is done in a second pass, after a failure.
-fn parse_abridged<T: DeserializeOwned>(text: &[u8]) -> Result<T, C1Error> {
+fn parse_abridged<T: DeserializeOwned>(expected: Expected, text: &[u8]) -> Result<T, C1Error> {
     serde_json::from_slice(text).map_err(|error| {
-        if let Some(fault) = wrong_type::identify(text) {
+        if let Some(fault) = expected.wrong_type(text) {
             return fault.into();
         }
-        let error = C1Error::from(fault(&error));
+        let error = C1Error::from(expected.parser_fault(&error));
         let mut reader = serde_json::Deserializer::from_slice(text);
         match serde_path_to_error::deserialize::<_, T>(&mut reader) {
             Ok(_) => error,
@@ -42,10 +82,11 @@ fn parse_abridged<T: DeserializeOwned>(text: &[u8]) -> Result<T, C1Error> {
     })
 }
 
-/// Calls `find` with each key of a JSON object until it returns a value, and reads no further.
+/// Calls `find` with each key of a JSON object until it returns a value, and reads no further. Its
+/// second argument is the rest of the text, from the start of the key's value.
 pub(crate) fn find_key<T>(
     text: &[u8],
-    find: impl FnMut(&str) -> Option<T>,
+    mut find: impl FnMut(&str, &[u8]) -> Option<T>,
 ) -> serde_json::Result<Option<T>> {
     struct Keys<'a, T, F>(&'a mut Option<T>, F);
 
@@ -74,12 +115,22 @@ pub(crate) fn find_key<T>(
     }
     let mut found = None;
     let mut reader = serde_json::Deserializer::from_slice(text);
+    let find = |key: &str| find(key, value_after(text, key));
     let scanned = reader.deserialize_map(Keys(&mut found, find));
     // serde_json reports an error when a visitor stops early, so ignore it if a key was found.
     match found {
         Some(found) => Ok(Some(found)),
         None => scanned.map(|()| None),
     }
+}
+
+/// The text from the start of a key's value. It is empty for a key with an escape in it, since the
+/// parser lends a copy of such a key, and not a piece of `text`.
+fn value_after<'a>(text: &'a [u8], key: &str) -> &'a [u8] {
+    let start = key.as_ptr().addr().checked_sub(text.as_ptr().addr());
+    let after_quote = start.and_then(|start| text.get(start + key.len() + 1..));
+    let after_colon = after_quote.and_then(|rest| rest.trim_ascii_start().strip_prefix(b":"));
+    after_colon.unwrap_or_default().trim_ascii_start()
 }
 
 /// Passes an object's key to a function without copying it, since a key may be of any length.
@@ -128,11 +179,9 @@ fn locate(mut error: C1Error, mut path: &[&Segment]) -> C1Error {
     }
 }
 
+/// The fault of a C1 that the JSON parser refused.
 pub(crate) fn fault(error: &serde_json::Error) -> Fault {
-    Fault::Form(match error.is_eof() {
-        true => "the JSON ends too soon, so the file or the upload was cut short".to_owned(),
-        false => format!("the input is not a C1: {}", excerpt(&error.to_string())),
-    })
+    Expected::C1.parser_fault(error)
 }
 
 /// Makes text that quotes the input safe to log: short, and free of control characters.

@@ -17,9 +17,9 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Bounded<T> {
     }
 }
 
-struct Items<T>(PhantomData<T>);
+struct Items<T, const MAX: usize>(PhantomData<T>);
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
+impl<'de, T: Deserialize<'de>, const MAX: usize> Visitor<'de> for Items<T, MAX> {
     type Value = Vec<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -27,14 +27,14 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Vec<T>, A::Error> {
-        let too_long = || A::Error::custom(format!("a list has more than {MAX_ITEMS} items"));
+        let too_long = || A::Error::custom(format!("a list has more than {MAX} items"));
         let declared = source.size_hint().unwrap_or(0);
-        if declared > MAX_ITEMS {
+        if declared > MAX {
             return Err(too_long());
         }
         let mut items = Vec::with_capacity(declared);
         while let Some(item) = source.next_element()? {
-            if items.len() == MAX_ITEMS {
+            if items.len() == MAX {
                 return Err(too_long());
             }
             items.push(item);
@@ -49,7 +49,14 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Items<T> {
 pub(crate) fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
-    deserializer.deserialize_seq(Items(PhantomData))
+    list_of_at_most::<MAX_ITEMS, _, _>(deserializer)
+}
+
+/// Reads a list that may be longer than [`MAX_ITEMS`].
+pub(crate) fn list_of_at_most<'de, const MAX: usize, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Vec<T>, D::Error> {
+    deserializer.deserialize_seq(Items::<T, MAX>(PhantomData))
 }
 
 /// Reads a list of lists, for `#[serde(deserialize_with)]`.

@@ -92,6 +92,16 @@ impl Commitment {
     /// Checks that the proof leads from leaf `node` to the root. Returns the leaf, and the sibling
     /// hashes from the leaves up.
     pub fn check(&self, proof: &MerkleProof, node: u32) -> Result<(Scalar, Vec<Scalar>), C1Error> {
+        self.check_with(proof, node, |children| self.tree.hash(children))
+    }
+
+    /// Like [`Commitment::check`], but gets the node above each level's children from `parent`.
+    pub fn check_with(
+        &self,
+        proof: &MerkleProof,
+        node: u32,
+        mut parent: impl FnMut(&[Scalar]) -> Scalar,
+    ) -> Result<(Scalar, Vec<Scalar>), C1Error> {
         let (given_root, leaf, tiers) = proof.parts();
         let (arities, upper) = (self.tree.arities(self.size), self.upper_tiers());
         count("tiers in the path", 1 + upper, tiers.len())?;
@@ -101,7 +111,8 @@ impl Commitment {
         }
 
         let leaf = scalar(leaf).at("leaf")?;
-        let (mut hash, mut rest, mut path) = (leaf, node as usize, Vec::new());
+        let (mut hash, mut rest) = (leaf, node as usize);
+        let mut path = Vec::with_capacity(arities.iter().map(|arity| arity - 1).sum());
         let elements = tiers.iter().flat_map(|tier| &tier.path);
         for (height, (element, arity)) in elements.zip(arities).enumerate() {
             let position = rest % arity;
@@ -110,7 +121,7 @@ impl Commitment {
                 position,
                 siblings: &siblings,
             };
-            hash = self.tree.hash(&level.children(hash));
+            hash = parent(&level.children(hash));
             path.extend(siblings);
             rest /= arity;
         }

@@ -4,18 +4,24 @@
 //! Reading an input takes at most four times its size in memory, the input included, whatever its
 //! shape. The coordinator budgets by that, and `tests/allocations.rs` measures it.
 
+pub(crate) mod binary;
 pub(crate) mod checks;
 mod error;
 pub(crate) mod json;
 pub(crate) mod lists;
 pub(crate) mod merkle;
 mod outline;
+pub(crate) mod recognise;
+mod request;
 pub(crate) mod text;
 pub(crate) mod wrong_type;
 
 pub(crate) use error::Place;
 pub use error::{C1Error, Fault};
 pub use outline::abridged;
+pub use request::Request;
+
+use crate::spec::Kind;
 
 /// A field element, a commitment or a seed as it is serialised.
 pub(crate) type Bytes = [u8; 32];
@@ -23,7 +29,7 @@ pub(crate) type Bytes = [u8; 32];
 /// The ways in which programs write an input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
-    /// The stock crates' JSON, with nothing around it.
+    /// The stock crates' JSON of a C1, with nothing around it. For any other kind, a [`Request`].
     Bare,
     /// The file that `lotus-bench` saves.
     LotusBench,
@@ -47,4 +53,12 @@ impl Form {
         ("damocles", Form::Damocles),
         ("supraseal", Form::Supraseal),
     ];
+
+    /// Whether an input of this kind can be written in this form.
+    pub fn holds(self, kind: Kind) -> bool {
+        match kind {
+            Kind::PoRep => true,
+            Kind::WindowPost | Kind::WinningPost => self == Form::Bare,
+        }
+    }
 }

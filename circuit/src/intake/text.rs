@@ -23,6 +23,28 @@ const NON_ASCII_BYTES: usize = 1 << 20;
 /// How many symbols of wrapped base64 are decoded at once. It is a multiple of four.
 const BASE64_CHUNK: usize = 64 << 10;
 
+/// The UTF-8 of a file that holds JSON, or the base64 of JSON, in any encoding.
+pub(crate) fn to_json(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Fault> {
+    let text = to_utf8(bytes)?;
+    match text.trim_ascii() {
+        [] => Err(Fault::Form("the input is empty".to_owned())),
+        // Base64 is quoted, or starts with the encoding of `{` or of a byte order mark.
+        base64 @ ([b'e', b'w' | b'y', ..]
+        | [b'7', b'7', b'u', b'/', ..]
+        | [b'/', b'/', b'5', b'7', ..])
+        | [b'"', base64 @ .., b'"'] => {
+            let mut decoded = from_base64(base64)?;
+            let mark = match to_utf8(&decoded)? {
+                Cow::Owned(converted) => return Ok(Cow::Owned(converted)),
+                Cow::Borrowed(after_mark) => decoded.len() - after_mark.len(),
+            };
+            decoded.drain(..mark);
+            Ok(Cow::Owned(decoded))
+        }
+        _ => Ok(text),
+    }
+}
+
 /// Converts text to UTF-8 without a byte order mark. Windows shells redirect output as UTF-16.
 ///
 /// UTF-8 is neither copied nor validated: the JSON parser validates the strings that it uses.

@@ -2,10 +2,10 @@
 
 use super::{Fault, json};
 
-pub(crate) const SNAP: &str = "a SnapDeals request, and only PoRep is proved here";
+pub(crate) const SNAP: &str = "a SnapDeals request, or a part of one";
 const PC1: &str = "a pre-commit phase 1 (PC1) output: run PC2 and commit phase 1 first";
 const PC2: &str = "a pre-commit phase 2 (PC2) output: run commit phase 1 first";
-const POST: &str = "a PoSt request, and only PoRep is proved here";
+const POST: &str = "a PoSt request, or a part of one";
 
 /// A JSON object is of a row's type if it has all of that row's keys, and none of `C1_KEYS`.
 const TYPES_BY_KEYS: [(&[&str], &str); 12] = [
@@ -42,7 +42,7 @@ pub(crate) fn identify(text: &[u8]) -> Option<Fault> {
     match text.trim_ascii_start() {
         [b'{', ..] => by_keys(text).map(fault),
         [b'[', ..] => Some(fault(
-            "a JSON list, as the vanilla proofs of SnapDeals and PoSt are; a C1 is one object",
+            "a JSON list, as the vanilla proofs of SnapDeals and PoSt are; put them in an object with `proof_kind`",
         )),
         [b'<', ..] => Some(fault("HTML or XML, perhaps a failed download's error page")),
         // A compressed point starts with these bits, and no text does.
@@ -59,7 +59,7 @@ pub(crate) fn identify(text: &[u8]) -> Option<Fault> {
 fn by_keys(text: &[u8]) -> Option<&'static str> {
     let known = TYPES_BY_KEYS.iter().flat_map(|(keys, _)| *keys);
     let mut seen = std::collections::BTreeSet::new();
-    let c1_key = json::find_key(text, |key| {
+    let c1_key = json::find_key(text, |key, _| {
         seen.extend(known.clone().find(|known| **known == key).copied());
         C1_KEYS.contains(&key).then_some(())
     });

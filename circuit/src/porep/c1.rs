@@ -18,6 +18,11 @@ impl C1 {
         check::check(&forms::parse(bytes, claims.proof_type)?, claims)
     }
 
+    /// Like [`C1::read`], for the text that [`forms::json_text`] gave.
+    pub(crate) fn read_json(text: &[u8], claims: &Claims) -> Result<C1, C1Error> {
+        check::check(&forms::parse_json(text)?, claims)
+    }
+
     /// What the proofs will show.
     pub fn statement(&self) -> &Statement {
         self.partitions[0].statement()

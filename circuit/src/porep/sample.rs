@@ -4,7 +4,7 @@
 //! has its labels checked. So those nodes are labelled properly, and every other label and every
 //! untouched subtree is a pseudo-random value.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use blstrs::Scalar;
 use ff::Field;
@@ -14,6 +14,7 @@ use super::partition::{Opening, Parent};
 use super::statement::Challenge;
 use super::{C1, Miner, Partition, Statement, labels, shape};
 use crate::hash;
+use crate::sample::{Noise, SparseTree};
 use crate::sector_size::SectorSize;
 
 /// The miner that every sample belongs to. A sample's sector number is its seed.
@@ -101,17 +102,6 @@ fn columns(
     columns
 }
 
-/// Seeded pseudo-random values, addressed by purpose and position.
-#[derive(Clone, Copy)]
-struct Noise(u64);
-
-impl Noise {
-    fn value(self, purpose: &str, level: usize, index: u32) -> Scalar {
-        let address = format!("tenfold sample {} {purpose} {level} {index}", self.0);
-        hash::trim(blake3::hash(address.as_bytes()).into())
-    }
-}
-
 /// A whole data tree that is cheap to compute, because each level has only two distinct nodes:
 /// `x' = H(x, y)` and `y' = H(y, x)`. Siblings still differ, so a path with a wrong position fails.
 struct DataTree(Vec<[Scalar; 2]>);
@@ -136,58 +126,5 @@ impl DataTree {
     fn path(&self, leaf: u32) -> Vec<Scalar> {
         let sibling = |level| self.node(level, (leaf >> level) ^ 1);
         (0..self.0.len() - 1).map(sibling).collect()
-    }
-}
-
-/// A Poseidon tree in which only the ancestors of the given leaves are real hashes. The rest is noise.
-struct SparseTree {
-    size: SectorSize,
-    name: &'static str,
-    noise: Noise,
-    levels: Vec<BTreeMap<u32, Scalar>>,
-}
-
-impl SparseTree {
-    fn new(
-        size: SectorSize,
-        name: &'static str,
-        noise: Noise,
-        leaves: BTreeMap<u32, Scalar>,
-    ) -> SparseTree {
-        let mut tree = SparseTree {
-            size,
-            name,
-            noise,
-            levels: vec![leaves],
-        };
-        for (level, arity) in size.arities().map(|arity| arity as u32).enumerate() {
-            let parents: BTreeSet<_> = tree.levels[level].keys().map(|i| i / arity).collect();
-            let above = parents.into_par_iter().map(|parent| {
-                let children = (0..arity).map(|child| tree.node(level, parent * arity + child));
-                (parent, hash::poseidon(&children.collect::<Vec<_>>()))
-            });
-            tree.levels.push(above.collect());
-        }
-        tree
-    }
-
-    fn node(&self, level: usize, index: u32) -> Scalar {
-        let known = self.levels[level].get(&index).copied();
-        known.unwrap_or_else(|| self.noise.value(self.name, level, index))
-    }
-
-    fn root(&self) -> Scalar {
-        self.node(self.levels.len() - 1, 0)
-    }
-
-    fn path(&self, leaf: u32) -> Vec<Scalar> {
-        let (mut path, mut own) = (Vec::new(), leaf);
-        for (level, arity) in self.size.arities().map(|arity| arity as u32).enumerate() {
-            let first = own - own % arity;
-            let siblings = (first..first + arity).filter(|&index| index != own);
-            path.extend(siblings.map(|index| self.node(level, index)));
-            own /= arity;
-        }
-        path
     }
 }

@@ -9,6 +9,7 @@ use storage_proofs_porep::stacked::{PublicInputs, StackedBucketGraph, Tau};
 
 use super::ProofType;
 use super::shape::PARENTS;
+use crate::scalar_bytes;
 use crate::sector_size::SectorSize;
 use crate::spec::CircuitSpec;
 
@@ -115,22 +116,5 @@ impl Statement {
             }
         };
         nodes.into_iter().map(with_parents).collect()
-    }
-}
-
-/// Stores a field element as its 32 little-endian bytes, and refuses one that is out of range.
-mod scalar_bytes {
-    use blstrs::Scalar;
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-    pub fn serialize<S: Serializer>(value: &Scalar, serializer: S) -> Result<S::Ok, S::Error> {
-        value.to_bytes_le().serialize(serializer)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Scalar, D::Error> {
-        Scalar::from_bytes_le(&Deserialize::deserialize(deserializer)?)
-            .into_option()
-            .ok_or_else(|| D::Error::custom("the value is not a field element"))
     }
 }

@@ -17,6 +17,7 @@ use tenfold_pce::{Labels, PackError, Pce, RecordError, Witness};
 
 use super::{C1, Miner, Partition, ProofType, shape, write};
 use crate::sector_size::SectorSize;
+use crate::stock::{self, StockRefusal};
 
 const LABELS: Labels = Labels {
     starts_block: |name| name.starts_with("challenge_"),
@@ -73,9 +74,7 @@ impl StockCircuit {
 
     /// Runs the gadgets as the stock prover does when it wants only a witness.
     pub fn plain_witness(self) -> Result<WitnessCS<Scalar>, SynthesisError> {
-        let mut witness = WitnessCS::new();
-        self.synthesize(&mut witness)?;
-        Ok(witness)
+        stock::plain_witness(self)
     }
 }
 
@@ -131,17 +130,12 @@ pub fn reference_witness(partition: &Partition) -> Result<Witness, PackError> {
     Ok(Witness::new(header, blocks))
 }
 
-/// The stock `verify_seal` refused a proof.
-#[derive(Debug, thiserror::Error)]
-#[error("the stock verify_seal refuses the proof: {0}")]
-pub struct StockRefusal(String);
-
 /// Asks the stock verifier, which reads its key from [`crate::KeyDir::default_path`].
 ///
 /// Make sure that the key is there. If it is missing, the stock code starts to generate one.
 pub fn verify_seal(c1: &C1, miner: Miner, sector: u64, proof: &[u8]) -> Result<(), StockRefusal> {
     let statement = c1.statement();
-    let verdict = filecoin_proofs_api::seal::verify_seal(
+    let answer = filecoin_proofs_api::seal::verify_seal(
         statement.proof_type.stock(),
         statement.comm_r(),
         statement.comm_d(),
@@ -151,11 +145,7 @@ pub fn verify_seal(c1: &C1, miner: Miner, sector: u64, proof: &[u8]) -> Result<(
         statement.seed(),
         proof,
     );
-    match verdict {
-        Ok(true) => Ok(()),
-        Ok(false) => Err(StockRefusal("it is not valid".to_owned())),
-        Err(error) => Err(StockRefusal(format!("{error:#}"))),
-    }
+    stock::verdict("verify_seal", answer)
 }
 
 /// Records the PCE. Every challenge has the same constraints, so recording two of them is enough.

@@ -66,7 +66,8 @@ impl Verifier {
         statement: &Statement,
         aggregate: &[u8],
     ) -> Result<(), InvalidProof> {
-        let inputs = (0..statement.partitions()).map(|i| self.padded(statement.public_inputs(i)));
+        let key = self.prepared().ok_or(InvalidProof::Aggregate)?;
+        let inputs = (0..statement.partitions()).map(|i| key.padded(statement.public_inputs(i)));
         let inputs = to_power_of_two(inputs.collect());
         let count = inputs.len();
         let rounds = count.ilog2() as usize;
@@ -77,7 +78,7 @@ impl Verifier {
         let aggregate = AggregateProof::read(aggregate).map_err(|_| InvalidProof::Aggregate)?;
         match verify_aggregate_proof(
             &srs.verifier(count),
-            self.key(),
+            &key.key,
             OsRng,
             &inputs,
             &aggregate,

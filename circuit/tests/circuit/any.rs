@@ -14,6 +14,14 @@ fn a_sample_of_each_kind_survives_its_way_to_a_worker() {
         assert_eq!(input.digest(), sample.digest());
         let statement = AnyStatement::from_json(&input.statement().to_json()).unwrap();
         assert_eq!(statement.circuit(), circuit);
+        for (name, form) in Form::NAMED {
+            let written = sample.to_form(form, 5);
+            assert_eq!(written.is_some(), form.holds(kind), "{name}");
+            assert!(
+                written.is_none_or(|bytes| AnyInput::kind_of(&bytes) == kind),
+                "{name}"
+            );
+        }
 
         let partitions = input.into_partitions();
         assert_eq!(partitions.len(), statement.partitions());
@@ -37,7 +45,9 @@ fn a_porep_sample_reads_back_from_each_form() {
         proof_type: Some(size.proof_type()),
     };
     for (name, form) in Form::NAMED {
-        let bytes = AnyInput::sample_bytes(CircuitSpec::porep(size), seed, form);
+        let bytes = AnyInput::PoRep(sample(size, seed))
+            .to_form(form, seed)
+            .unwrap();
         let input = AnyInput::read(&bytes, &claims).expect(name);
         assert_eq!(input.digest(), sample(size, seed).digest(), "{name}");
     }

@@ -5,5 +5,7 @@ mod forms;
 mod intake;
 mod mutations;
 mod pce;
+mod post;
+mod requests;
 mod samples;
 mod witness;

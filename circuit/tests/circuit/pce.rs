@@ -8,7 +8,7 @@ use blstrs::Scalar;
 use ff::Field;
 use tenfold_circuit::stock::StockCircuit;
 use tenfold_circuit::{CircuitSpec, SectorSize, sample};
-use tenfold_pce::{Density, Pce, Side};
+use tenfold_pce::{Density, Pce, Side, Tile};
 
 /// Hashes rows as they stream by.
 #[derive(Default)]
@@ -78,34 +78,41 @@ impl ConstraintSystem<Scalar> for RowDigest {
     }
 }
 
-/// Compares the digests, and checks that a sample satisfies the circuit.
-fn checked_pce(size: SectorSize) -> Pce {
-    let c1 = sample(size, 1);
-    let mut stock = RowDigest {
+/// Compares the digest of the stock circuit's rows with that of the whole PCE.
+pub fn assert_same_rows(stock: impl Circuit<Scalar>, pce: &Pce) {
+    assert_same_first_rows(stock, pce, pce.segments());
+}
+
+/// The same, for a stock circuit that has been cut down to the PCE's first `segments`.
+pub fn assert_same_first_rows(stock: impl Circuit<Scalar>, pce: &Pce, segments: usize) {
+    let mut expected = RowDigest {
         inputs: 1,
         ..RowDigest::default()
     };
-    StockCircuit::of(c1.partition(0))
-        .synthesize(&mut stock)
-        .unwrap();
+    stock.synthesize(&mut expected).unwrap();
 
-    let circuit = CircuitSpec::porep(size);
-    let pce = circuit.record_pce().unwrap();
-    assert_eq!(pce.inputs(), circuit.inputs());
-    assert_eq!(pce.segments(), 1 + circuit.blocks());
     let mut tiled = RowDigest {
-        inputs: pce.inputs(),
-        aux: pce.aux(),
+        inputs: pce.offset(segments, Tile::inputs),
+        aux: pce.offset(segments, Tile::aux),
         ..RowDigest::default()
     };
-    for segment in 0..pce.segments() {
+    for segment in 0..segments {
         let tile = pce.tile(segment);
         for (row, side) in (0..tile.rows()).flat_map(|row| Side::ALL.map(|side| (row, side))) {
             let terms = tile.matrix(side).row(row);
             tiled.row(terms.map(|(var, at)| (pce.index(segment, var), pce.coefficients()[at])));
         }
     }
-    assert_eq!(tiled.finish(), stock.finish());
+    assert_eq!(tiled.finish(), expected.finish());
+}
+
+/// Compares the digests, and checks that a sample satisfies the circuit.
+fn checked_pce(size: SectorSize) -> Pce {
+    let (c1, circuit) = (sample(size, 1), CircuitSpec::porep(size));
+    let pce = circuit.record_pce().unwrap();
+    assert_eq!(pce.inputs(), circuit.inputs());
+    assert_eq!(pce.segments(), 1 + circuit.blocks());
+    assert_same_rows(StockCircuit::of(c1.partition(0)), &pce);
     assert_eq!(
         pce.first_unsatisfied(&c1.partition(0).witness()).unwrap(),
         None

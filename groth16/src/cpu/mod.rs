@@ -123,7 +123,7 @@ impl Msms<'_> {
 
 /// The sum of the points whose variable is a bit that is set.
 fn sum_bits<G: Point>(witness: &Witness, variables: &Density, points: &[G::Raw]) -> G::Curve {
-    let segments = witness.segments().iter().enumerate();
+    let segments = witness.padded_segments().enumerate();
     segments.fold(G::Curve::identity(), |sum, (index, segment)| {
         let mut chosen = Vec::new();
         for (&bits, (mask, first)) in segment.bits().iter().zip(variables.words(index)) {
@@ -144,7 +144,7 @@ fn sum_wide<G: Point>(
     variables: &Density,
     points: &[G::Raw],
 ) -> G::Curve {
-    let segments = witness.segments().iter().enumerate();
+    let segments = witness.padded_segments().enumerate();
     let terms = segments.flat_map(|(index, segment)| {
         let values = pce.tile(index).wide().zip(segment.wide());
         values.filter_map(move |(slot, &value)| {

@@ -125,7 +125,7 @@ impl Slot {
 
 /// Concatenates one part of every segment into `target`.
 fn join<T: Plain>(witness: &Witness, part: fn(&Segment) -> &[T], mut target: &mut [T]) {
-    for items in witness.segments().iter().map(part) {
+    for items in witness.padded_segments().map(part) {
         let (here, rest) = target.split_at_mut(items.len());
         here.copy_from_slice(items);
         target = rest;

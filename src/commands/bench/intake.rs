@@ -66,7 +66,11 @@ fn measure(file: &Path, proof_type: Option<ProofType>) -> anyhow::Result<Report>
 /// Measures a sample in a new process, since this one keeps the memory that making the sample took.
 fn measure_sample(circuit: CircuitSpec, form: Form) -> anyhow::Result<Report> {
     let file = tempfile::NamedTempFile::new()?;
-    std::fs::write(&file, AnyInput::sample_bytes(circuit, 1, form))?;
+    let sample = AnyInput::sample(circuit, 1).to_form(form, 1);
+    std::fs::write(
+        &file,
+        sample.context("that form cannot hold this kind of proof")?,
+    )?;
     let output = Command::new(std::env::current_exe()?)
         .args(["bench", "intake", "--json"])
         .arg(format!(

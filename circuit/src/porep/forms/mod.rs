@@ -4,6 +4,8 @@ mod binary;
 mod wrappers;
 mod write;
 
+use std::borrow::Cow;
+
 pub(crate) use self::write::write;
 use super::wire::Output;
 use super::{Claims, ProofType};
@@ -36,33 +38,29 @@ const FORMS: [(&str, Reader); 5] = [
 ];
 
 pub(super) fn parse(bytes: &[u8], proof_type: Option<ProofType>) -> Result<Parsed, C1Error> {
-    if let Some(fault) = wrong_type::archive(bytes) {
-        return Err(fault.into());
+    match json_text(bytes)? {
+        Some(text) => parse_json(&text),
+        None => binary::parse(bytes, proof_type).map(Parsed::from),
     }
-    if binary::is_bincode(bytes) {
-        return binary::parse(bytes, proof_type).map(Parsed::from);
+}
+
+/// The JSON text of an input of any kind, or nothing if the input is supraseal's bincode of a C1.
+pub(crate) fn json_text(bytes: &[u8]) -> Result<Option<Cow<'_, [u8]>>, Fault> {
+    match wrong_type::archive(bytes) {
+        Some(fault) => Err(fault),
+        None if binary::is_bincode(bytes) => Ok(None),
+        None => text::to_json(bytes).map(Some),
     }
-    let text = text::to_utf8(bytes)?;
-    match text.trim_ascii() {
-        [] => Err(Fault::Form("the input is empty".to_owned()).into()),
-        // A form that was kept in base64. It is quoted, or starts with the encoding of `{` or of a
-        // byte order mark.
-        base64 @ ([b'e', b'w' | b'y', ..]
-        | [b'7', b'7', b'u', b'/', ..]
-        | [b'/', b'/', b'5', b'7', ..])
-        | [b'"', base64 @ .., b'"'] => {
-            let decoded = text::from_base64(base64)?;
-            let text = text::to_utf8(&decoded)?;
-            recognise(&text)?(&text)
-        }
-        _ => recognise(&text)?(&text),
-    }
+}
+
+pub(super) fn parse_json(text: &[u8]) -> Result<Parsed, C1Error> {
+    recognise(text)?(text)
 }
 
 /// Chooses a reader by the object's keys, and stops at the first key that identifies a form.
 fn recognise(text: &[u8]) -> Result<Reader, Fault> {
     let mut is_task = false;
-    let found = json::find_key(text, |key| {
+    let found = json::find_key(text, |key, _| {
         is_task |= key == "task";
         FORMS.iter().find(|(name, _)| *name == key)
     });
