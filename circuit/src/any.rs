@@ -14,9 +14,9 @@ use crate::intake::recognise::Recognised;
 use crate::intake::{C1Error, Fault, Form, Place, Request};
 use crate::object::DecodeError;
 use crate::porep::{self, Claims, Miner};
-use crate::post;
 use crate::spec::{CircuitSpec, Kind};
-use crate::stock::StockRefusal;
+use crate::stock::{self, SnapCircuit, StockRefusal};
+use crate::{post, snap};
 
 /// How much of an input [`AnyInput::kind_of`] looks at. A whole WinningPoSt fits, even in UTF-16.
 const TELLING_BYTES: usize = 1 << 20;
@@ -26,6 +26,8 @@ const TELLING_BYTES: usize = 1 << 20;
 pub enum AnyInput {
     /// A sealed sector's C1.
     PoRep(porep::C1),
+    /// A sector's update.
+    Snap(snap::Input),
     /// A WindowPoSt or a WinningPoSt.
     Post(post::Input),
 }
@@ -39,6 +41,9 @@ impl AnyInput {
         let request = match Recognised::of(&text) {
             Recognised::C1 => return porep::C1::read_json(&text, claims).map(AnyInput::PoRep),
             Recognised::Request(_) => Request::parse(&text)?,
+            Recognised::CurioSnap => snap::forms::curio_market(&text)?,
+            Recognised::DamoclesSnap => snap::forms::damocles_task(&text)?,
+            Recognised::DamoclesSnapLine => snap::forms::damocles_line(&text)?,
         };
         drop(text);
         AnyInput::check(&request, claims)
@@ -58,6 +63,7 @@ impl AnyInput {
                 let advice = "a PoRep's input is its C1, and not a list of vanilla proofs";
                 Err(Fault::Form(advice.to_owned())).at("proof_kind")
             }
+            Kind::Snap => snap::Input::check(request).map(AnyInput::Snap),
             Kind::WindowPost | Kind::WinningPost => post::Input::check(request).map(AnyInput::Post),
         }
     }
@@ -85,6 +91,7 @@ impl AnyInput {
         let post = |count| AnyInput::Post(post::sample(post::ProofType::of(circuit), seed, count));
         match circuit.kind() {
             Kind::PoRep => AnyInput::PoRep(porep::sample(circuit.sector_size(), seed)),
+            Kind::Snap => AnyInput::Snap(snap::sample(circuit.sector_size(), seed)),
             Kind::WindowPost => post(sectors.unwrap_or(circuit.blocks())),
             Kind::WinningPost => post(1),
         }
@@ -95,6 +102,7 @@ impl AnyInput {
     pub fn to_form(&self, form: Form, sector: u64) -> Option<Vec<u8>> {
         match self {
             AnyInput::PoRep(c1) => Some(porep::forms::write(c1, form, porep::SAMPLE_MINER, sector)),
+            AnyInput::Snap(input) => snap::forms::write(input, form, sector),
             AnyInput::Post(_) => (form == Form::Bare).then(|| self.to_json()),
         }
     }
@@ -103,6 +111,7 @@ impl AnyInput {
     pub fn to_request(&self) -> Option<Request> {
         match self {
             AnyInput::PoRep(_) => None,
+            AnyInput::Snap(input) => Some(input.to_request()),
             AnyInput::Post(input) => Some(input.to_request()),
         }
     }
@@ -111,6 +120,7 @@ impl AnyInput {
     pub fn statement(&self) -> AnyStatement {
         match self {
             AnyInput::PoRep(c1) => AnyStatement::PoRep(c1.statement().clone()),
+            AnyInput::Snap(input) => AnyStatement::Snap(input.statement().clone()),
             AnyInput::Post(input) => AnyStatement::Post(input.statement().clone()),
         }
     }
@@ -119,6 +129,7 @@ impl AnyInput {
     pub fn digest(&self) -> [u8; 32] {
         match self {
             AnyInput::PoRep(c1) => c1.digest(),
+            AnyInput::Snap(input) => input.digest(),
             AnyInput::Post(input) => input.digest(),
         }
     }
@@ -127,6 +138,7 @@ impl AnyInput {
     pub fn to_json(&self) -> Vec<u8> {
         match self {
             AnyInput::PoRep(c1) => c1.to_json(),
+            AnyInput::Snap(input) => input.to_request().to_json(),
             AnyInput::Post(input) => input.to_request().to_json(),
         }
     }
@@ -141,6 +153,7 @@ impl AnyInput {
     ) -> Result<(), StockRefusal> {
         match self {
             AnyInput::PoRep(c1) => porep::stock::verify_seal(c1, miner, sector, proof),
+            AnyInput::Snap(input) => snap::stock::verify(input.statement(), proof),
             AnyInput::Post(input) => post::stock::verify(input.statement(), proof),
         }
     }
@@ -149,6 +162,11 @@ impl AnyInput {
     pub fn into_partitions(self) -> Vec<AnyPartition> {
         match self {
             AnyInput::PoRep(c1) => c1.partitions.into_iter().map(AnyPartition::PoRep).collect(),
+            AnyInput::Snap(input) => input
+                .partitions
+                .into_iter()
+                .map(AnyPartition::Snap)
+                .collect(),
             AnyInput::Post(input) => input.into_partitions().map(AnyPartition::Post).collect(),
         }
     }
@@ -158,6 +176,8 @@ impl AnyInput {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AnyStatement {
+    /// An updated sector's commitments.
+    Snap(snap::Statement),
     /// A PoSt's seed and sectors.
     Post(post::Statement),
     /// A sealed sector's commitments. They are stored without a tag, as they always were.
@@ -180,6 +200,7 @@ impl AnyStatement {
     pub fn circuit(&self) -> CircuitSpec {
         match self {
             AnyStatement::PoRep(statement) => statement.circuit(),
+            AnyStatement::Snap(statement) => statement.circuit(),
             AnyStatement::Post(statement) => statement.circuit(),
         }
     }
@@ -188,6 +209,7 @@ impl AnyStatement {
     pub fn proof_type_name(&self) -> String {
         match self {
             AnyStatement::PoRep(statement) => statement.proof_type().to_string(),
+            AnyStatement::Snap(statement) => format!("{:?}", statement.proof_type()),
             AnyStatement::Post(statement) => statement.proof_type().to_string(),
         }
     }
@@ -196,6 +218,7 @@ impl AnyStatement {
     pub fn partitions(&self) -> usize {
         match self {
             AnyStatement::PoRep(statement) => statement.partitions(),
+            AnyStatement::Snap(statement) => statement.partitions(),
             AnyStatement::Post(statement) => statement.partitions(),
         }
     }
@@ -204,6 +227,7 @@ impl AnyStatement {
     pub fn public_inputs(&self, partition: usize) -> Vec<Scalar> {
         match self {
             AnyStatement::PoRep(statement) => statement.public_inputs(partition),
+            AnyStatement::Snap(statement) => statement.public_inputs(partition),
             AnyStatement::Post(statement) => statement.public_inputs(partition),
         }
     }
@@ -225,6 +249,8 @@ impl AnyStatement {
 pub enum AnyPartition {
     /// Some of a sealed sector's challenges.
     PoRep(porep::Partition),
+    /// The challenges in one share of an updated sector.
+    Snap(snap::Partition),
     /// Some of a PoSt's sectors, as a PoSt of their own.
     Post(post::Input),
 }
@@ -234,6 +260,7 @@ impl AnyPartition {
     pub fn encode(&self) -> Vec<u8> {
         match self {
             AnyPartition::PoRep(partition) => partition.encode(),
+            AnyPartition::Snap(partition) => partition.encode(),
             AnyPartition::Post(partition) => partition.encode(),
         }
     }
@@ -242,6 +269,7 @@ impl AnyPartition {
     pub fn decode(kind: Kind, bytes: &[u8]) -> Result<AnyPartition, DecodeError> {
         match kind {
             Kind::PoRep => porep::Partition::decode(bytes).map(AnyPartition::PoRep),
+            Kind::Snap => snap::Partition::decode(bytes).map(AnyPartition::Snap),
             Kind::WindowPost | Kind::WinningPost => {
                 post::Input::decode(bytes).map(AnyPartition::Post)
             }
@@ -252,6 +280,7 @@ impl AnyPartition {
     pub fn statement(&self) -> AnyStatement {
         match self {
             AnyPartition::PoRep(partition) => AnyStatement::PoRep(partition.statement().clone()),
+            AnyPartition::Snap(partition) => AnyStatement::Snap(partition.statement().clone()),
             AnyPartition::Post(partition) => AnyStatement::Post(partition.statement().clone()),
         }
     }
@@ -260,6 +289,7 @@ impl AnyPartition {
     pub fn index(&self) -> usize {
         match self {
             AnyPartition::PoRep(partition) => partition.index(),
+            AnyPartition::Snap(partition) => partition.index(),
             AnyPartition::Post(_) => 0,
         }
     }
@@ -268,6 +298,7 @@ impl AnyPartition {
     pub fn witness(&self) -> Witness {
         match self {
             AnyPartition::PoRep(partition) => partition.witness(),
+            AnyPartition::Snap(partition) => partition.witness(),
             AnyPartition::Post(partition) => partition.witness(),
         }
     }
@@ -278,6 +309,7 @@ impl AnyPartition {
             AnyPartition::PoRep(partition) => {
                 porep::stock::StockCircuit::of(partition).plain_witness()
             }
+            AnyPartition::Snap(partition) => stock::plain_witness(SnapCircuit::of(partition)),
             AnyPartition::Post(partition) => post::stock::plain_witness(partition),
         }
     }

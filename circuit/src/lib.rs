@@ -43,6 +43,7 @@ mod post;
 mod sample;
 mod scalar_bytes;
 mod sector_size;
+mod snap;
 mod spec;
 pub mod stock;
 mod tree;

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use crate::hash;
 use crate::sector_size::SectorSize;
+use crate::tree::Tree;
 
 /// Seeded pseudo-random values, addressed by purpose and position.
 #[derive(Clone, Copy)]
@@ -61,13 +62,106 @@ impl SparseTree {
     }
 
     pub fn path(&self, leaf: u32) -> Vec<Scalar> {
-        let (mut path, mut own) = (Vec::new(), leaf);
-        for (level, arity) in self.size.arities().map(|arity| arity as u32).enumerate() {
-            let first = own - own % arity;
-            let siblings = (first..first + arity).filter(|&index| index != own);
-            path.extend(siblings.map(|index| self.node(level, index)));
-            own /= arity;
-        }
-        path
+        path(Tree::Poseidon, self.size, leaf, |level, index| {
+            self.node(level, index)
+        })
     }
+}
+
+/// A whole Merkle tree that is cheap to compute, because few of its nodes are distinct.
+///
+/// The leaves are split into equal ranges. Within a range, each level has only two distinct nodes,
+/// and the parity of an index's bits picks one. Neighbours still differ, so a path with a wrong
+/// position fails.
+pub(crate) struct PatternTree {
+    /// From the leaves up to the root.
+    rows: Vec<Row>,
+    tree: Tree,
+    size: SectorSize,
+}
+
+/// The distinct nodes at one level of a [`PatternTree`].
+struct Row {
+    /// How many of an index's bits lie within its range. Without any, all nodes are distinct.
+    inner_bits: usize,
+    nodes: Vec<Scalar>,
+}
+
+impl Row {
+    /// A row of 2 to the power `bits` nodes. `node` is asked only for the first two of each range.
+    fn new(bits: usize, range_bits: usize, node: impl Fn(u32) -> Scalar + Sync) -> Row {
+        let inner_bits = bits.saturating_sub(range_bits);
+        let (ranges, distinct) = (1 << (bits - inner_bits), 1 << inner_bits.min(1));
+        let index = |place: u32| ((place / distinct) << inner_bits) + place % distinct;
+        let places = (0..ranges * distinct).into_par_iter();
+        let nodes = places.map(|place| node(index(place))).collect();
+        Row { inner_bits, nodes }
+    }
+
+    fn node(&self, index: u32) -> Scalar {
+        let (range, inner) = (index >> self.inner_bits, index % (1 << self.inner_bits));
+        self.nodes[((range << self.inner_bits.min(1)) + inner.count_ones() % 2) as usize]
+    }
+}
+
+impl PatternTree {
+    /// A tree with 2 to the power `range_bits` ranges, whose first two leaves `leaf` gives.
+    pub fn new(
+        tree: Tree,
+        size: SectorSize,
+        range_bits: usize,
+        leaf: impl Fn(u32) -> Scalar + Sync,
+    ) -> PatternTree {
+        let mut bits = size.height();
+        let mut rows = vec![Row::new(bits, range_bits, leaf)];
+        for (level, arity) in tree
+            .arities(size)
+            .into_iter()
+            .map(|arity| arity as u32)
+            .enumerate()
+        {
+            bits -= arity.ilog2() as usize;
+            rows.push(Row::new(bits, range_bits, |parent| {
+                let children = (0..arity).map(|child| rows[level].node(parent * arity + child));
+                tree.hash(&children.collect::<Vec<_>>())
+            }));
+        }
+        PatternTree { rows, tree, size }
+    }
+
+    pub fn node(&self, level: usize, index: u32) -> Scalar {
+        self.rows[level].node(index)
+    }
+
+    pub fn root(&self) -> Scalar {
+        self.node(self.rows.len() - 1, 0)
+    }
+
+    pub fn path(&self, leaf: u32) -> Vec<Scalar> {
+        path(self.tree, self.size, leaf, |level, index| {
+            self.node(level, index)
+        })
+    }
+}
+
+/// The sibling hashes on a leaf's path, in a tree whose nodes `node` gives by level and index.
+fn path(
+    tree: Tree,
+    size: SectorSize,
+    leaf: u32,
+    node: impl Fn(usize, u32) -> Scalar,
+) -> Vec<Scalar> {
+    let (mut path, mut own) = (Vec::new(), leaf);
+    for (level, arity) in tree
+        .arities(size)
+        .into_iter()
+        .map(|arity| arity as u32)
+        .enumerate()
+    {
+        let first = own - own % arity;
+        let siblings = (first..first + arity).filter(|&index| index != own);
+        path.extend(siblings.map(|index| node(level, index)));
+        own /= arity;
+    }
+    path
 }

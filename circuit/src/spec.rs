@@ -9,7 +9,7 @@ use tenfold_pce::{Pce, RecordError};
 
 use crate::parse_error::ParseError;
 use crate::sector_size::SectorSize;
-use crate::{porep, post};
+use crate::{porep, post, snap};
 
 /// A kind of proof that a storage provider makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,6 +17,8 @@ use crate::{porep, post};
 pub enum Kind {
     /// The proof of replication, which commit phase 2 (C2) of sealing a sector makes.
     PoRep,
+    /// SnapDeals: the proof that new data was put into a sealed sector.
+    Snap,
     /// The proof of spacetime that a provider owes for each of its sectors every day.
     WindowPost,
     /// The proof of spacetime of one sector, which a provider needs to make a block.
@@ -25,12 +27,13 @@ pub enum Kind {
 
 impl Kind {
     /// Every kind.
-    pub const ALL: &[Kind] = &[Kind::PoRep, Kind::WindowPost, Kind::WinningPost];
+    pub const ALL: &[Kind] = &[Kind::PoRep, Kind::Snap, Kind::WindowPost, Kind::WinningPost];
 
     /// The kind's name in circuit ids and file names. It is stored, so it never changes.
     pub fn name(self) -> &'static str {
         match self {
             Kind::PoRep => "porep",
+            Kind::Snap => "snap",
             Kind::WindowPost => "window-post",
             Kind::WinningPost => "winning-post",
         }
@@ -40,6 +43,7 @@ impl Kind {
     pub fn title(self) -> &'static str {
         match self {
             Kind::PoRep => "PoRep",
+            Kind::Snap => "SnapDeals",
             Kind::WindowPost => "WindowPoSt",
             Kind::WinningPost => "WinningPoSt",
         }
@@ -94,6 +98,7 @@ impl CircuitSpec {
     pub fn registered(kind: Kind, id: u64) -> Option<CircuitSpec> {
         let circuit = match kind {
             Kind::PoRep => CircuitSpec::porep(porep::ProofType::try_from(id).ok()?.sector_size()),
+            Kind::Snap => CircuitSpec::new(kind, *SectorSize::ALL.get(usize::try_from(id).ok()?)?),
             Kind::WindowPost | Kind::WinningPost => post::ProofType::from_id(id)?.circuit(),
         };
         (circuit.kind == kind).then_some(circuit)
@@ -133,6 +138,7 @@ impl CircuitSpec {
     pub fn inputs(self) -> usize {
         match self.kind {
             Kind::PoRep => porep::shape::inputs(self.size),
+            Kind::Snap => snap::Shape::INPUTS,
             Kind::WindowPost | Kind::WinningPost => post::ProofType::of(self).inputs(),
         }
     }
@@ -142,6 +148,7 @@ impl CircuitSpec {
     pub fn blocks(self) -> usize {
         match self.kind {
             Kind::PoRep => porep::shape::challenges(self.size),
+            Kind::Snap => snap::Shape(self.size).challenges(),
             Kind::WindowPost | Kind::WinningPost => post::ProofType::of(self).blocks(),
         }
     }
@@ -158,6 +165,7 @@ impl CircuitSpec {
     pub fn record_pce(self) -> Result<Pce, RecordError> {
         match self.kind {
             Kind::PoRep => porep::stock::record_pce(self.size),
+            Kind::Snap => snap::stock::record_pce(self.size),
             Kind::WindowPost | Kind::WinningPost => {
                 post::stock::record_pce(post::ProofType::of(self))
             }
@@ -180,6 +188,7 @@ impl CircuitSpec {
     fn stock_id(self) -> String {
         match self.kind {
             Kind::PoRep => porep::stock::circuit_identifier(self.size),
+            Kind::Snap => snap::stock::circuit_identifier(self.size),
             Kind::WindowPost | Kind::WinningPost => {
                 post::stock::circuit_identifier(post::ProofType::of(self))
             }

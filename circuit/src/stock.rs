@@ -9,6 +9,8 @@ use blstrs::Scalar;
 #[allow(deprecated)]
 pub use crate::compat::{load_pce, pce_path, record_pce};
 pub use crate::porep::stock::{StockCircuit, reference_witness, verify_seal};
+#[doc(hidden)]
+pub use crate::snap::stock::SnapCircuit;
 
 /// A stock verifier refused a proof.
 #[derive(Debug, thiserror::Error)]

@@ -31,7 +31,8 @@ impl Tree {
         }
     }
 
-    /// Splits the sibling hashes on the path of leaf `node` into levels, from the leaves up.
+    /// Splits the sibling hashes on the path of leaf `node` into levels, from the leaves up. The path
+    /// may end below the root.
     pub fn levels(
         self,
         size: SectorSize,
@@ -39,14 +40,14 @@ impl Tree {
         mut siblings: &[Scalar],
     ) -> impl Iterator<Item = Level<'_>> {
         let mut index = node as usize;
-        self.arities(size).into_iter().map(move |arity| {
-            let (here, above) = siblings.split_at(arity - 1);
+        self.arities(size).into_iter().map_while(move |arity| {
+            let (here, above) = siblings.split_at_checked(arity - 1)?;
             let position = index % arity;
             (siblings, index) = (above, index / arity);
-            Level {
+            Some(Level {
                 position,
                 siblings: here,
-            }
+            })
         })
     }
 }

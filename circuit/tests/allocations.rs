@@ -116,6 +116,10 @@ fn expensive_json() -> Vec<String> {
         r#"{"proof_kind":"@"}"#,
         r#"{"proof_kind":"window-post","randomness":"@"}"#,
         r#"{"proof_kind":"window-post","registered_proof":10,"vanilla_proofs":["@"]}"#,
+        r#"{"Snap":{"Proofs":["@"]}}"#,
+        r#"{"Snap":{"old_r":"@"}}"#,
+        r#"{"vannilla_proofs":["@"]}"#,
+        r#"{"task":{"registered_proof":"@","vannilla_proofs":[]}}"#,
     ];
     let contents = [
         filled("\x7f"),
@@ -166,6 +170,31 @@ fn expensive_requests() -> Vec<String> {
     vec![hollow, many(r#""AAAA""#), many(r#""?""#)]
 }
 
+/// A SnapDeals partition that has as many empty levels as fit, in each of its forms. Before it comes
+/// a long string, which makes the parser copy the text.
+fn expensive_updates() -> Vec<String> {
+    let path = [&[0; 68][..], &list(&[0; 16], 255)].concat();
+    let proof = [&[0; 40][..], &list(&path.repeat(3), 86)].concat();
+    let (zeros, base64) = (format!("{:?}", [0; 32]), STANDARD.encode(&proof));
+    let numbers = serde_json::to_string(&proof).unwrap();
+    let (note, hex) = ("x".repeat(2000), "0".repeat(64));
+    let forms = [
+        format!(
+            r#""proof_kind":"snap","registered_proof":0,"vanilla_proofs":["{base64}"],
+            "comm_r_old":"{hex}","comm_r_new":"{hex}","comm_d_new":"{hex}""#
+        ),
+        format!(
+            r#""Snap":{{"ProofType":0,"Proofs":["{base64}"],
+            "old_r":{zeros},"new_r":{zeros},"new_d":{zeros}}}"#
+        ),
+        format!(
+            r#""registered_proof":"StackedDrg2KiBV1","vannilla_proofs":[{numbers}],
+            "comm_r_old":{zeros},"comm_r_new":{zeros},"comm_d_new":{zeros}"#
+        ),
+    ];
+    Vec::from(forms.map(|keys| format!(r#"{{"note":"{note}",{keys}}}"#)))
+}
+
 /// supraseal's bincode, with as many empty path elements as fit.
 fn expensive_bincode() -> Vec<u8> {
     let merkle = [&[0; 68][..], &list(&[0; 16], 255)].concat();
@@ -203,8 +232,9 @@ fn no_shape_of_input_takes_more_than_four_times_its_size() {
     // The escape makes the parser copy the string.
     let wrap = |key: &str, text: &str| format!(r#"{{"{key}":"{}\n\n"}}"#, STANDARD.encode(text));
     measure(&expensive_bincode());
-    for text in [expensive_json(), expensive_requests()].concat() {
+    for text in [expensive_json(), expensive_requests(), expensive_updates()].concat() {
         measure(text.as_bytes());
+        measure(STANDARD.encode(&text).as_bytes());
         measure(&Vec::from_iter(
             text.encode_utf16().flat_map(u16::to_le_bytes),
         ));

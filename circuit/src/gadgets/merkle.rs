@@ -5,7 +5,7 @@ use tenfold_pce::Segment;
 
 use super::{poseidon, sha256};
 use crate::sector_size::SectorSize;
-use crate::tree::Tree;
+use crate::tree::{Level, Tree};
 
 /// Appends the witness of the path from leaf `node` to the root, and the leaf's index as a public
 /// input. `path` is the sibling hashes, from the leaves up.
@@ -19,25 +19,34 @@ pub(crate) fn inclusion(
 ) {
     let mut own = leaf;
     for level in tree.levels(size, node, path) {
-        let children = level.children(own);
-        out.push_bits(level.position as u64, children.len().ilog2());
+        out.push_bits(level.position as u64, (level.siblings.len() + 1).ilog2());
         level.siblings.iter().for_each(|&hash| out.push_wide(hash));
-        match level.siblings.try_into() {
-            Ok(siblings) => insert_among_seven(out, own, level.position, siblings),
-            Err(_) => children.iter().for_each(|&child| out.push_wide(child)),
-        }
-        own = match tree {
-            Tree::Poseidon => poseidon::hash(out, &children),
-            Tree::Data => {
-                let words = children
-                    .iter()
-                    .flat_map(|&child| sha256::unpack(out, child));
-                let message = words.collect();
-                sha256::hash(out, message)
-            }
-        };
+        own = step(out, tree, &level, own);
     }
     out.push_input(Scalar::from(u64::from(node)));
+}
+
+/// Appends the witness of going up one level from the node `own`, and returns its parent. The
+/// level's position and siblings must have been allocated before.
+pub(crate) fn step(out: &mut Segment, tree: Tree, level: &Level<'_>, own: Scalar) -> Scalar {
+    let children = level.children(own);
+    match level.siblings.try_into() {
+        Ok(siblings) => insert_among_seven(out, own, level.position, siblings),
+        Err(_) => children.iter().for_each(|&child| out.push_wide(child)),
+    }
+    hash(out, tree, &children)
+}
+
+/// Appends the witness of hashing a node's children, and returns the node.
+pub(crate) fn hash(out: &mut Segment, tree: Tree, children: &[Scalar]) -> Scalar {
+    match tree {
+        Tree::Poseidon => poseidon::hash(out, children),
+        Tree::Data => {
+            let words = (children.iter()).flat_map(|&child| sha256::unpack(out, child));
+            let message = words.collect();
+            sha256::hash(out, message)
+        }
+    }
 }
 
 /// Appends the witness of placing the path's own node among its seven siblings.

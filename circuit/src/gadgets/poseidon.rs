@@ -10,6 +10,7 @@ use ff::Field;
 use filecoin_hashers::{POSEIDON_CONSTANTS_2, POSEIDON_CONSTANTS_8, POSEIDON_CONSTANTS_11};
 use neptune::Arity;
 use neptune::poseidon::PoseidonConstants;
+use storage_proofs_update::constants::POSEIDON_CONSTANTS_GEN_RANDOMNESS;
 use tenfold_pce::Segment;
 
 const MAX_WIDTH: usize = 12;
@@ -17,6 +18,11 @@ const MAX_WIDTH: usize = 12;
 /// Appends the witness of hashing `preimage`, and returns the hash.
 pub(crate) fn hash(out: &mut Segment, preimage: &[Scalar]) -> Scalar {
     Poseidon::of_arity(preimage.len()).hash(preimage, |value| out.push_wide(value))
+}
+
+/// Does the same with the domain tag that SnapDeals derives its randomness with.
+pub(crate) fn randomness(out: &mut Segment, preimage: [Scalar; 2]) -> Scalar {
+    Poseidon::for_randomness().hash(&preimage, |value| out.push_wide(value))
 }
 
 /// A matrix that differs from the identity only in its first column and its first row.
@@ -51,6 +57,13 @@ impl Poseidon {
             11 => &ELEVEN,
             _ => unreachable!("no circuit has a Poseidon of arity {arity}"),
         }
+    }
+
+    /// The hash of arity 2 that SnapDeals derives its randomness with. Only its domain tag differs.
+    pub fn for_randomness() -> &'static Poseidon {
+        static TAGGED: LazyLock<Poseidon> =
+            LazyLock::new(|| Poseidon::new(&*POSEIDON_CONSTANTS_GEN_RANDOMNESS));
+        &TAGGED
     }
 
     fn new<A: Arity<Scalar>>(constants: &PoseidonConstants<Scalar, A>) -> Poseidon {

@@ -58,6 +58,7 @@ impl Form {
     pub fn holds(self, kind: Kind) -> bool {
         match kind {
             Kind::PoRep => true,
+            Kind::Snap => matches!(self, Form::Bare | Form::Curio | Form::Damocles),
             Kind::WindowPost | Kind::WinningPost => self == Form::Bare,
         }
     }

@@ -10,6 +10,12 @@ pub(crate) enum Recognised {
     C1,
     /// A [`super::Request`], and its kind if `proof_kind` names one.
     Request(Option<Kind>),
+    /// SnapDeals in Curio's proof market.
+    CurioSnap,
+    /// Damocles's `snap_prove` task.
+    DamoclesSnap,
+    /// The same, inside the line that Damocles sends to a processor.
+    DamoclesSnapLine,
 }
 
 impl Recognised {
@@ -25,6 +31,9 @@ impl Recognised {
         match self {
             Recognised::C1 | Recognised::Request(None) => Kind::PoRep,
             Recognised::Request(Some(kind)) => kind,
+            Recognised::CurioSnap | Recognised::DamoclesSnap | Recognised::DamoclesSnapLine => {
+                Kind::Snap
+            }
         }
     }
 }
@@ -45,6 +54,10 @@ fn decide(text: &[u8], is_outermost: bool) -> (Option<Recognised>, Recognised) {
             | ("PoRep" | "c1out" | "Phase1Out" | "Commit1Out", [b'"', ..]) => {
                 return Some(Recognised::C1);
             }
+            // Curio proves the PoRep of a request that has both.
+            ("Snap", [b'{', ..]) => guess = Recognised::CurioSnap,
+            ("vannilla_proofs", _) if is_outermost => return Some(Recognised::DamoclesSnap),
+            ("vannilla_proofs", _) => return Some(Recognised::DamoclesSnapLine),
             // Damocles wraps a task in a line. Any form might also have a stray key of that name.
             ("task", _) if is_outermost => return decide(value, false).0,
             _ => {}

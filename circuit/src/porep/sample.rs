@@ -14,8 +14,9 @@ use super::partition::{Opening, Parent};
 use super::statement::Challenge;
 use super::{C1, Miner, Partition, Statement, labels, shape};
 use crate::hash;
-use crate::sample::{Noise, SparseTree};
+use crate::sample::{Noise, PatternTree, SparseTree};
 use crate::sector_size::SectorSize;
+use crate::tree::Tree;
 
 /// The miner that every sample belongs to. A sample's sector number is its seed.
 pub const SAMPLE_MINER: Miner = Miner(1000);
@@ -23,7 +24,7 @@ pub const SAMPLE_MINER: Miner = Miner(1000);
 /// A valid `V1_1` C1. The same size and seed always give the same one.
 pub fn sample(size: SectorSize, seed: u64) -> C1 {
     let noise = Noise(seed);
-    let data = DataTree::new(size, noise);
+    let data = PatternTree::new(Tree::Data, size, 0, |node| noise.value("data", 0, node));
     let (proof_type, ticket) = (size.proof_type(), noise.value("ticket", 0, 0).to_bytes_le());
     let mut statement = Statement {
         proof_type,
@@ -100,31 +101,4 @@ fn columns(
         }
     }
     columns
-}
-
-/// A whole data tree that is cheap to compute, because each level has only two distinct nodes:
-/// `x' = H(x, y)` and `y' = H(y, x)`. Siblings still differ, so a path with a wrong position fails.
-struct DataTree(Vec<[Scalar; 2]>);
-
-impl DataTree {
-    fn new(size: SectorSize, noise: Noise) -> DataTree {
-        let leaves = [0, 1].map(|index| noise.value("data", 0, index));
-        let above = |&[x, y]: &[Scalar; 2]| Some([hash::sha256(&[x, y]), hash::sha256(&[y, x])]);
-        let levels = std::iter::successors(Some(leaves), above);
-        DataTree(levels.take(size.height() + 1).collect())
-    }
-
-    /// Each step to a right child swaps `x` and `y`, so the parity of the index's bits picks one.
-    fn node(&self, level: usize, index: u32) -> Scalar {
-        self.0[level][index.count_ones() as usize % 2]
-    }
-
-    fn root(&self) -> Scalar {
-        self.node(self.0.len() - 1, 0)
-    }
-
-    fn path(&self, leaf: u32) -> Vec<Scalar> {
-        let sibling = |level| self.node(level, (leaf >> level) ^ 1);
-        (0..self.0.len() - 1).map(sibling).collect()
-    }
 }

@@ -8,4 +8,5 @@ mod pce;
 mod post;
 mod requests;
 mod samples;
+mod snap;
 mod witness;
