@@ -15,7 +15,9 @@ pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Res
     }
     let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
     let outcome = runtime.block_on(work);
-    runtime.shutdown_background();
+    // The runtime lasts until the process exits. The AMQP library drives it from a thread of its own,
+    // which would panic if it were shut down while a connection is being made.
+    std::mem::forget(runtime);
     outcome
 }
 

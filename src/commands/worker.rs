@@ -1,7 +1,7 @@
 //! `tenfold worker`: one of a cluster's workers.
 
+use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
 use tenfold_client::Client;
@@ -55,28 +55,27 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let stop = stop_on_signal()?;
         let _probes = args.worker.serve_metrics(&options).await?;
         let queue = Arc::new(queue);
-        let broker_check = tokio::spawn(check_broker(queue.clone()));
-        let Some(engine) = stop
-            .run_until_cancelled(start_if_admitted(args, &client))
-            .await
-        else {
+        let starting = async {
+            tokio::select! {
+                engine = start_if_admitted(args, &client) => engine,
+                never = check_broker(&queue) => match never {},
+            }
+        };
+        let Some(engine) = stop.run_until_cancelled(starting).await else {
             return Ok(());
         };
-        if engine.is_err() {
-            // A connection that is still being made should not outlive the runtime.
-            let _ = tokio::time::timeout(Duration::from_secs(2), broker_check).await;
-        }
         let engine = Arc::new(engine?);
         let worker = Worker::new(engine, Arc::new(client), queue, options);
         Ok(worker.run(stop).await?)
     })
 }
 
-/// Shows a wrong URL or password before the keys are fetched. A worker can do without its broker, slowly.
-async fn check_broker(queue: Arc<AmqpQueue>) {
+/// Shows a wrong URL or password while the keys are fetched. A worker can do without its broker, slowly.
+async fn check_broker(queue: &AmqpQueue) -> Infallible {
     if let Err(error) = queue.check().await {
         tracing::warn!("starting although the broker cannot be used yet: {error}");
     }
+    std::future::pending().await
 }
 
 /// Checks the token, and then starts the engine, which may mean an hour of downloading.

@@ -62,10 +62,7 @@ fn empty_variables_change_nothing() {
             }
             let output = command.output().unwrap();
             let log = String::from_utf8(output.stderr).unwrap();
-            // Other threads may still log while the process exits.
-            let error = log.lines().rfind(|line| line.starts_with("error"));
-            let line = error.or(log.lines().last()).unwrap();
-            (output.status.code(), line.to_owned())
+            (output.status.code(), log.lines().last().unwrap().to_owned())
         };
         let unset = outcome(None);
         assert_eq!(outcome(Some("")), unset, "{words}");
