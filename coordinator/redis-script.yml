@@ -13,3 +13,7 @@ globals:
     args:
       - type: string
       - type: "..."
+  redis.acl_check_cmd:
+    args:
+      - type: string
+      - type: "..."

@@ -1,6 +1,7 @@
 //! State in one file, through redb. Every write is on the disk before it returns.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
@@ -42,7 +43,30 @@ pub struct FileState {
 /// opened again. This does that.
 struct StateFile {
     path: PathBuf,
-    database: RwLock<Result<Database, Closed>>,
+    database: RwLock<Result<Open, Closed>>,
+}
+
+struct Open {
+    database: Database,
+    /// The file's device and inode.
+    identity: (u64, u64),
+}
+
+impl Open {
+    fn new(database: Database, path: &Path) -> Result<Self, redb::Error> {
+        let identity = identity(path)?;
+        Ok(Self { database, identity })
+    }
+}
+
+fn identity(path: &Path) -> std::io::Result<(u64, u64)> {
+    path.metadata().map(|file| (file.dev(), file.ino()))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    Read,
+    Write,
 }
 
 /// Why the file is not open, and since when.
@@ -52,7 +76,11 @@ struct Closed {
 }
 
 impl StateFile {
-    fn run<T>(&self, task: impl FnOnce(&Database) -> Result<T, redb::Error>) -> Result<T, String> {
+    fn run<T>(
+        &self,
+        access: Access,
+        task: impl FnOnce(&Database) -> Result<T, redb::Error>,
+    ) -> Result<T, String> {
         let mut database = self.database.read().unwrap_or_else(PoisonError::into_inner);
         if database.is_err() {
             drop(database);
@@ -60,7 +88,14 @@ impl StateFile {
             database = self.database.read().unwrap_or_else(PoisonError::into_inner);
         }
         let open = database.as_ref().map_err(|closed| closed.cause.clone())?;
-        let outcome = task(open);
+        // A file that has been deleted still takes writes, but the next start would not find them.
+        if access == Access::Write && identity(&self.path).ok() != Some(open.identity) {
+            let path = self.path.display();
+            return Err(format!(
+                "{path} has been deleted, moved or replaced: put it back, or restart without its jobs"
+            ));
+        }
+        let outcome = task(&open.database);
         drop(database);
         outcome.map_err(|error| match error {
             redb::Error::Io(_) | redb::Error::PreviousIo => self.close(&error),
@@ -93,8 +128,9 @@ impl StateFile {
             .unwrap_or_else(PoisonError::into_inner);
         if matches!(&*database, Err(closed) if closed.at.elapsed() >= REOPEN_PAUSE) {
             // It is not created: a file that is missing now is on a disk that has yet to return.
-            *database = builder().open(&self.path).map_err(|error| Closed {
-                cause: cannot_open(&self.path, error.into()),
+            let open = || Open::new(builder().open(&self.path)?, &self.path);
+            *database = open().map_err(|error| Closed {
+                cause: cannot_open(&self.path, error),
                 at: Instant::now(),
             });
         }
@@ -117,7 +153,7 @@ fn cannot_open(path: &Path, error: redb::Error) -> String {
 impl FileState {
     /// Opens the file, and creates it if it is missing.
     pub fn open(path: &Path) -> Result<Self, StateError> {
-        let open = || -> Result<Database, redb::Error> {
+        let open = || {
             let database = builder().create(path)?;
             let transaction = database.begin_write()?;
             transaction.open_table(RECORDS)?;
@@ -125,7 +161,7 @@ impl FileState {
             transaction.open_table(SCORES)?;
             transaction.open_table(COUNTERS)?;
             transaction.commit()?;
-            Ok(database)
+            Open::new(database, path)
         };
         let database = open().map_err(|error| StateError(cannot_open(path, error)))?;
         Ok(Self {
@@ -140,6 +176,7 @@ impl FileState {
 
     async fn run<T: Send + 'static>(
         &self,
+        access: Access,
         task: impl FnOnce(&Database) -> Result<T, redb::Error> + Send + 'static,
     ) -> Result<T, StateError> {
         let (file, permit) = (
@@ -149,7 +186,7 @@ impl FileState {
         // The thread owns the permit, since it runs on if this future is dropped.
         let thread = tokio::task::spawn_blocking(move || {
             let _permit = permit;
-            file.run(task)
+            file.run(access, task)
         });
         let outcome = thread.await.map_err(|error| error.to_string());
         outcome.flatten().map_err(StateError)
@@ -203,7 +240,7 @@ fn apply(transaction: &WriteTransaction, write: &Write) -> Result<Swap, redb::Er
 impl StateStore for FileState {
     async fn get(&self, keys: &[String]) -> Result<Vec<Option<Stored>>, StateError> {
         let keys = keys.to_vec();
-        self.run(move |database| {
+        self.run(Access::Read, move |database| {
             let records = database.begin_read()?.open_table(RECORDS)?;
             let mut found = Vec::new();
             for key in &keys {
@@ -219,7 +256,7 @@ impl StateStore for FileState {
 
     async fn swap(&self, write: Write) -> Result<Swap, StateError> {
         let announcements = self.announcements.clone();
-        self.run(move |database| {
+        self.run(Access::Write, move |database| {
             let transaction = database.begin_write()?;
             let swap = apply(&transaction, &write)?;
             if swap == Swap::Written {
@@ -236,7 +273,7 @@ impl StateStore for FileState {
 
     async fn range(&self, index: &str, range: Range) -> Result<Vec<(u64, String)>, StateError> {
         let index = index.to_owned();
-        self.run(move |database| {
+        self.run(Access::Read, move |database| {
             let order = database.begin_read()?.open_table(ORDER)?;
             let bounds = (&*index, range.min, "")..(&*index, range.max.saturating_add(1), "");
             let mut entries = order.range(bounds)?;
@@ -257,7 +294,7 @@ impl StateStore for FileState {
 
     async fn tally(&self, tally: &str) -> Result<BTreeMap<String, i64>, StateError> {
         let tally = tally.to_owned();
-        self.run(move |database| {
+        self.run(Access::Read, move |database| {
             let counters = database.begin_read()?.open_table(COUNTERS)?;
             let after = format!("{tally}\0");
             let mut found = BTreeMap::new();
@@ -275,7 +312,7 @@ impl StateStore for FileState {
     }
 
     async fn check_writes(&self) -> Result<(), StateError> {
-        self.run(|database| {
+        self.run(Access::Write, |database| {
             let transaction = database.begin_write()?;
             {
                 let mut records = transaction.open_table(RECORDS)?;

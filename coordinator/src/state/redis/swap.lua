@@ -13,26 +13,42 @@ if ceiling ~= '' and tonumber(redis.call('HGET', KEYS[2], ceiling_field) or 0) >
     return 'full'
 end
 
--- Redis refuses a script for lack of memory only at its first write, so this cannot stop halfway.
+local writes = { { 'HSET', KEYS[1], 'revision', revision, 'bytes', bytes } }
 if revision == '' then
-    redis.call('DEL', KEYS[1])
-else
-    redis.call('HSET', KEYS[1], 'revision', revision, 'bytes', bytes)
+    writes = { { 'DEL', KEYS[1] } }
 end
-
 local argument = 10
-for key = 3, #KEYS do
-    if key < 3 + leave then
-        redis.call('ZREM', KEYS[key], member)
-    elseif key < 3 + leave + enter then
-        redis.call('ZADD', KEYS[key], ARGV[argument], member)
-        argument = argument + 1
+for position = 3, #KEYS do
+    local key = KEYS[position]
+    -- Each read fails if the key has the wrong type.
+    if position < 3 + leave + enter then
+        redis.call('ZRANGEBYSCORE', key, 1, 0)
+        if position < 3 + leave then
+            table.insert(writes, { 'ZREM', key, member })
+        else
+            table.insert(writes, { 'ZADD', key, ARGV[argument], member })
+            argument = argument + 1
+        end
     else
-        if redis.call('HINCRBY', KEYS[key], ARGV[argument], ARGV[argument + 1]) == 0 then
-            redis.call('HDEL', KEYS[key], ARGV[argument])
+        local field, amount = ARGV[argument], ARGV[argument + 1]
+        if (redis.call('HGET', key, field) or 0) + amount == 0 then
+            table.insert(writes, { 'HDEL', key, field })
+        else
+            table.insert(writes, { 'HINCRBY', key, field, amount })
         end
         argument = argument + 2
     end
+end
+
+-- Redis does not undo a script that fails, so a command that the user is denied is tried before any
+-- other. Redis 6 cannot say which those are. A lack of memory refuses only a script's first write.
+for _, write in ipairs(writes) do
+    if redis.acl_check_cmd and not redis.acl_check_cmd(unpack(write)) then
+        redis.call(unpack(write))
+    end
+end
+for _, write in ipairs(writes) do
+    redis.call(unpack(write))
 end
 
 -- The write stands even if the user may not publish. Those who wait for it also poll.

@@ -170,6 +170,35 @@ async fn in_redis() {
 }
 
 #[tokio::test]
+async fn a_write_that_redis_cannot_finish_is_not_begun() {
+    let redis = Redis::start();
+    let store = RedisState::new(&redis.url.clone().into()).unwrap();
+    for (begin, end, cause) in [
+        (
+            "ACL SETUSER default -zadd",
+            "ACL SETUSER default +zadd",
+            "zadd",
+        ),
+        (
+            "SET tenfold:v1:index:index2 1",
+            "DEL tenfold:v1:index:index2",
+            "WRONGTYPE",
+        ),
+        (
+            "SET tenfold:v1:tally:tally 1",
+            "DEL tenfold:v1:tally:tally",
+            "WRONGTYPE",
+        ),
+    ] {
+        redis.command(&begin.split(' ').collect::<Vec<_>>());
+        let error = store.swap(listed(write("a", 0, 1), 20)).await.unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+        redis.command(&end.split(' ').collect::<Vec<_>>());
+        assert_eq!(redis.command(&["DBSIZE"]), "0", "{begin}");
+    }
+}
+
+#[tokio::test]
 async fn in_redis_in_cluster_mode_through_a_node_that_has_none_of_the_keys() {
     let nodes = [(); 2].map(|()| {
         let bus = free_port().to_string();

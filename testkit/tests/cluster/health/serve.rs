@@ -85,6 +85,22 @@ async fn serve_says_that_its_disk_refuses_writes_and_goes_on_afterwards() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn serve_accepts_no_job_that_its_next_start_would_not_find() {
+    let dir = TempDir::new().unwrap();
+    let (mut serve, brake) = Serve::with_backlog(dir.path()).await;
+    let [state, aside] = ["state.redb", "aside"].map(|name| dir.path().join(name));
+    std::fs::rename(&state, &aside).unwrap();
+    serve.outside.refuses(4, "has been deleted").await;
+    serve.outside.shows("has been deleted", STATE).await;
+    std::fs::copy(&aside, &state).unwrap();
+    serve.outside.refuses(4, "or replaced").await;
+
+    std::fs::rename(&aside, &state).unwrap();
+    drop(brake);
+    serve.recovers().await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "mounting a disk needs root"]
 async fn a_disk_with_too_little_room_for_a_submission_shows_as_full() {
     let disk = Disk::mount();
