@@ -152,6 +152,11 @@ impl Partition {
         let Some(attempt) = self.running_mut(token) else {
             return;
         };
+        // An attempt outlives its lease only if that time did not count: the coordinators were away,
+        // or the clock has stepped forward. So it does not make the attempt older either.
+        let uncounted = now.since(attempt.lease_until);
+        attempt.started_at = attempt.started_at + uncounted;
+        attempt.give_up_at = attempt.give_up_at + uncounted;
         attempt.lease_until = attempt.lease_until.max(now + policy.lease);
         if attempt.doubled.is_none() && limit.is_some_and(|it| now.since(attempt.started_at) >= it)
         {
