@@ -212,3 +212,25 @@ pub(crate) async fn from_store(request: RequestBuilder) -> Result<Bytes, Request
     }
     Ok(reply.body)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_proxy_may_ask_for_a_pause_of_up_to_a_minute() {
+        let pause = |asked: &str| {
+            let reply = Reply {
+                status: StatusCode::TOO_MANY_REQUESTS,
+                url: "http://localhost".parse().unwrap(),
+                headers: [(RETRY_AFTER, asked.parse().unwrap())]
+                    .into_iter()
+                    .collect(),
+                body: "slow down".into(),
+            };
+            reply.outcome("peer", Reply::ready).unwrap_err().retry_after
+        };
+        assert_eq!(pause("45"), Some(Duration::from_secs(45)));
+        assert_eq!(pause("86400"), Some(LONGEST_FOREIGN_PAUSE));
+    }
+}

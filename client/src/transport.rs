@@ -14,6 +14,7 @@ use crate::liveness::{LastSeen, Liveness};
 use crate::patience::{Patience, Size};
 use crate::response::{Reply, Unusable, unreachable};
 use crate::token::Token;
+use crate::work::HeartbeatInterval;
 use crate::{ClientError, Input, RequestError};
 
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
@@ -27,6 +28,7 @@ pub struct Client {
     current: Arc<AtomicUsize>,
     token: Option<Arc<Token>>,
     patience: Option<Arc<Patience>>,
+    pub(crate) heartbeat_interval: HeartbeatInterval,
 }
 
 struct Coordinator {
@@ -91,6 +93,7 @@ impl Client {
             current: Arc::default(),
             token: token.flatten().map(Arc::new),
             patience: None,
+            heartbeat_interval: HeartbeatInterval::unknown(),
         })
     }
 

@@ -1,5 +1,7 @@
 //! The routes that a worker calls, and its transfers to and from the object store.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,8 +18,25 @@ use crate::Client;
 use crate::response::{self, Reply};
 use crate::transport::{Request, TIMEOUT};
 
-/// The timeout of heartbeats and claims. It leaves time for a retry before a lease expires.
+/// The longest timeout of heartbeats and claims.
 const LEASE_CALL_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// The time between heartbeats that the coordinator last asked for, in milliseconds. A lease lasts
+/// four times as long.
+#[derive(Clone)]
+pub(crate) struct HeartbeatInterval(Arc<AtomicU64>);
+
+impl HeartbeatInterval {
+    pub fn unknown() -> Self {
+        Self(Arc::new(AtomicU64::new(u64::MAX)))
+    }
+
+    /// How long a heartbeat may take, and leave time to try another coordinator before a lease ends.
+    fn timeout(&self) -> Duration {
+        let interval = Duration::from_millis(self.0.load(Relaxed));
+        LEASE_CALL_TIMEOUT.min(2 * interval)
+    }
+}
 
 impl Client {
     async fn post<T: DeserializeOwned>(
@@ -80,14 +99,18 @@ impl Client {
 #[async_trait]
 impl Dispatcher for Client {
     async fn heartbeat(&self, heartbeat: &Heartbeat) -> Result<HeartbeatResponse, CallError> {
-        self.post("heartbeat", heartbeat, LEASE_CALL_TIMEOUT).await
+        self.send_heartbeat(&heartbeat.clone().into()).await
     }
 
     async fn send_heartbeat(
         &self,
         request: &HeartbeatRequest,
     ) -> Result<HeartbeatResponse, CallError> {
-        self.post("heartbeat", request, LEASE_CALL_TIMEOUT).await
+        let interval = &self.heartbeat_interval;
+        let response: HeartbeatResponse =
+            self.post("heartbeat", request, interval.timeout()).await?;
+        interval.0.store(response.interval_ms, Relaxed);
+        Ok(response)
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Verdict, CallError> {

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
-use object_store::client::{HttpClient, HttpConnector};
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService,
+};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
@@ -14,8 +17,9 @@ use url::Url;
 
 use super::folder::Folder;
 use super::{Bucket, ObjectError};
-use crate::net::http_client;
+use crate::net::{Proxy, http_client};
 use crate::secret::Secret;
+use crate::text::describe;
 
 /// The version of the objects' layout, and the last part of their common prefix.
 const LAYOUT: &str = "v1";
@@ -78,7 +82,25 @@ struct Connector;
 
 impl HttpConnector for Connector {
     fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(http_client(REQUEST_TIMEOUT)))
+        Ok(HttpClient::new(NamingProxies(http_client(REQUEST_TIMEOUT))))
+    }
+}
+
+/// An HTTP client whose errors name the proxy that the request went through.
+#[derive(Debug)]
+struct NamingProxies(reqwest::Client);
+
+#[async_trait]
+impl HttpService for NamingProxies {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let url = request.uri().to_string();
+        self.0.call(request).await.map_err(|error| {
+            let Some(proxy) = url.parse().ok().as_ref().and_then(Proxy::for_url) else {
+                return error;
+            };
+            let detail = format!("through {proxy}: {}", describe(&error));
+            HttpError::new(error.kind(), std::io::Error::other(detail))
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tenfold_client::Client;
 use tenfold_common::api::Outcome;
 use tenfold_common::net::http_client;
 use tenfold_common::time::Timestamp;
@@ -10,8 +11,8 @@ use tenfold_testkit::services::{Rabbit, RabbitVersion};
 use tenfold_testkit::toy::{PARTITIONS, ToyEngine};
 use tenfold_testkit::{Clock, Process, TIMEOUT, free_port, until};
 
-use crate::checks::{Brake, attempts, submit};
-use crate::deployment::{Deployment, command, url};
+use crate::checks::{Brake, attempts, outcomes, submit};
+use crate::deployment::{Deployment, command, start_coordinator, url};
 
 const LEASE: Duration = Duration::from_secs(4);
 const HOURS_25: Duration = Duration::from_secs(25 * 3600);
@@ -67,6 +68,37 @@ async fn leases_in_redis_outlive_the_only_coordinator() {
         outlast_a_lease(cluster).await;
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_short_lease_in_redis_outlives_one_of_two_coordinators_freezing() {
+    let rabbit = Rabbit::shared(RabbitVersion::Current);
+    let cluster = Deployment::start_with(rabbit, |node| node.lease = LEASE).await;
+    let peer_node = CoordinatorNode {
+        port: free_port(),
+        ..cluster.node.clone()
+    };
+    let peer = start_coordinator(&peer_node, &cluster.minio);
+    let peer_client = Client::new(&url(peer_node.port), None).unwrap();
+    until("the peer is ready", async || {
+        peer_client.ready().await.is_ok()
+    })
+    .await;
+    let (client, brake) = (&cluster.client, Brake::new());
+    let mut node = cluster.worker_node("worker", brake.on(cluster.engine()));
+    node.coordinator = format!("{},{}", url(peer_node.port), url(cluster.node.port));
+    let _worker = cluster.start_worker(node).await;
+    // Leases wait if no worker at all is heard.
+    let _heard = cluster.worker("heard", brake.on(cluster.engine())).await;
+    let job = submit(client, 1).await;
+    job.held_by(client, "worker").await;
+    outlast_a_lease(&cluster).await;
+
+    peer.signal("STOP");
+    tokio::time::sleep(LEASE * 3 / 2).await;
+    drop(brake);
+    let job = job.proved(client).await;
+    assert!(!outcomes(&job, "worker").contains(&Some(Outcome::LeaseLost)));
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

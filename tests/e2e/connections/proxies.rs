@@ -32,6 +32,11 @@ fn foreign_answers() -> Vec<Canned> {
         problem(403),
         problem(404),
         (401, "application/json", r#"{"message": "no"}"#.into()),
+        (
+            404,
+            "application/json",
+            json!({"status": 404, "title": "", "detail": "no"}).to_string(),
+        ),
         (200, "application/octet-stream", "maintenance\n".repeat(16)),
         (204, "text/plain", String::new()),
     ];
@@ -189,6 +194,28 @@ async fn a_dead_or_refusing_forward_proxy_is_named_without_its_password() {
         assert!(code == 4 && log.contains(&expected), "{log}");
         assert!(!log.contains("hunter2"), "{log}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_dead_proxy_is_named_when_it_stands_before_the_object_store() {
+    let (site, nobody) = (Site::new(), format!("127.0.0.1:{}", free_port()));
+    let services = format!("--amqp-url=amqp://{nobody} --redis-url=redis://{nobody}");
+    let words =
+        format!("coordinator --listen=127.0.0.1:0 --test-keys --store-url=s3://bucket {services}");
+    let mut command = site.command(&site.url(), &words);
+    command
+        .arg("--keys")
+        .arg(site.prover.keys.path())
+        .env("http_proxy", format!("http://{nobody}"))
+        .env("AWS_ENDPOINT", format!("http://{REMOTE}"))
+        .env("AWS_ACCESS_KEY_ID", "key")
+        .env("AWS_SECRET_ACCESS_KEY", "secret");
+    let coordinator = Process::start("coordinator", command);
+    logs(
+        &coordinator,
+        &format!("through the proxy {nobody} (from http_proxy)"),
+    )
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
