@@ -26,6 +26,11 @@ pub trait Circuits: Send + Sync + 'static {
         proof: &[u8],
     ) -> Result<(), VerifyError>;
 
+    /// Whether a stored copy of one of [`Submission::inputs`] has changed since it was made.
+    fn is_damaged(&self, _circuit: &CircuitId, _input: &[u8]) -> bool {
+        false
+    }
+
     /// Whether the chain takes an aggregate of this statement's proofs, and not their concatenation.
     fn is_aggregated(&self, _statement: &str) -> bool {
         false

@@ -34,6 +34,10 @@
 //! assert!(job.circuit.as_str().starts_with("porep-2KiB-"));
 //! assert_eq!(job.inputs.len(), 1);
 //!
+//! // It can tell whether the object store has damaged one.
+//! assert!(!verifiers.is_damaged(&job.circuit, &job.inputs[0]));
+//! assert!(verifiers.is_damaged(&job.circuit, &job.inputs[0][..100]));
+//!
 //! // It verifies what a worker returns, and refuses a false proof.
 //! let verdict = verifiers.verify(&job.circuit, &job.statement, 0, &[0; PROOF_BYTES]);
 //! assert!(matches!(verdict, Err(VerifyError::Invalid(_))));

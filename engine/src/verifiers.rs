@@ -5,7 +5,9 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use tenfold_circuit::{AnyInput, AnyStatement, CircuitSpec, Claims, KeyDir, Verifier};
+use tenfold_circuit::{
+    AnyInput, AnyPartition, AnyStatement, CircuitSpec, Claims, DecodeError, KeyDir, Verifier,
+};
 use tenfold_common::api::{ProofFormat, SubmitOptions};
 use tenfold_common::ids::CircuitId;
 use tenfold_common::text::describe;
@@ -120,6 +122,13 @@ impl Circuits for Verifiers {
         let (verifier, statement) = self.open_job(circuit, statement)?;
         let verdict = verifier.verify_partition(&statement, partition, proof);
         verdict.map_err(|error| VerifyError::Invalid(error.to_string()))
+    }
+
+    fn is_damaged(&self, circuit: &CircuitId, input: &[u8]) -> bool {
+        self.by_id.get(circuit).is_some_and(|verifier| {
+            let decoded = AnyPartition::decode(verifier.circuit().kind(), input);
+            matches!(decoded, Err(DecodeError::Damaged(_)))
+        })
     }
 
     fn is_aggregated(&self, statement: &str) -> bool {

@@ -135,6 +135,10 @@ impl Circuits for ToyCircuits {
             false => Err(VerifyError::Invalid("it does not verify".to_owned())),
         }
     }
+
+    fn is_damaged(&self, _: &CircuitId, input: &[u8]) -> bool {
+        serde_json::from_slice::<Task>(input).is_err()
+    }
 }
 
 /// What a worker sends instead of a proof.

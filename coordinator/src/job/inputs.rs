@@ -1,4 +1,4 @@
-//! Partitions whose inputs the object store has lost.
+//! Partitions whose inputs the object store has lost or damaged.
 //!
 //! Such a partition is *parked*: it is pending from a time in the future. Until then it gets no
 //! message and no worker. It is then tried again, in case the store has found the input. Submitting
@@ -12,12 +12,6 @@ use crate::Policy;
 impl Partition {
     pub fn is_parked(&self) -> bool {
         self.pending.as_ref().is_some_and(|it| it.is_parked)
-    }
-
-    /// Forgets its failed attempts, because no worker could have done better.
-    fn forgive(&mut self) {
-        self.by_worker.clear();
-        self.by_account.clear();
     }
 }
 
@@ -36,16 +30,15 @@ impl Job {
             if let Some(pending) = &mut partition.pending {
                 (pending.since, pending.republish_at) = (until, until);
                 (pending.retry, pending.is_parked) = (true, true);
-                partition.forgive();
+                // No worker could have done better.
+                partition.by_worker.clear();
+                partition.by_account.clear();
             }
         }
     }
 
-    /// Notes that every input has been stored again, and that those in `damaged` needed it.
-    pub fn resume(&mut self, damaged: &[usize], now: Timestamp, policy: &Policy) {
-        for &index in damaged {
-            self.partitions[index].forgive();
-        }
+    /// Notes that every input has been stored again.
+    pub fn resume(&mut self, now: Timestamp, policy: &Policy) {
         for partition in self.partitions.iter_mut().filter(|it| it.is_parked()) {
             partition.request_attempt(true, now, policy);
         }

@@ -44,7 +44,9 @@ impl Job {
             return end.reason.as_ref().map(Reason::to_string);
         }
         if self.has_lost_inputs() {
-            return Some("the object store has lost its inputs: submit it again".to_owned());
+            return Some(
+                "the object store has lost or damaged its inputs: submit it again".to_owned(),
+            );
         }
         let is_waiting = |p: &&Partition| state(p) == PartitionState::Queued;
         let waiting = self.partitions.iter().filter(is_waiting).count();

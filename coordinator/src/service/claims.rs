@@ -257,7 +257,7 @@ impl Coordinator {
                 worker.begin_trial(now, &self.policy);
             };
             match self.update_worker(id, note).await {
-                Ok(Some(worker)) => self.update_fleet(&worker).await,
+                Ok(Some((_, worker))) => self.update_fleet(&worker).await,
                 Ok(None) => {}
                 Err(error) => tracing::warn!(worker = %id, "a grant was not noted: {error}"),
             }

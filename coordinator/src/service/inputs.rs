@@ -60,20 +60,25 @@ impl Coordinator {
             folder: Some(folder),
             abandoned: &self.abandoned,
         };
-        self.upload_inputs(folder, inputs).await?;
+        let all = inputs.iter().cloned().enumerate().collect();
+        self.upload_inputs(folder, all).await?;
         unfinished.folder = None;
         Ok(())
     }
 
-    pub(super) async fn upload_inputs(&self, folder: &str, inputs: &[Bytes]) -> Result<(), Error> {
-        let upload = |index: usize| {
-            let (key, input) = (input_key(folder, index), inputs[index].clone());
-            async move { self.objects.put(&key, input).await }
+    /// Stores inputs, each under its partition's index.
+    pub(super) async fn upload_inputs(
+        &self,
+        folder: &str,
+        inputs: Vec<(usize, Bytes)>,
+    ) -> Result<(), Error> {
+        let size = inputs.iter().map(|(_, input)| input.len() as u64).sum();
+        let upload = |(index, input)| async move {
+            self.objects.put(&input_key(folder, index), input).await
         };
-        let uploads = stream::iter(0..inputs.len()).map(upload);
+        let uploads = stream::iter(inputs).map(upload);
         let uploaded = uploads.buffer_unordered(PARALLEL_UPLOADS).try_collect();
-        let size = || inputs.iter().map(|input| input.len() as u64).sum();
-        let refused = |_: &_| self.health.objects.refused(size());
+        let refused = |_: &_| self.health.objects.refused(size);
         Ok(uploaded.await.inspect_err(refused)?)
     }
 

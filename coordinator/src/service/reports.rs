@@ -5,7 +5,7 @@ use tenfold_common::api::{Outcome, Stages};
 use tenfold_common::objects::ObjectError;
 use tenfold_common::protocol::{Ending, Lease, MAX_INPUT_BYTES, MAX_PROOF_BYTES, Receipt, Report};
 
-use super::{Coordinator, PROBE_TIMEOUT};
+use super::Coordinator;
 use crate::fleet::Worker;
 use crate::job::{Job, input_key};
 use crate::{Error, VerifyError};
@@ -53,19 +53,15 @@ impl Coordinator {
         outcome: Outcome,
         detail: &str,
     ) -> Result<Receipt, Error> {
-        let end = |job: &mut Job, now| job.end_attempt(lease, outcome, detail, now, &self.policy);
-        let job = self.transition(&lease.partition.job, end).await?;
-        let Some((job, has_ended)) = job else {
-            return Ok(Receipt::Stale);
-        };
-        if has_ended && outcome == Outcome::HandedBack {
-            // The worker must not wait for a store that is down, which may be why it hands back.
-            let parked = self.park_if_lost(&job, lease.partition.index);
-            if let Ok(Err(error)) = tokio::time::timeout(PROBE_TIMEOUT, parked).await {
-                tracing::debug!(job = %job.id, "lost inputs were not noted: {error}");
+        // Parking in the same write keeps a retry from being granted in between.
+        let lost = self.lost_inputs(lease, outcome).await;
+        let end = |job: &mut Job, now| {
+            if job.end_attempt(lease, outcome, detail, now, &self.policy) {
+                job.park(&lost, now, &self.policy);
             }
-        }
-        Ok(receipt(&job, lease))
+        };
+        let ended = self.transition(&lease.partition.job, end).await?;
+        Ok(ended.map_or(Receipt::Stale, |(job, ())| receipt(&job, lease)))
     }
 
     /// Fetches and verifies an attempt's proof. The bytes that were verified are the bytes kept,

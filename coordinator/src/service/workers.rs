@@ -142,9 +142,7 @@ impl Coordinator {
         id: &WorkerId,
         change: impl Fn(&mut Worker),
     ) -> Result<(), Error> {
-        let change = |slot: &mut Option<Worker>| slot.iter_mut().for_each(&change);
-        let updated = self.update(id, None, change).await?;
-        if let Some((before, worker)) = updated.before.zip(updated.after)
+        if let Some((before, worker)) = self.update_worker(id, change).await?
             && before.quarantined != worker.quarantined
         {
             let (name, failed) = (worker.identity.name.as_str(), worker.failed);
@@ -171,13 +169,15 @@ impl Coordinator {
         Ok(())
     }
 
+    /// Changes a worker's record, if it has one. Returns the record before and after.
     pub(super) async fn update_worker(
         &self,
         id: &WorkerId,
         change: impl Fn(&mut Worker),
-    ) -> Result<Option<Worker>, Error> {
+    ) -> Result<Option<(Worker, Worker)>, Error> {
         let change = |slot: &mut Option<Worker>| slot.iter_mut().for_each(&change);
-        Ok(self.update(id, None, change).await?.after)
+        let updated = self.update(id, None, change).await?;
+        Ok(updated.before.zip(updated.after))
     }
 
     /// Lets a worker finish what it holds, and gives it no more.
@@ -199,7 +199,7 @@ impl Coordinator {
         change: fn(&mut Worker),
     ) -> Result<WorkerDetails, Error> {
         let worker = self.update_worker(id, change).await?;
-        let worker = worker.ok_or_else(|| Error::NoWorker(id.clone()))?;
+        let (_, worker) = worker.ok_or_else(|| Error::NoWorker(id.clone()))?;
         tracing::info!(worker = %id, "worker {event}");
         self.update_fleet(&worker).await;
         Ok(self.worker_views(&[worker]).await?.remove(0))

@@ -268,16 +268,24 @@ async fn lost_inputs_hold_up_no_other_job_and_submitting_again_restores_them() {
 }
 
 #[tokio::test]
-async fn submitting_again_mends_damaged_inputs_and_nobody_is_blamed_for_them() {
-    let server = Embedded::start().await;
+async fn damaged_inputs_are_named_fail_no_job_and_count_against_nobody() {
+    let server = Embedded::start_with(|policy, _| {
+        // So no timer wakes the parked partitions, and one token's failures would fail the job.
+        (policy.lease, policy.accounts_to_fail) = (TIMEOUT, 1);
+    })
+    .await;
     let client = &server.client;
     let job = submit(client, 1).await;
     for file in files(&server.dir.path().join("objects")) {
         fs::write(file, "").unwrap();
     }
     let first = server.worker("first", server.engine());
-    let has_failed = |job: &JobView| outcomes(job, "first").contains(&Some(Outcome::Failed));
-    job.when(client, "it has failed", has_failed).await;
+    let is_parked = |job: &JobView| {
+        outcomes(job, "first") == [Some(Outcome::Failed); PARTITIONS]
+            && job.detail.as_ref().is_some_and(|it| it.contains("damaged"))
+    };
+    job.when(client, "each partition has failed once", is_parked)
+        .await;
     first.stop.cancel();
     first.task.await.unwrap().unwrap();
 

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use rustix::fs::{XattrFlags, getxattr, setxattr};
 use tempfile::TempDir;
+use tenfold_client::Client;
 use tenfold_coordinator::tokens::{Role, TokenFile};
 use tenfold_testkit::until;
 
@@ -83,6 +84,16 @@ async fn comments_lock_nobody_out_and_survive_an_edit() {
     revoke(path, "new");
     let expected = format!("{HEADER}\n\n# ours\n{}", notes.replace("  \n", "\n"));
     assert_eq!(fs::read_to_string(path).unwrap(), expected);
+}
+
+#[tokio::test]
+async fn a_new_token_works_at_once() {
+    let server = Embedded::start().await;
+    for name in ["one", "two", "three"] {
+        let token = server.tokens.create(name.parse().unwrap(), Role::Viewer);
+        let client = Client::new(&server.url, Some(token.unwrap())).unwrap();
+        client.queue().await.unwrap();
+    }
 }
 
 #[test]

@@ -81,8 +81,9 @@ async fn lost_indexes_tallies_and_features_come_back_as_they_were() {
     // With so long a lease, no partition is republished, and nothing else changes a record.
     let rabbit = Rabbit::shared(RabbitVersion::Current);
     let mut cluster = Deployment::start_with(rabbit, |node| node.lease *= 1000).await;
+    let mut open = Vec::new();
     for root in 1..=3 {
-        submit(&cluster.client, root).await;
+        open.push(submit(&cluster.client, root).await);
     }
     let cancelled = submit(&cluster.client, 4).await;
     cluster.client.cancel(&cancelled.id).await.unwrap();
@@ -109,6 +110,15 @@ async fn lost_indexes_tallies_and_features_come_back_as_they_were() {
     redis.command(&["HSET", "tenfold:v1:tally:held", "someone", "3"]);
     cluster.coordinator.restart();
     until("all is as it was", async || derived(redis) == before).await;
+
+    // Until the next audit, a job whose entry is lost is still found by submitting it again.
+    let family = before
+        .keys()
+        .find(|key| key.contains(":family") && !before[*key].contains(&stale));
+    redis.command(&["DEL", family.unwrap()]);
+    for (root, job) in (1..).zip(&open) {
+        assert_eq!(submit(&cluster.client, root).await.id, job.id);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -1,8 +1,13 @@
 //! Each part of a cluster with each fault, under a backlog and a stream of submissions.
+//!
+//! `TENFOLD_OUTAGE_MINUTES` makes each fault last that much longer.
+
+use std::time::Duration;
 
 use tenfold_common::api::WorkerStatus;
 use tenfold_testkit::until;
 
+use super::setting;
 use super::site::{Fault, Part, Site, client};
 use crate::checks::{self, Brake, submit};
 use crate::deployment::assert_no_secrets;
@@ -63,6 +68,10 @@ async fn cell(part: Part, fault: Fault) {
     let logged = (site.coordinator.log().len(), workers[0].log().len());
     site.set(part, fault, true);
     drop(brake);
+    tokio::time::sleep(Duration::from_secs(
+        60 * setting("TENFOLD_OUTAGE_MINUTES", 0),
+    ))
+    .await;
     let mut alive: Vec<_> = workers.iter().collect();
     if let Some((cause, series, words)) = signs(part, fault) {
         site.outside.shows(cause, series).await;

@@ -121,6 +121,9 @@ async fn the_user_in_the_manual_may_do_all_that_is_needed_and_channels_are_optio
     submit(client, 3).await.proved(client).await;
     outside.shows_health().await;
 
-    redis.command(&words("ACL SETUSER tenfold -zrem"));
-    outside.shows("zrem", STATE).await;
+    for denied in ["zrevrangebyscore", "hgetall", "zrem"] {
+        redis.command(&["ACL", "SETUSER", "tenfold", &format!("-{denied}")]);
+        outside.shows(denied, STATE).await;
+        redis.command(&["ACL", "SETUSER", "tenfold", &format!("+{denied}")]);
+    }
 }

@@ -13,18 +13,12 @@ use tenfold_testkit::Process;
 use tokio::time::sleep;
 
 use super::audit::{derived, nothing_is_open};
+use super::setting;
 use super::site::{Fault, Part, Site, client};
 use crate::checks::{self, Job, submit};
 use crate::health::observe::{Outside, Resources};
 
 const SUBMIT_EVERY: Duration = Duration::from_secs(1);
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| {
-        let number = text.parse();
-        number.unwrap_or_else(|_| panic!("{name} must be a whole number"))
-    })
-}
 
 /// The site, and the machines that come and go.
 struct Saboteur {
