@@ -13,14 +13,17 @@ examples! {
         "tenfold submit c1.json -o proof.bin";
     DEMO:
         "tenfold demo",
+        "tenfold demo --kind winning-post",
         "tenfold demo --cpu -o proof.bin";
     SERVE:
         "tenfold serve --data-dir ./data",
+        "tenfold serve --kind porep,snap,window-post,winning-post --sector-size 32GiB",
         "tenfold serve --listen 0.0.0.0:7710 --tokens tokens.txt --tls-cert cert.pem --tls-key key.pem";
     COORDINATOR:
         "tenfold coordinator --amqp-url amqp://rabbit --redis-url redis://redis --store-url s3://proofs";
     WORKER:
-        "tenfold worker --coordinator https://prover.example --token-file token --amqp-url amqps://rabbit";
+        "tenfold worker --coordinator https://prover.example --token-file token --amqp-url amqps://rabbit",
+        "tenfold worker --kind window-post,winning-post --token-file token --amqp-url amqps://rabbit";
     BRIDGE_CURIO:
         "tenfold bridge curio --porep-only --coordinator https://prover.example --token-file token",
         "tenfold bridge curio --listen unix:///run/tenfold/curio.sock --forward 127.0.0.1:9820";
@@ -44,10 +47,12 @@ examples! {
         "tenfold verify c1.json proof.bin",
         "tenfold verify c1.json proof.bin --stock --miner f01000 --sector 7";
     SAMPLE:
-        "tenfold sample --sector-size 32GiB --seed 7 -o c1.json";
+        "tenfold sample --sector-size 32GiB --seed 7 -o c1.json",
+        "tenfold sample --kind window-post --sector-size 32GiB --post-sectors 10 -o post.json";
     KEYS:
         "tenfold keys fetch --sector-size 32GiB",
         "tenfold keys fetch --sector-size 32GiB --key-source s3://bucket/keys --only proving",
+        "tenfold keys fetch --sector-size 32GiB --kind window-post,winning-post",
         "tenfold keys check",
         "tenfold keys generate-test --sector-size 2KiB --keys ./test-keys";
     PREPARE:
@@ -58,7 +63,8 @@ examples! {
         "tenfold doctor --coordinator https://prover.example --token-file token --amqp-url amqps://rabbit";
     BENCH:
         "tenfold bench intake --sector-size 32GiB",
-        "tenfold bench witness --sector-size 32GiB --json";
+        "tenfold bench witness --sector-size 32GiB --json",
+        "tenfold bench latency --kind winning-post --under porep --sector-size 32GiB --runs 20";
     WORKERS:
         "tenfold workers",
         "tenfold workers drain 3b7a42c8a1e6d074";

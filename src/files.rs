@@ -50,7 +50,7 @@ fn read_all(source: impl Read, size: u64) -> io::Result<Vec<u8>> {
     match size.max(bytes.len() as u64) <= MAX_BYTES {
         true => Ok(bytes),
         false => Err(io::Error::other(
-            "it is larger than 8 GiB, which no C1 or proof is",
+            "it is larger than 8 GiB, which no input or proof is",
         )),
     }
 }

@@ -13,6 +13,7 @@ mod output;
 mod progress;
 mod proof_file;
 mod runtime;
+mod sampler;
 mod token_check;
 
 use std::process::ExitCode;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use tenfold_common::text::describe;
 
-/// A distributed GPU prover for Filecoin's proof of replication.
+/// A distributed GPU prover for Filecoin: PoRep, SnapDeals, WindowPoSt and WinningPoSt.
 #[derive(Parser)]
 #[command(version, after_help = format!("{}\n\n{}", examples::TENFOLD, exit::HELP))]
 struct Cli {
@@ -33,7 +34,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Prove a sample sector on this machine, with a test key
+    /// Prove a sample on this machine, with a test key
     #[command(after_help = examples::DEMO)]
     Demo(commands::demo::Args),
     /// Run a coordinator and a worker in one process
@@ -47,7 +48,7 @@ enum Command {
     Worker(commands::worker::Args),
     /// Connect Curio, Lotus or Damocles to a coordinator
     Bridge(commands::bridge::Args),
-    /// Send C1s (the outputs of commit phase 1) to a coordinator
+    /// Send inputs to a coordinator: a sector's C1, or the vanilla proofs of another kind
     #[command(after_help = examples::SUBMIT)]
     Submit(commands::submit::Args),
     /// Show one job, or the queue and the latest jobs
@@ -56,13 +57,13 @@ enum Command {
     /// Cancel a job
     #[command(after_help = examples::CANCEL)]
     Cancel(commands::cancel::Args),
-    /// Prove a C1 on this machine, with no server
+    /// Prove an input on this machine, with no server
     #[command(after_help = examples::PROVE)]
     Prove(commands::prove::Args),
-    /// Check a proof against its C1
+    /// Check a proof against its input
     #[command(after_help = examples::VERIFY)]
     Verify(commands::verify::Args),
-    /// Make a valid C1 for tests and benchmarks
+    /// Make a valid input for tests and benchmarks
     #[command(after_help = examples::SAMPLE)]
     Sample(commands::sample::Args),
     /// Fetch and check keys, and make test keys

@@ -80,6 +80,6 @@ pub enum Error {
     #[error("cannot write {}", .0.display())]
     Write(PathBuf, #[source] io::Error),
     /// The system refuses to start more threads.
-    #[error("cannot start the threads that verify proofs")]
+    #[error("cannot start the threads that make witnesses and verify proofs")]
     Threads(#[source] rayon::ThreadPoolBuildError),
 }

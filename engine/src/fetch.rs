@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use tenfold_circuit::{CircuitSpec, KeyDir, KeyError, Published, SRS_FILE_NAME};
+use tenfold_circuit::{CircuitSpec, KeyDir, KeyError, Kind, Published, SRS_FILE_NAME};
 use tenfold_common::download::{DownloadError, Downloader, RemoteFile, Source};
 use tokio::task::block_in_place;
 
@@ -39,10 +39,11 @@ pub enum FetchError {
     InTheWay(String, #[source] KeyError),
 }
 
-/// The names of the files that a coordinator needs.
+/// The names of the files that a coordinator needs. Only PoRep is ever aggregated, with the SRS.
 pub fn verifying_files(circuits: &[CircuitSpec]) -> Vec<String> {
     let keys = circuits.iter().map(|circuit| circuit.vk_file_name());
-    keys.chain([SRS_FILE_NAME.to_owned()]).collect()
+    let has_porep = circuits.iter().any(|circuit| circuit.kind() == Kind::PoRep);
+    (keys.chain(has_porep.then(|| SRS_FILE_NAME.to_owned()))).collect()
 }
 
 /// The names of the files that a worker needs.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
-use tenfold_circuit::{AnyInput, AnyPartition, AnyStatement, KeyDir, Verifier};
+use tenfold_circuit::{AnyInput, AnyPartition, AnyStatement, KeyDir, Kind, Verifier};
 use tenfold_common::ids::CircuitId;
 use tenfold_common::text::describe;
 use tenfold_groth16::{Backend, Prover};
@@ -24,6 +24,9 @@ pub struct ProvingEngine {
     /// Proofs are verified on their own threads. On the global pool, verifying would wait behind the
     /// next witness or proof.
     verifying: rayon::ThreadPool,
+    /// A WinningPoSt's witness and its check have threads of their own too, since the other two pools
+    /// can be seconds behind a WindowPoSt. There are none unless that kind is proved.
+    winning_post: Option<rayon::ThreadPool>,
 }
 
 struct Circuit {
@@ -80,11 +83,19 @@ impl ProvingEngine {
                 .collect::<Result<Vec<_>>>()
         })?;
         let verifying = rayon::ThreadPoolBuilder::new().num_threads(2).build();
+        let has_winning_post = (machine.circuits.iter()).any(|it| it.kind() == Kind::WinningPost);
+        let winning_post = has_winning_post.then(|| rayon::ThreadPoolBuilder::new().build());
         Ok(Self {
             circuits,
+            winning_post: winning_post.transpose().map_err(Error::Threads)?,
             devices: machine.devices.into_iter().zip(capacities).collect(),
             verifying: verifying.map_err(Error::Threads)?,
         })
+    }
+
+    /// The threads that are reserved for a circuit, if any are.
+    fn reserved_threads(&self, verifier: &Verifier) -> Option<&rayon::ThreadPool> {
+        (self.winning_post.as_ref()).filter(|_| verifier.circuit().kind() == Kind::WinningPost)
     }
 
     fn prove_with(
@@ -138,9 +149,14 @@ fn load_keys(
     Ok(capacity)
 }
 
+/// The sectors of a WindowPoSt sample. Making a full partition would delay the start by seconds.
+const SAMPLE_SECTORS: usize = 10;
+
 /// The first partition of a made-up input.
 fn sample(verifier: &Verifier) -> AnyPartition {
-    let mut partitions = AnyInput::sample(verifier.circuit(), 0).into_partitions();
+    let circuit = verifier.circuit();
+    let sectors = SAMPLE_SECTORS.min(circuit.blocks());
+    let mut partitions = AnyInput::sample_of_sectors(circuit, 0, Some(sectors)).into_partitions();
     partitions.swap_remove(0)
 }
 
@@ -207,7 +223,10 @@ impl Engine for ProvingEngine {
             statement,
             partition: partition.index(),
         };
-        let witness = partition.witness();
+        let witness = match self.reserved_threads(&check.verifier) {
+            Some(threads) => threads.install(|| partition.witness()),
+            None => partition.witness(),
+        };
         Ok((KeyedWitness { key, witness }, check))
     }
 
@@ -221,6 +240,7 @@ impl Engine for ProvingEngine {
 
     fn verify(&self, check: &Check, proof: &[u8]) -> Result<(), EngineError> {
         let verify = || (check.verifier).verify_partition(&check.statement, check.partition, proof);
-        self.verifying.install(verify).map_err(failed)
+        let threads = self.reserved_threads(&check.verifier);
+        (threads.unwrap_or(&self.verifying).install(verify)).map_err(failed)
     }
 }

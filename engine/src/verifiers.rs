@@ -34,10 +34,23 @@ pub struct Verifiers {
 impl Verifiers {
     /// Loads the verifying keys of `circuits`.
     pub fn load(keys: &KeyDir, circuits: &[CircuitSpec]) -> Result<Self, Error> {
+        Self::load_with_optional(keys, circuits, &[])
+    }
+
+    /// Also loads those of `optional`. One of these that is unusable is left out, with a warning.
+    #[doc(hidden)]
+    pub fn load_with_optional(
+        keys: &KeyDir,
+        circuits: &[CircuitSpec],
+        optional: &[CircuitSpec],
+    ) -> Result<Self, Error> {
         let mut by_id = BTreeMap::new();
-        for &circuit in circuits {
-            let verifier = keys::verifier(circuit, keys)?;
-            by_id.insert(circuit_id(&verifier), Arc::new(verifier));
+        for circuit in circuits.iter().chain(optional) {
+            match keys::verifier(*circuit, keys) {
+                Ok(verifier) => drop(by_id.insert(circuit_id(&verifier), Arc::new(verifier))),
+                Err(error) if circuits.contains(circuit) => return Err(error),
+                Err(error) => tracing::warn!("not accepting {circuit}: {}", describe(&error)),
+            }
         }
         Ok(Self {
             by_id: Arc::new(by_id),
@@ -88,7 +101,9 @@ impl Circuits for Verifiers {
         let Some((id, verifier)) = self.find(circuit) else {
             let served = self.by_id.values().map(|it| it.circuit().to_string());
             return Err(ReadError::Unserved(format!(
-                "this is a {circuit} sector, and the coordinator has keys only for {}",
+                "this is a {} {}, and the coordinator has keys only for {}",
+                circuit.sector_size(),
+                circuit.kind().title(),
                 served.collect::<Vec<_>>().join(", ")
             )));
         };

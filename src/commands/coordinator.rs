@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use tenfold_circuit::CircuitSpec;
 use tenfold_common::objects::Bucket;
 use tenfold_common::queue::AmqpQueue;
 use tenfold_common::secret::Secret;
@@ -12,11 +11,16 @@ use tenfold_engine::Verifiers;
 use tenfold_engine::fetch::verifying_files;
 use url::Url;
 
-use crate::flags::{ApiFlags, BrokerFlag, CircuitListFlags, FetchFlags, KeyFlags, PolicyFlags};
+use crate::flags::{
+    ApiFlags, BrokerFlag, CircuitListFlags, FetchFlags, KINDS, KeyFlags, PolicyFlags,
+};
 use crate::runtime::{block_on, stop_on_signal};
 
 #[derive(clap::Args)]
-#[command(mut_arg("sector_size", |flag| flag.help("The sector sizes to accept [default: all whose verifying keys are in the folder]")))]
+#[command(
+    mut_arg("kind", |flag| flag.help(format!("The kinds whose verifying keys it must have, and fetches: {KINDS}. It also accepts any other kind whose key is in the folder"))),
+    mut_arg("sector_size", |flag| flag.help("The sector sizes to accept [default: all whose verifying keys are in the folder]"))
+)]
 pub struct Args {
     #[command(flatten)]
     broker: BrokerFlag,
@@ -92,6 +96,6 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 fn verifiers(circuits: &CircuitListFlags, keys: &KeyFlags) -> anyhow::Result<Verifiers> {
     let keys = keys.key_dir();
-    let circuits = circuits.named_or_found(&keys, &[CircuitSpec::vk_file_name])?;
-    Ok(Verifiers::load(&keys, &circuits)?)
+    let [required, optional] = circuits.to_accept(&keys)?;
+    Ok(Verifiers::load_with_optional(&keys, &required, &optional)?)
 }

@@ -1,9 +1,9 @@
-//! `tenfold demo`: the whole product on this machine, with a sample sector and a test key.
+//! `tenfold demo`: the whole product on this machine, with a sample and a test key.
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use tenfold_circuit::{AnyInput, CircuitSpec, SAMPLE_MINER, SectorSize};
+use tenfold_circuit::{AnyInput, CircuitSpec, Kind, SAMPLE_MINER, SectorSize};
 use tenfold_common::api::{JobView, Stages};
 use tenfold_common::text::describe;
 use tenfold_engine::keys::generate_test;
@@ -21,7 +21,7 @@ const SECTOR: u64 = 1;
 
 #[derive(clap::Args)]
 #[command(
-    mut_arg("sector_size", |flag| flag.help(format!("{SIZES}. The last two need a GPU, and 48 GB of disk"))),
+    mut_arg("sector_size", |flag| flag.help(format!("{SIZES}. The last two need a GPU, and up to 63 GB of disk"))),
     mut_arg("keys", |flag| flag.env(None).help("Where the test key is kept between runs [default: test-keys in the cache]"))
 )]
 pub struct Args {
@@ -62,7 +62,7 @@ impl Timings {
     /// Breaks down a job's time. Partitions overlap, so their stages do not add up to the whole.
     fn detail(&mut self, job: &JobView) {
         self.note(
-            "  checking the C1",
+            "  checking the input",
             Duration::from_millis(job.timings.intake_ms),
         );
         let stages: Vec<Stages> = (job.partitions.iter())
@@ -89,8 +89,12 @@ pub fn run(mut args: Args) -> anyhow::Result<()> {
         destination.write(&proof)?;
     }
     output::table(["STEP", "     TIME"], timings.rows)?;
+    let (verifier, subject) = match circuit.kind() {
+        Kind::PoRep => ("verify_seal", format!("{circuit} sector")),
+        _ => ("verifier", format!("{circuit} sample")),
+    };
     Ok(output::line(format!(
-        "\nThe stock verify_seal accepts the {}-byte proof of a {circuit} sector, under a test key.",
+        "\nThe stock {verifier} accepts the {}-byte proof of a {subject}, under a test key.",
         proof.len()
     ))?)
 }
@@ -138,7 +142,7 @@ async fn prove(
         timings.step("making the test key", generate).await?;
     }
 
-    let start = async || Embedded::start(circuit, &keys, prover).await;
+    let start = async || Embedded::start(&[circuit], &keys, prover).await;
     let server = timings
         .step("starting the server and loading the key", start)
         .await?;

@@ -5,9 +5,7 @@ use tenfold_circuit::{CircuitSpec, KeyDir, KeyError, SRS_FILE_NAME};
 use tenfold_engine::fetch::{proving_files, verifying_files};
 use tenfold_engine::keys::generate_test;
 
-use crate::flags::{
-    CircuitFlags, CircuitListFlags, KeyFlags, KeyFolderFlag, ProverFlags, SIZES, SourceFlags,
-};
+use crate::flags::{CircuitListFlags, KeyFlags, KeyFolderFlag, ProverFlags, SIZES, SourceFlags};
 use crate::output;
 use crate::progress::{self, Stderr};
 use crate::runtime::block_on;
@@ -38,22 +36,26 @@ enum Command {
         #[command(flatten)]
         source: SourceFlags,
     },
-    /// Read every key in a folder, and the SRS, and say what is wrong with each
-    #[command(mut_arg("sector_size", |flag| flag.env(None).help("The sizes to check [default: all that are there]")))]
+    /// Read every key of --kind in a folder, and the SRS, and say what is wrong with each
+    #[command(
+        mut_arg("kind", |flag| flag.env(None)),
+        mut_arg("sector_size", |flag| flag.env(None).help("The sizes to check [default: all that are there]"))
+    )]
     Check {
         #[command(flatten)]
         circuits: CircuitListFlags,
         #[command(flatten)]
         keys: KeyFlags,
     },
-    /// Make a test key, and print its folder. The chain rejects its proofs
+    /// Make test keys, and print their folder. The chain rejects their proofs
     #[command(
-        mut_arg("sector_size", |flag| flag.default_value(None).required(true).help(sizes_help())),
-        mut_arg("keys", |flag| flag.help("Where to write it, which must not be Filecoin's folder [default: test-keys in the cache]"))
+        mut_arg("kind", |flag| flag.env(None)),
+        mut_arg("sector_size", |flag| flag.env(None).required(true).help(sizes_help())),
+        mut_arg("keys", |flag| flag.help("Where to write them, which must not be Filecoin's folder [default: test-keys in the cache]"))
     )]
     GenerateTest {
         #[command(flatten)]
-        circuit: CircuitFlags,
+        circuits: CircuitListFlags,
 
         /// The same seed always gives the same key
         #[arg(long, value_name = "N", default_value_t = DEFAULT_SEED)]
@@ -67,14 +69,14 @@ enum Command {
 }
 
 fn sizes_help() -> String {
-    format!("{SIZES}. The keys take from 1.1 to 48 GB")
+    format!("{SIZES}. A key takes up to 63 GB")
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Part {
     /// What a worker needs: the proving and verifying keys
     Proving,
-    /// What a coordinator needs: the verifying keys and the aggregation SRS
+    /// What a coordinator needs: the verifying keys, and PoRep's aggregation SRS
     Verifying,
 }
 
@@ -98,13 +100,16 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         }
         Command::Check { circuits, keys } => check(&circuits, &keys.key_dir()),
         Command::GenerateTest {
-            circuit,
+            circuits,
             seed,
             keys,
             prover,
         } => {
             let keys = keys.for_test_keys(&prover.cache)?.key_dir();
-            generate_test(circuit.circuit(), seed, &keys, &prover.hardware()?, &Stderr)?;
+            let hardware = prover.hardware()?;
+            for circuit in circuits.named() {
+                generate_test(circuit, seed, &keys, &hardware, &Stderr)?;
+            }
             Ok(output::line(keys.path().display())?)
         }
     }

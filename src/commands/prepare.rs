@@ -34,7 +34,10 @@ enum Command {
         cache: CacheFlag,
     },
     /// Record a circuit's constraints (its PCE) in the cache, and print the file's path
-    #[command(mut_arg("sector_size", |flag| flag.env(None).required(true).help(SIZES)))]
+    #[command(
+        mut_arg("kind", |flag| flag.env(None)),
+        mut_arg("sector_size", |flag| flag.env(None).required(true).help(SIZES))
+    )]
     Circuit {
         #[command(flatten)]
         circuits: CircuitListFlags,

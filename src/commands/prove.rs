@@ -1,4 +1,4 @@
-//! `tenfold prove`: from a C1 to its proof, with no server.
+//! `tenfold prove`: from an input of any kind to its proof, with no server.
 
 use std::path::PathBuf;
 use std::time::Instant;

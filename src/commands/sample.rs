@@ -1,20 +1,21 @@
-//! `tenfold sample`: a valid C1 for tests and benchmarks.
+//! `tenfold sample`: a valid input for tests and benchmarks.
 
 use std::path::PathBuf;
 
-use anyhow::Context;
-use tenfold_circuit::{AnyInput, SAMPLE_MINER};
+use tenfold_circuit::{Kind, SAMPLE_MINER};
 
 use crate::files::Destination;
-use crate::flags::{CircuitFlags, FormFlag};
+use crate::flags::{CircuitFlags, FormFlag, PostSectorsFlag};
 use crate::progress;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     circuit: CircuitFlags,
+    #[command(flatten)]
+    length: PostSectorsFlag,
 
-    /// Which sample to make. It is also the sector's number, and the miner is f01000
+    /// Which sample to make. For PoRep it is also the sector's number, and the miner is f01000
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
 
@@ -28,11 +29,20 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (circuit, seed) = (args.circuit.circuit(), args.seed);
+    let sampler = args.length.sampler(circuit)?;
+    args.written.check(circuit.kind())?;
     let destination = Destination::new(&args.output)?;
-    let make = || AnyInput::sample(circuit, seed).to_form(args.written.form, seed);
-    let sample = progress::step("making the sample", make);
-    destination.write(&sample.context("that form cannot hold this kind of proof")?)?;
-    let proof_type = circuit.sector_size().proof_type();
-    tracing::info!("made a {proof_type} C1 for miner {SAMPLE_MINER}, sector {seed}");
+    let input = progress::step("making the sample", || sampler.make(seed));
+    destination.write(&args.written.write(&input, seed))?;
+    let proof_type = input.statement().proof_type_name();
+    match circuit.kind() {
+        Kind::PoRep => {
+            tracing::info!("made a {proof_type} C1 for miner {SAMPLE_MINER}, sector {seed}")
+        }
+        kind => {
+            let (title, sectors) = (kind.title(), sampler.sectors());
+            tracing::info!(sectors, "made a {title} input of type {proof_type}");
+        }
+    }
     Ok(())
 }

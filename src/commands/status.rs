@@ -108,10 +108,11 @@ async fn overview(client: &Client, args: &Args) -> anyhow::Result<()> {
             format!("{}/{}", done.count(), job.partitions.len()),
             seconds(job.timings.total_ms),
             job.priority.to_string(),
+            job.circuit.kind().to_string(),
             proof_type(job),
         ]
     };
-    let header = ["JOB", "STATE", "PROVED", "TIME", "PRIORITY", "TYPE"];
+    let header = ["JOB", "STATE", "PROVED", "TIME", "PRIORITY", "KIND", "TYPE"];
     Ok(table(header, page.jobs.iter().map(job))?)
 }
 
@@ -139,6 +140,7 @@ fn print_job(JobDetails { job, label, .. }: &JobDetails) -> io::Result<()> {
         Some(detail) => line(format!("state     {}: {detail}", job.state))?,
         None => line(format!("state     {}", job.state))?,
     }
+    line(format!("kind      {}", job.circuit.kind()))?;
     line(format!("type      {}", proof_type(job)))?;
     line(format!("priority  {}", job.priority))?;
     line(format!(

@@ -1,4 +1,4 @@
-//! `tenfold submit`: send C1s, and perhaps wait for their proofs.
+//! `tenfold submit`: send inputs, and perhaps wait for their proofs.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ const RESUBMISSIONS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The C1s, in any form, plain or compressed with gzip or zstd; - is standard input
+    /// The inputs, of any kind and in any form, plain or compressed with gzip or zstd; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -203,7 +203,7 @@ impl<'a> Batch<'a> {
             tracing::warn!(job = %job.id, "an option was left out, since the coordinator does not have the feature {feature} on: see `tenfold features`");
         }
         if !submitted.is_new {
-            tracing::info!(job = %job.id, "this C1 was submitted before, and is {}", job.state);
+            tracing::info!(job = %job.id, "this input was submitted before, and is {}", job.state);
         }
         if job.test_key {
             tracing::warn!(job = %job.id, "a test key is in use: the chain would reject the proof");

@@ -1,13 +1,14 @@
-//! `tenfold verify`: check a proof against its C1.
+//! `tenfold verify`: check a proof against its input.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
-use tenfold_circuit::{AnyInput, KeyDir, Miner, PROOF_BYTES};
+use tenfold_circuit::{AnyInput, KeyDir, Kind, Miner, PROOF_BYTES};
 use tenfold_engine::aggregation::AggregationKey;
 use tenfold_engine::keys;
 
+use crate::exit::WrongFlags;
 use crate::flags::{InputFile, KeyFlags};
 use crate::{output, progress, proof_file};
 
@@ -19,8 +20,8 @@ pub struct Args {
     /// The proof, as raw bytes, hexadecimal or base64. For non-interactive PoRep, the aggregate or the partitions' proofs
     proof: PathBuf,
 
-    /// Also ask Filecoin's own verify_seal, which needs the miner and the sector
-    #[arg(long, requires = "miner")]
+    /// Also ask Filecoin's own verifier. For PoRep it needs the miner and the sector
+    #[arg(long)]
     stock: bool,
 
     #[command(flatten)]
@@ -30,6 +31,12 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (input, proof) = (args.input.read()?, proof_file::read(&args.proof)?);
     let (statement, keys) = (input.statement(), args.keys.key_dir());
+    let claims = args.input.claims();
+    let owner = claims.miner.zip(claims.sector);
+    ensure!(
+        !args.stock || owner.is_some() || statement.circuit().kind() != Kind::PoRep,
+        WrongFlags("for PoRep, --stock needs --miner and --sector")
+    );
     let verifier = keys::verifier(statement.circuit(), &keys)?;
     let mut is_test_key = verifier.is_test_key();
     match statement.aggregated() {
@@ -47,8 +54,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             verifier.verify_all(&statement, &proof)?;
         }
     }
-    let claims = args.input.claims();
-    if let (true, Some(miner), Some(sector)) = (args.stock, claims.miner, claims.sector) {
+    if args.stock {
+        // No other kind's statement includes them.
+        let (miner, sector) = owner.unwrap_or((Miner(0), 0));
         ask_stock(&keys, &input, miner, sector, &proof)?;
     }
     Ok(output::line(match is_test_key {
@@ -57,7 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })?)
 }
 
-/// Fails unless the stock `verify_seal` accepts the proof, under a key that is in `keys`.
+/// Fails unless the stock verifier accepts the proof, under a key that is in `keys`.
 ///
 /// The stock code takes its key folder from an environment variable, which is unsafe to change while
 /// threads run. So for any other folder, this runs `tenfold verify` again with the variable set.
@@ -73,13 +81,15 @@ pub fn ask_stock(
         return Ok(progress::step("asking the stock verifier", verify)?);
     }
     let scratch = tempfile::tempdir()?;
-    let (c1_file, proof_file) = (scratch.path().join("c1"), scratch.path().join("proof"));
-    std::fs::write(&c1_file, input.to_json())?;
+    let (input_file, proof_file) = (scratch.path().join("input"), scratch.path().join("proof"));
+    std::fs::write(&input_file, input.to_json())?;
     std::fs::write(&proof_file, proof)?;
+    let is_porep = input.statement().circuit().kind() == Kind::PoRep;
+    let owner = [format!("--miner={miner}"), format!("--sector={sector}")];
     let status = Command::new(std::env::current_exe()?)
         .args(["verify", "--stock", "--test-keys", "--log=error"])
-        .args([format!("--miner={miner}"), format!("--sector={sector}")])
-        .args([c1_file, proof_file])
+        .args(owner.iter().filter(|_| is_porep))
+        .args([input_file, proof_file])
         .env(KeyDir::VARIABLE, keys.path())
         .env_remove("TENFOLD_KEYS")
         .stdout(Stdio::null())

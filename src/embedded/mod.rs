@@ -1,4 +1,4 @@
-//! A private `serve` on a free loopback port, for `demo` and `bench serve`.
+//! A private `serve` on a free loopback port, for `demo` and the benchmarks.
 
 #[cfg(test)]
 mod tests;
@@ -20,30 +20,33 @@ use crate::flags::{KeyFlags, ProverFlags, flags_naming};
 
 pub struct Embedded {
     running: serve::Running,
-    client: Client,
+    pub client: Client,
     _data: TempDir,
 }
 
 impl Embedded {
-    /// Starts a server with default settings, and waits until its key is loaded.
+    /// Starts a server with default settings, and waits until its keys are loaded. The circuits
+    /// have one sector size.
     pub async fn start(
-        circuit: CircuitSpec,
+        circuits: &[CircuitSpec],
         keys: &KeyFlags,
         prover: &ProverFlags,
     ) -> anyhow::Result<Self> {
-        Self::start_with(circuit, keys, prover, identity).await
+        Self::start_with(circuits, keys, prover, identity).await
     }
 
     async fn start_with<E: Engine>(
-        circuit: CircuitSpec,
+        circuits: &[CircuitSpec],
         keys: &KeyFlags,
         prover: &ProverFlags,
         adapt: impl FnOnce(ProvingEngine) -> E + Send + 'static,
     ) -> anyhow::Result<Self> {
         let data = tempfile::tempdir()?;
         let mut words: Vec<OsString> = vec!["serve".into(), "--listen=127.0.0.1:0".into()];
+        // Nobody waits for a block here, and a CPU may need longer than the chain would allow.
+        words.extend(["--window-post-deadline=24h", "--winning-post-deadline=24h"].map(Into::into));
         words.extend(["--data-dir".into(), data.path().into()]);
-        words.extend(flags_naming(circuit).into_iter().map(OsString::from));
+        words.extend(flags_naming(circuits).into_iter().map(OsString::from));
         // Ignore the environment, which may hold the settings of a real service, such as its tokens.
         let command = serve::Args::command().mut_args(|flag| flag.env(None));
         let matches = command.try_get_matches_from(words)?;
@@ -59,8 +62,11 @@ impl Embedded {
         })
     }
 
-    pub async fn submit(&self, c1: Input) -> anyhow::Result<JobId> {
-        let submitted = self.client.submit(&c1, &SubmitOptions::default()).await?;
+    pub async fn submit(&self, input: Input) -> anyhow::Result<JobId> {
+        let submitted = self
+            .client
+            .submit(&input, &SubmitOptions::default())
+            .await?;
         Ok(submitted.job.id)
     }
 

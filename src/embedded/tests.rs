@@ -107,7 +107,7 @@ fn on_a_gpu_two_devices_share_a_job_and_the_failure_of_one_loses_nothing() -> an
             assert_proves_its_sample(&engine);
             Breakable(engine, shared)
         };
-        let server = Embedded::start_with(CIRCUIT, &keys, &prover, adapt).await?;
+        let server = Embedded::start_with(&[CIRCUIT], &keys, &prover, adapt).await?;
         let prove = async |sector| -> anyhow::Result<[usize; 2]> {
             let c1 = sample(SIZE, sector);
             let job = server.submit(c1.to_json().into()).await?;

@@ -6,33 +6,54 @@ use tenfold_circuit::{CircuitSpec, KeyDir, Kind, SectorSize};
 /// The sector sizes, for help texts.
 pub const SIZES: &str = "2KiB, 8MiB, 512MiB, 32GiB or 64GiB";
 
-/// The kind of proof that the commands work on.
-const KIND: Kind = Kind::PoRep;
+/// The kinds of proof, for help texts.
+pub const KINDS: &str = "porep, snap, window-post or winning-post";
 
-/// The words of a command line that choose this circuit.
-pub fn flags_naming(circuit: CircuitSpec) -> Vec<String> {
-    vec![
+/// Gives the name of one of a circuit's key files.
+type KeyFile = fn(CircuitSpec) -> String;
+
+/// The words of a command line that choose these circuits, which have one sector size.
+pub fn flags_naming(circuits: &[CircuitSpec]) -> Vec<String> {
+    let kinds: Vec<_> = circuits.iter().map(|it| it.kind().name()).collect();
+    let mut words = vec![
         "--sector-size".to_owned(),
-        circuit.sector_size().to_string(),
-    ]
+        circuits[0].sector_size().to_string(),
+    ];
+    if kinds != [Kind::PoRep.name()] {
+        words.extend(["--kind".to_owned(), kinds.join(",")]);
+    }
+    words
 }
 
 /// One circuit.
 #[derive(clap::Args)]
 pub struct CircuitFlags {
+    #[arg(long, default_value_t = Kind::PoRep, help = KINDS)]
+    kind: Kind,
+
     #[arg(long, value_name = "SIZE", default_value_t = SectorSize::KiB2, help = SIZES)]
     sector_size: SectorSize,
 }
 
 impl CircuitFlags {
     pub fn circuit(&self) -> CircuitSpec {
-        CircuitSpec::new(KIND, self.sector_size)
+        CircuitSpec::new(self.kind, self.sector_size)
     }
 }
 
-/// Any number of circuits.
+/// Any number of circuits: each of some kinds, at each of some sizes.
 #[derive(clap::Args)]
 pub struct CircuitListFlags {
+    #[arg(
+        long,
+        env = "TENFOLD_KIND",
+        value_name = "KINDS",
+        value_delimiter = ',',
+        default_value = Kind::PoRep.name(),
+        help = format!("The kinds of proof, with commas between them: {KINDS}")
+    )]
+    kind: Vec<Kind>,
+
     /// The sector sizes to prove [default: all whose proving keys are in the folder]
     #[arg(
         long,
@@ -44,59 +65,132 @@ pub struct CircuitListFlags {
 }
 
 impl CircuitListFlags {
-    /// The circuits that the flags name, in the order typed.
+    /// The circuits that the flags name, in order. There are none unless they name a size.
     pub fn named(&self) -> Vec<CircuitSpec> {
-        self.of_sizes(&self.sector_size)
+        circuits(&self.kind, &self.sector_size).collect()
     }
 
-    /// The circuits that the flags would name with these sizes.
-    pub fn of_sizes(&self, sizes: &[SectorSize]) -> Vec<CircuitSpec> {
-        let circuit = |&size| CircuitSpec::new(KIND, size);
-        sizes.iter().map(circuit).collect()
-    }
-
-    /// The circuits that the flags name, from the smallest. If they name none, it is those that have
-    /// one of the `files` in the key folder.
+    /// The circuits that the flags name. Without sizes, it is those that have one of the `files` in
+    /// the key folder, and each kind must have one.
     pub fn named_or_found(
         &self,
         keys: &KeyDir,
-        files: &[fn(CircuitSpec) -> String],
+        files: &[KeyFile],
     ) -> anyhow::Result<Vec<CircuitSpec>> {
-        let named = self.named();
-        let mut circuits = Vec::new();
-        for circuit in self.of_sizes(&SectorSize::ALL) {
-            let mut is_chosen = named.contains(&circuit);
-            for file in files.iter().filter(|_| named.is_empty()) {
-                is_chosen |= keys.has(&file(circuit))?;
-            }
-            circuits.extend(is_chosen.then_some(circuit));
+        if !self.sector_size.is_empty() {
+            return Ok(self.named());
         }
-        ensure!(!circuits.is_empty(), why_no_key(keys));
-        Ok(circuits)
+        let found = found(circuits(&self.kind, &SectorSize::ALL), keys, files)?;
+        for &kind in &self.kind {
+            ensure!(
+                found.iter().any(|it| it.kind() == kind),
+                why_no_key(keys, kind)
+            );
+        }
+        Ok(found)
     }
 
     /// The circuits that a worker proves.
     pub fn to_prove(&self, keys: &KeyDir) -> anyhow::Result<Vec<CircuitSpec>> {
         self.named_or_found(keys, &[CircuitSpec::params_file_name])
     }
+
+    /// The circuits to check when some kind has no key: each kind at the sizes for which any has a
+    /// proving key, or else at 32 GiB.
+    pub fn to_diagnose(&self, keys: &KeyDir) -> Vec<CircuitSpec> {
+        let candidates = circuits(&self.kind, &SectorSize::ALL);
+        let found = found(candidates, keys, &[CircuitSpec::params_file_name]).unwrap_or_default();
+        let sizes = match found.is_empty() {
+            true => vec![SectorSize::GiB32],
+            false => found.iter().map(|it| it.sector_size()).collect(),
+        };
+        circuits(&self.kind, &sizes).collect()
+    }
+
+    /// The circuits of every kind whose verifying key is in the folder, at the named sizes if there
+    /// are any. First come those without which a coordinator should not start, and then the rest.
+    pub fn to_accept(&self, keys: &KeyDir) -> anyhow::Result<[Vec<CircuitSpec>; 2]> {
+        let sizes = match &self.sector_size[..] {
+            [] => &SectorSize::ALL,
+            named => named,
+        };
+        let mut rest = found(
+            circuits(Kind::ALL, sizes),
+            keys,
+            &[CircuitSpec::vk_file_name],
+        )?;
+        // `porep` is only the default, so a folder that has other kinds in its place is enough.
+        let has_size = |size| rest.iter().any(|it| it.sector_size() == size);
+        let has_only_others = rest.first().is_some_and(|it| it.kind() != Kind::PoRep)
+            && self.sector_size.iter().copied().all(has_size);
+        let required = match self.kind == [Kind::PoRep] && has_only_others {
+            true => rest.clone(),
+            false => self.named_or_found(keys, &[CircuitSpec::vk_file_name])?,
+        };
+        rest.retain(|circuit| !required.contains(circuit));
+        Ok([required, rest])
+    }
 }
 
-/// Says what a folder has in place of the keys that a command needs.
-fn why_no_key(keys: &KeyDir) -> String {
-    let folder = keys.path().display();
-    let has = |file: fn(CircuitSpec) -> String| {
-        CircuitSpec::all().any(|circuit| keys.path().join(file(circuit)).exists())
+fn circuits(kinds: &[Kind], sizes: &[SectorSize]) -> impl Iterator<Item = CircuitSpec> {
+    CircuitSpec::all().filter(|it| kinds.contains(&it.kind()) && sizes.contains(&it.sector_size()))
+}
+
+/// Those of the circuits that have one of the `files` in the key folder.
+fn found(
+    circuits: impl Iterator<Item = CircuitSpec>,
+    keys: &KeyDir,
+    files: &[KeyFile],
+) -> anyhow::Result<Vec<CircuitSpec>> {
+    let mut found = Vec::new();
+    for circuit in circuits {
+        let mut is_there = false;
+        for file in files {
+            is_there |= keys.has(&file(circuit))?;
+        }
+        found.extend(is_there.then_some(circuit));
+    }
+    Ok(found)
+}
+
+/// Says what a folder has in place of the keys that a command needs for `kind`.
+fn why_no_key(keys: &KeyDir, kind: Kind) -> String {
+    let (folder, title) = (keys.path().display(), kind.title());
+    let has = |kind: Kind, file: KeyFile| {
+        let has_file = |size| {
+            keys.path()
+                .join(file(CircuitSpec::new(kind, size)))
+                .exists()
+        };
+        SectorSize::ALL.into_iter().any(has_file)
     };
     let cause = if !keys.path().exists() {
         format!("the key folder {folder} does not exist")
-    } else if has(|circuit| circuit.params_file_name() + ".part") {
+    } else if has(kind, |circuit| circuit.params_file_name() + ".part") {
         format!("the download of a key into {folder} is unfinished")
-    } else if has(CircuitSpec::vk_file_name) {
-        format!("{folder} has a verifying key (.vk), but no proving key (.params)")
-    } else if has(CircuitSpec::params_file_name) {
-        format!("{folder} has a proving key (.params), but no verifying key (.vk)")
+    } else if has(kind, CircuitSpec::vk_file_name) {
+        format!("for {title}, {folder} has a verifying key (.vk), but no proving key (.params)")
+    } else if has(kind, CircuitSpec::params_file_name) {
+        format!("for {title}, {folder} has a proving key (.params), but no verifying key (.vk)")
     } else {
-        format!("there is no PoRep key in {folder}")
+        let others = Kind::ALL
+            .iter()
+            .filter(|&&it| has(it, CircuitSpec::vk_file_name));
+        match others
+            .map(|it| it.name())
+            .collect::<Vec<_>>()
+            .join(",")
+            .as_str()
+        {
+            "" => format!("there is no {title} key in {folder}"),
+            others => {
+                format!("there is no {title} key in {folder}, which has keys for --kind {others}")
+            }
+        }
     };
-    format!("{cause}: run `tenfold keys fetch`, or name the right folder with --keys")
+    let flag = match kind {
+        Kind::PoRep => String::new(),
+        _ => format!(" --kind {kind}"),
+    };
+    format!("{cause}: run `tenfold keys fetch{flag}`, or name the right folder with --keys")
 }

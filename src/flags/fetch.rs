@@ -120,7 +120,7 @@ fn split(list: &str) -> Vec<&str> {
 
 #[derive(clap::Args)]
 pub struct FetchFlags {
-    /// At start, download the keys of --sector-size that the folder lacks
+    /// At start, download the keys of --kind and --sector-size that the folder lacks
     #[arg(long, env = "TENFOLD_FETCH_KEYS", value_parser = BoolishValueParser::new())]
     fetch_keys: bool,
 

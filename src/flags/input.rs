@@ -1,17 +1,19 @@
-//! The flags that name a C1 file, and say what it should be.
+//! The flags that name an input file, and say what it should be.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::Context;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tenfold_circuit::{AnyInput, Claims, Form, Miner, ProofType};
+use anyhow::{Context, ensure};
+use tenfold_circuit::{AnyInput, CircuitSpec, Claims, Form, Kind, Miner, ProofType};
 
-use super::Value;
+use super::{Value, one_of};
+use crate::exit::WrongFlags;
+use crate::sampler::Sampler;
 use crate::{files, progress};
 
 #[derive(clap::Args)]
 pub struct ProofTypeFlag<T: Value> {
-    /// The proof type, by id or name. A C1 in bincode needs it, and any other must agree
+    /// A C1's proof type, by id or name. One in bincode needs it, and any other must agree
     #[arg(long, value_name = "TYPE")]
     pub proof_type: Option<T>,
 }
@@ -19,11 +21,11 @@ pub struct ProofTypeFlag<T: Value> {
 /// What the user claims about a C1. `submit` keeps the values as text, for the coordinator to judge.
 #[derive(clap::Args)]
 pub struct ClaimFlags<M: Value, T: Value> {
-    /// Refuse the C1 unless it is this miner's, such as f01000. The check needs the sector number too
+    /// Refuse a C1 unless it is this miner's, such as f01000. The check needs the sector number too
     #[arg(long)]
     pub miner: Option<M>,
 
-    /// Refuse the C1 unless it is for this sector number. The check needs the miner too
+    /// Refuse a C1 unless it is for this sector number. The check needs the miner too
     #[arg(long, value_name = "NUMBER")]
     pub sector: Option<u64>,
 
@@ -31,14 +33,14 @@ pub struct ClaimFlags<M: Value, T: Value> {
     pub typed: ProofTypeFlag<T>,
 }
 
-/// A C1 file that this process checks itself.
+/// An input file that this process checks itself.
 #[derive(clap::Args)]
 #[command(
     mut_arg("miner", |flag| flag.requires("sector")),
     mut_arg("sector", |flag| flag.requires("miner"))
 )]
 pub struct InputFile {
-    /// The C1, in any form, plain or compressed with gzip or zstd; - is standard input
+    /// The input, of any kind and in any form, plain or compressed with gzip or zstd; - is standard input
     file: PathBuf,
 
     #[command(flatten)]
@@ -57,7 +59,9 @@ impl InputFile {
     pub fn read(&self) -> anyhow::Result<AnyInput> {
         let refused = || format!("{} is refused", self.file.display());
         let bytes = files::decompress(files::read(&self.file)?).with_context(refused)?;
-        let input = progress::step("checking the C1", || AnyInput::read(&bytes, &self.claims()));
+        let input = progress::step("checking the input", || {
+            AnyInput::read(&bytes, &self.claims())
+        });
         input.with_context(refused)
     }
 }
@@ -65,13 +69,36 @@ impl InputFile {
 #[derive(clap::Args)]
 pub struct FormFlag {
     /// Which program's form to write the sample in
-    #[arg(long, default_value = "bare", value_parser = form_parser())]
+    #[arg(long, default_value = "bare", value_parser = one_of(Form::NAMED))]
     pub form: Form,
 }
 
-fn form_parser() -> impl TypedValueParser<Value = Form> {
-    PossibleValuesParser::new(Form::NAMED.map(|(name, _)| name)).map(|typed| {
-        let found = Form::NAMED.into_iter().find(|(name, _)| *name == typed);
-        found.expect("clap accepts only these names").1
-    })
+impl FormFlag {
+    /// Fails unless programs write this kind in the chosen form.
+    pub fn check(&self, kind: Kind) -> anyhow::Result<()> {
+        ensure!(
+            self.form.holds(kind),
+            WrongFlags("no program writes that --kind in that --form: bare suits every kind")
+        );
+        Ok(())
+    }
+
+    /// Writes the sample of this seed, in a form that has passed [`FormFlag::check`].
+    pub fn write(&self, sample: &AnyInput, seed: u64) -> Vec<u8> {
+        (sample.to_form(self.form, seed)).expect("the form holds this kind")
+    }
+}
+
+#[derive(clap::Args)]
+pub struct PostSectorsFlag {
+    /// How many sectors a WindowPoSt has [default: one full partition]
+    #[arg(long, value_name = "N")]
+    pub post_sectors: Option<NonZeroUsize>,
+}
+
+impl PostSectorsFlag {
+    /// What makes the circuit's samples, each from a seed.
+    pub fn sampler(&self, circuit: CircuitSpec) -> anyhow::Result<Sampler> {
+        Sampler::new(circuit, self.post_sectors)
+    }
 }

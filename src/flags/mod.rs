@@ -14,11 +14,13 @@ mod server;
 mod units;
 mod worker;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 pub use self::address::ListenAddress;
-pub use self::circuits::{CircuitFlags, CircuitListFlags, SIZES, flags_naming};
+pub use self::circuits::{CircuitFlags, CircuitListFlags, KINDS, SIZES, flags_naming};
 pub use self::client::{BrokerFlag, ClientFlags, ConnectionFlags, FormatFlag, PriorityFlag};
 pub use self::fetch::{FetchFlags, SourceFlags};
-pub use self::input::{ClaimFlags, FormFlag, InputFile, ProofTypeFlag};
+pub use self::input::{ClaimFlags, FormFlag, InputFile, PostSectorsFlag, ProofTypeFlag};
 pub use self::keys::{KeyFlags, KeyFolderFlag};
 pub use self::prover::{CacheFlag, ProverFlags};
 pub use self::server::{ApiFlags, BodyFlag, ListenFlags, PolicyFlags, TokensFlag};
@@ -45,6 +47,17 @@ impl<T> Value for T where
         + Sync
         + 'static
 {
+}
+
+/// A parser for a flag whose values have these names, which the help then lists.
+pub fn one_of<T: Copy + Send + Sync + 'static>(
+    named: impl IntoIterator<Item = (&'static str, T)>,
+) -> impl TypedValueParser<Value = T> {
+    let named: Vec<_> = named.into_iter().collect();
+    PossibleValuesParser::new(named.iter().map(|(name, _)| *name)).map(move |typed| {
+        let found = named.iter().find(|(name, _)| *name == typed);
+        found.expect("clap accepts only these names").1
+    })
 }
 
 #[cfg(test)]
@@ -81,6 +94,10 @@ mod tests {
             ("bridge lotus", "listen", "127.0.0.1:7712"),
             ("bridge lotus", "max-body", "768MiB"),
             ("demo", "sector-size", "2KiB"),
+            ("demo", "kind", "porep"),
+            ("serve", "kind", "porep"),
+            ("worker", "kind", "porep"),
+            ("keys fetch", "kind", "porep"),
         ];
         let root = Cli::command();
         for (path, flag, default) in defaults {

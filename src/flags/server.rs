@@ -11,7 +11,7 @@ use tenfold_coordinator::{Limits, Policy, ServerOptions, TlsFiles};
 
 use super::{DEFAULT_ADDRESS, ListenAddress, Size, Time, Value};
 
-/// The flags of anything that accepts C1s over the network. Each command gives `--listen` a default.
+/// The flags of anything that accepts inputs over the network. Each command gives `--listen` a default.
 #[derive(clap::Args)]
 pub struct ListenFlags<Address: Value> {
     /// The address to listen on: `HOST:PORT`
@@ -77,19 +77,19 @@ pub struct ApiFlags {
     )]
     tls_key: Option<PathBuf>,
 
-    /// The memory for checking submitted C1s. A C1 that needs more is checked with no other beside it
+    /// The memory for checking submitted inputs. One that needs more is checked with no other beside it
     #[arg(long, env = "TENFOLD_INTAKE_MEMORY", value_name = "SIZE", default_value_t = Size(Limits::default().memory))]
     intake_memory: Size,
 
-    /// How many threads check submitted C1s [default: one a core, up to 16]
+    /// How many threads check submitted inputs [default: one a core, up to 16]
     #[arg(long, env = "TENFOLD_INTAKE_THREADS", value_name = "N", value_parser = value_parser!(u16).range(1..=4096))]
     intake_threads: Option<u16>,
 
-    /// Where submitted C1s wait to be checked [default: the data folder, or else the temporary one]
+    /// Where submitted inputs wait to be checked [default: the data folder, or else the temporary one]
     #[arg(long, env = "TENFOLD_SPOOL_DIR", value_name = "DIR")]
     spool_dir: Option<PathBuf>,
 
-    /// The disk for submitted C1s that wait to be checked. One token gets half
+    /// The disk for submitted inputs that wait to be checked. One token gets half
     #[arg(long, env = "TENFOLD_MAX_SPOOL", value_name = "SIZE", default_value_t = Size(Limits::default().max_spool))]
     max_spool: Size,
 
@@ -130,9 +130,21 @@ pub struct PolicyFlags {
     #[arg(long, env = "TENFOLD_ATTEMPT_LIMIT", value_name = "TIME", default_value_t = Time(Policy::default().attempt_limit))]
     attempt_limit: Time,
 
-    /// How long a job may take before it fails
+    /// How long a PoRep job may take before it fails
     #[arg(long, env = "TENFOLD_JOB_DEADLINE", value_name = "TIME", default_value_t = Time(Policy::default().job_deadline))]
     job_deadline: Time,
+
+    /// How long a SnapDeals job may take before it fails [default: --job-deadline]
+    #[arg(long, env = "TENFOLD_SNAP_DEADLINE", value_name = "TIME")]
+    snap_deadline: Option<Time>,
+
+    /// How long a WindowPoSt job may take before it fails
+    #[arg(long, env = "TENFOLD_WINDOW_POST_DEADLINE", value_name = "TIME", default_value_t = Time(Policy::default().window_post_deadline))]
+    window_post_deadline: Time,
+
+    /// How long a WinningPoSt job may take before it fails
+    #[arg(long, env = "TENFOLD_WINNING_POST_DEADLINE", value_name = "TIME", default_value_t = Time(Policy::default().winning_post_deadline))]
+    winning_post_deadline: Time,
 
     /// How long a finished job and its proof are kept
     #[arg(long, env = "TENFOLD_RETENTION", value_name = "TIME", default_value_t = Time(Policy::default().retention))]
@@ -165,6 +177,9 @@ impl PolicyFlags {
         policy.lease = self.lease.0;
         policy.attempt_limit = self.attempt_limit.0;
         policy.job_deadline = self.job_deadline.0;
+        policy.snap_deadline = self.snap_deadline.map(|time| time.0);
+        policy.window_post_deadline = self.window_post_deadline.0;
+        policy.winning_post_deadline = self.winning_post_deadline.0;
         policy.retention = self.retention.0;
         policy.straggler_factor = self.straggler_factor;
         policy.quarantine_after = self.quarantine_after;

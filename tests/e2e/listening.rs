@@ -17,7 +17,7 @@ use crate::support::{SIZE, fails, succeeds, tenfold};
 pub fn coordinator(mut command: Command, simulator: &Simulator, port: u16) -> Command {
     let absent = free_port();
     command
-        .current_dir(&simulator.keys)
+        .current_dir(simulator.keys.path())
         .args([
             "coordinator",
             "--test-keys",
@@ -53,7 +53,7 @@ fn figure(process: u32, file: &str, name: &str) -> u64 {
 async fn more_idle_connections_than_open_files_lock_no_token_out() {
     let (simulator, port) = (Simulator::new(SIZE), free_port());
     let create = ["tokens", "create", "me", "--role=admin", "--tokens=tokens"];
-    let token = succeeds(tenfold().current_dir(&simulator.keys).args(create));
+    let token = succeeds(tenfold().current_dir(simulator.keys.path()).args(create));
     let mut shell = limited("ulimit -Sn 128 && ulimit -Hn 256");
     shell.env("TENFOLD_TOKENS", "tokens");
     let mut server = Process::start("coordinator", coordinator(shell, &simulator, port));

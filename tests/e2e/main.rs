@@ -11,6 +11,7 @@ mod connections;
 mod curio_calls;
 mod curio_client;
 mod forms;
+mod kinds;
 mod listening;
 mod machines;
 mod mistakes;

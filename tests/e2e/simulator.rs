@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
-use std::sync::{Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use bellperson::groth16::{Proof, VerifyingKey};
@@ -14,7 +14,8 @@ use ff::Field;
 use group::Group;
 use tempfile::TempDir;
 use tenfold_circuit::{
-    CircuitSpec, KeyDir, Partition, SRS_FILE_NAME, SectorSize, Srs, Statement, Verifier,
+    AnyPartition, AnyStatement, CircuitSpec, KeyDir, Kind, SRS_FILE_NAME, SectorSize, Srs,
+    Statement, Verifier,
 };
 use tenfold_common::ids::CircuitId;
 use tenfold_worker::{Device, Engine, EngineError, Proved};
@@ -23,14 +24,16 @@ use tenfold_worker::{Device, Engine, EngineError, Proved};
 pub const DEVICE_TIME: Duration = Duration::from_millis(7);
 
 pub struct Simulator {
-    /// A key folder with a new verifying key. Queues are named after the key, so no other test shares
+    /// A key folder with new verifying keys. Queues are named after the keys, so no other test shares
     /// this one's queues.
-    pub keys: TempDir,
+    pub keys: Arc<TempDir>,
+    /// The verifier of its first kind.
     pub verifier: Verifier,
+    circuits: Vec<CircuitId>,
     secrets: BTreeMap<&'static str, Scalar>,
     input_secrets: Vec<Scalar>,
-    /// The `comm_r` of each sector whose proofs must wait.
-    held: Mutex<HashSet<[u8; 32]>>,
+    /// The JSON of each statement whose proofs must wait.
+    held: Mutex<HashSet<String>>,
     released: Condvar,
     /// How long each proof sleeps, and how many may run at once.
     delay: Duration,
@@ -51,25 +54,44 @@ fn g2(scalar: Scalar) -> G2Affine {
 
 impl Simulator {
     pub fn new(size: SectorSize) -> Self {
+        Self::of_kinds(size, &[Kind::PoRep])
+    }
+
+    pub fn of_kinds(size: SectorSize, kinds: &[Kind]) -> Self {
         let secrets = BTreeMap::from(["alpha", "beta", "gamma", "delta"].map(|n| (n, random())));
-        let inputs = 4 + 18 * CircuitSpec::porep(size).blocks();
+        let circuits = kinds.iter().map(|&kind| CircuitSpec::new(kind, size));
+        let inputs = circuits.clone().map(CircuitSpec::inputs).max().unwrap();
         let input_secrets: Vec<_> = (0..inputs).map(|_| random()).collect();
-        let key = VerifyingKey::<Bls12> {
-            alpha_g1: g1(secrets["alpha"]),
-            beta_g1: g1(secrets["beta"]),
-            beta_g2: g2(secrets["beta"]),
-            gamma_g2: g2(secrets["gamma"]),
-            delta_g1: g1(secrets["delta"]),
-            delta_g2: g2(secrets["delta"]),
-            ic: input_secrets.iter().copied().map(g1).collect(),
-        };
         let keys = TempDir::new().unwrap();
-        let file = File::create(keys.path().join(CircuitSpec::porep(size).vk_file_name()));
-        key.write(file.unwrap()).unwrap();
+        for circuit in circuits {
+            let key = VerifyingKey::<Bls12> {
+                alpha_g1: g1(secrets["alpha"]),
+                beta_g1: g1(secrets["beta"]),
+                beta_g2: g2(secrets["beta"]),
+                gamma_g2: g2(secrets["gamma"]),
+                delta_g1: g1(secrets["delta"]),
+                delta_g2: g2(secrets["delta"]),
+                ic: (input_secrets[..circuit.inputs()].iter().copied().map(g1)).collect(),
+            };
+            let file = File::create(keys.path().join(circuit.vk_file_name()));
+            key.write(file.unwrap()).unwrap();
+        }
+        Self::with_trapdoor(size, kinds, Arc::new(keys), secrets, input_secrets)
+    }
+
+    fn with_trapdoor(
+        size: SectorSize,
+        kinds: &[Kind],
+        keys: Arc<TempDir>,
+        secrets: BTreeMap<&'static str, Scalar>,
+        input_secrets: Vec<Scalar>,
+    ) -> Self {
+        let folder = KeyDir::new(keys.path().into(), true);
+        let load = |&kind| folder.load_verifier(CircuitSpec::new(kind, size)).unwrap();
+        let mut verifiers: Vec<_> = kinds.iter().map(load).collect();
         Self {
-            verifier: (KeyDir::new(keys.path().into(), true)
-                .load_verifier(CircuitSpec::porep(size)))
-            .unwrap(),
+            circuits: verifiers.iter().map(tenfold_engine::circuit_id).collect(),
+            verifier: verifiers.swap_remove(0),
             keys,
             secrets,
             input_secrets,
@@ -98,6 +120,10 @@ impl Simulator {
     }
 
     pub fn proof(&self, statement: &Statement, partition: usize) -> Vec<u8> {
+        self.proof_of_any(&AnyStatement::PoRep(statement.clone()), partition)
+    }
+
+    fn proof_of_any(&self, statement: &AnyStatement, partition: usize) -> Vec<u8> {
         let inputs = std::iter::once(Scalar::ONE).chain(statement.public_inputs(partition));
         let public: Scalar = inputs.zip(&self.input_secrets).map(|(x, k)| x * k).sum();
         let (a, b, secrets) = (random(), random(), &self.secrets);
@@ -114,7 +140,11 @@ impl Simulator {
 
     /// Makes [`Engine::prove`] block on this sector until [`Simulator::release`].
     pub fn hold(&self, statement: &Statement) {
-        self.held.lock().unwrap().insert(statement.comm_r());
+        self.hold_any(&AnyStatement::PoRep(statement.clone()));
+    }
+
+    pub fn hold_any(&self, statement: &AnyStatement) {
+        self.held.lock().unwrap().insert(statement.to_json());
     }
 
     pub fn release(&self) {
@@ -124,11 +154,11 @@ impl Simulator {
 }
 
 impl Engine for Simulator {
-    type Witness = Partition;
+    type Witness = AnyPartition;
     type Check = ();
 
     fn circuits(&self) -> Vec<CircuitId> {
-        vec![tenfold_engine::circuit_id(&self.verifier)]
+        self.circuits.clone()
     }
 
     fn devices(&self) -> Vec<Device> {
@@ -138,17 +168,22 @@ impl Engine for Simulator {
         }]
     }
 
-    fn prepare(&self, _: &CircuitId, input: &[u8]) -> Result<(Partition, ()), EngineError> {
-        Ok((Partition::decode(input).unwrap(), ()))
+    fn prepare(
+        &self,
+        circuit: &CircuitId,
+        input: &[u8],
+    ) -> Result<(AnyPartition, ()), EngineError> {
+        let kind = circuit.kind().to_string().parse().unwrap();
+        Ok((AnyPartition::decode(kind, input).unwrap(), ()))
     }
 
-    fn prove(&self, _: usize, partition: Partition) -> Result<Proved, EngineError> {
+    fn prove(&self, _: usize, partition: AnyPartition) -> Result<Proved, EngineError> {
         let (statement, held) = (partition.statement(), self.held.lock().unwrap());
-        let is_held = |held: &mut HashSet<_>| held.contains(&statement.comm_r());
+        let is_held = |held: &mut HashSet<_>| held.contains(&statement.to_json());
         drop(self.released.wait_while(held, is_held).unwrap());
         std::thread::sleep(self.delay);
         Ok(Proved {
-            proof: self.proof(statement, partition.index()),
+            proof: self.proof_of_any(&statement, partition.index()),
             device_time: DEVICE_TIME,
         })
     }

@@ -1,4 +1,4 @@
-//! `bench intake`: the time and the memory that a coordinator spends on a C1, on all cores.
+//! `bench intake`: the time and the memory that a coordinator spends on an input, on all cores.
 
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
@@ -7,11 +7,12 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value};
-use tenfold_circuit::{AnyInput, AnyPartition, CircuitSpec, Claims, Form, ProofType};
+use tenfold_circuit::{AnyInput, AnyPartition, Claims, Kind, ProofType};
 
 use super::report::{Report, peak_resident, resident};
 use crate::files;
 use crate::flags::{FormFlag, ProofTypeFlag};
+use crate::sampler::Sampler;
 
 #[derive(clap::Args)]
 #[command(
@@ -19,7 +20,7 @@ use crate::flags::{FormFlag, ProofTypeFlag};
     mut_arg("form", |flag| flag.conflicts_with("file"))
 )]
 pub struct Args {
-    /// A C1 to measure [default: a sample]
+    /// An input to measure [default: a sample]
     file: Option<PathBuf>,
 
     #[command(flatten)]
@@ -28,10 +29,10 @@ pub struct Args {
     written: FormFlag,
 }
 
-pub fn run(circuit: CircuitSpec, args: &Args) -> anyhow::Result<Report> {
+pub fn run(sampler: Sampler, args: &Args) -> anyhow::Result<Report> {
     match &args.file {
         Some(file) => measure(file, args.typed.proof_type),
-        None => measure_sample(circuit, args.written.form),
+        None => measure_sample(sampler, &args.written),
     }
 }
 
@@ -64,19 +65,15 @@ fn measure(file: &Path, proof_type: Option<ProofType>) -> anyhow::Result<Report>
 }
 
 /// Measures a sample in a new process, since this one keeps the memory that making the sample took.
-fn measure_sample(circuit: CircuitSpec, form: Form) -> anyhow::Result<Report> {
+fn measure_sample(sampler: Sampler, written: &FormFlag) -> anyhow::Result<Report> {
+    let circuit = sampler.circuit;
+    written.check(circuit.kind())?;
     let file = tempfile::NamedTempFile::new()?;
-    let sample = AnyInput::sample(circuit, 1).to_form(form, 1);
-    std::fs::write(
-        &file,
-        sample.context("that form cannot hold this kind of proof")?,
-    )?;
+    std::fs::write(&file, written.write(&sampler.make(1), 1))?;
+    let proof_type = (circuit.kind() == Kind::PoRep).then(|| circuit.sector_size().proof_type());
     let output = Command::new(std::env::current_exe()?)
         .args(["bench", "intake", "--json"])
-        .arg(format!(
-            "--proof-type={}",
-            circuit.sector_size().proof_type()
-        ))
+        .args(proof_type.map(|it| format!("--proof-type={it}")))
         .arg(file.path())
         .stderr(Stdio::inherit())
         .output()
@@ -85,7 +82,8 @@ fn measure_sample(circuit: CircuitSpec, form: Form) -> anyhow::Result<Report> {
 
     let mut report = Report::new(circuit);
     let figures: Map<String, Value> = serde_json::from_slice(&output.stdout)?;
-    for (name, value) in figures.iter().filter(|(name, _)| *name != "sector_size") {
+    let is_figure = |name: &str| !["kind", "sector_size"].contains(&name);
+    for (name, value) in figures.iter().filter(|(name, _)| is_figure(name)) {
         report.add(name, value);
     }
     Ok(report)

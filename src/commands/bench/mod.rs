@@ -1,6 +1,7 @@
-//! `tenfold bench`: measuring this machine, on sample sectors. Every timed proof is verified.
+//! `tenfold bench`: measuring this machine, on samples. Every timed proof is verified.
 
 mod intake;
+mod latency;
 mod pce;
 mod prove;
 mod report;
@@ -8,16 +9,22 @@ mod serve;
 mod trace;
 mod witness;
 
-use crate::flags::CircuitFlags;
+use crate::flags::{CircuitFlags, PostSectorsFlag};
 
 #[derive(clap::Args)]
-#[command(mut_arg("sector_size", |flag| flag.global(true)))]
+#[command(
+    mut_arg("kind", |flag| flag.global(true)),
+    mut_arg("sector_size", |flag| flag.global(true)),
+    mut_arg("post_sectors", |flag| flag.global(true))
+)]
 pub struct Args {
     #[command(subcommand)]
     command: Command,
 
     #[command(flatten)]
     circuit: CircuitFlags,
+    #[command(flatten)]
+    length: PostSectorsFlag,
 
     /// Print the figures as JSON
     #[arg(long, global = true)]
@@ -32,7 +39,9 @@ enum Command {
     Prove(prove::Args),
     /// Time sectors through a private server: one when it is idle, and then a backlog
     Serve(serve::Args),
-    /// Time reading and checking a C1, and measure the memory that takes
+    /// Time one job after another from submission to proof, on an idle server and under backlogs
+    Latency(latency::Args),
+    /// Time reading and checking an input, and measure the memory that takes
     Intake(intake::Args),
     /// Time recording the circuit, and loading it again
     Pce,
@@ -40,11 +49,13 @@ enum Command {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let circuit = args.circuit.circuit();
+    let sampler = args.length.sampler(circuit)?;
     let report = match args.command {
-        Command::Witness => witness::run(circuit)?,
-        Command::Prove(args) => prove::run(circuit, args)?,
-        Command::Serve(args) => serve::run(circuit, args)?,
-        Command::Intake(args) => intake::run(circuit, &args)?,
+        Command::Witness => witness::run(sampler)?,
+        Command::Prove(args) => prove::run(sampler, args)?,
+        Command::Serve(args) => serve::run(sampler, args)?,
+        Command::Latency(args) => latency::run(sampler, args)?,
+        Command::Intake(args) => intake::run(sampler, &args)?,
         Command::Pce => pce::run(circuit)?,
     };
     Ok(report.print(args.json)?)

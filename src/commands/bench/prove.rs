@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use tenfold_circuit::{AnyInput, CircuitSpec, KeyDir, Verifier};
+use tenfold_circuit::{CircuitSpec, KeyDir, Verifier};
 use tenfold_engine::local::{Done, Prepared, prove_all};
 use tenfold_groth16::{KeySource, Prover, Span};
 
@@ -17,11 +17,12 @@ use crate::commands::keys::DEFAULT_SEED;
 use crate::files::Destination;
 use crate::flags::{KeyFlags, ProverFlags, Size};
 use crate::progress::Stderr;
+use crate::sampler::Sampler;
 
 #[derive(clap::Args)]
 #[command(mut_arg("keys", |keys| keys.help("The folder of keys [default: make a test key in the device's memory]")))]
 pub struct Args {
-    /// How many different sectors to prove
+    /// How many different sectors to prove, or for a PoSt how many proofs to make
     #[arg(long, value_name = "N", default_value = "1")]
     sectors: NonZeroUsize,
 
@@ -39,7 +40,8 @@ pub struct Args {
     prover: ProverFlags,
 }
 
-pub fn run(circuit: CircuitSpec, args: Args) -> anyhow::Result<Report> {
+pub fn run(sampler: Sampler, args: Args) -> anyhow::Result<Report> {
+    let circuit = sampler.circuit;
     let destination = args.trace.as_deref().map(Destination::new).transpose()?;
     let has_folder = args.keys.folder.keys.is_some();
     let params = has_folder.then(|| args.keys.key_dir().checked_params(circuit));
@@ -59,7 +61,7 @@ pub fn run(circuit: CircuitSpec, args: Args) -> anyhow::Result<Report> {
     let verifier = verifier_of(&prover, circuit)?;
 
     let partitions: Vec<_> = (1..=args.sectors.get() as u64)
-        .flat_map(|seed| AnyInput::sample(circuit, seed).into_partitions())
+        .flat_map(|seed| sampler.make(seed).into_partitions())
         .collect();
     let device_peak = AtomicUsize::new(0);
     let watch_memory = || {

@@ -15,6 +15,7 @@ pub struct Report(Vec<(String, Value)>);
 impl Report {
     pub fn new(circuit: CircuitSpec) -> Report {
         let mut report = Report(Vec::new());
+        report.add("kind", circuit.kind().name());
         report.add("sector_size", circuit.sector_size());
         report
     }

@@ -3,7 +3,6 @@
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
-use tenfold_circuit::{AnyInput, CircuitSpec};
 use tenfold_client::Input;
 use tenfold_engine::{Progress, keys};
 use tenfold_groth16::Backend;
@@ -13,10 +12,11 @@ use crate::embedded::Embedded;
 use crate::flags::{KeyFlags, ProverFlags};
 use crate::progress::Stderr;
 use crate::runtime::block_on;
+use crate::sampler::Sampler;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// How many different sectors the backlog has
+    /// How many different sectors the backlog has, or for a PoSt how many jobs
     #[arg(long, value_name = "N", default_value = "3")]
     sectors: NonZeroUsize,
 
@@ -26,7 +26,8 @@ pub struct Args {
     prover: ProverFlags,
 }
 
-pub fn run(circuit: CircuitSpec, args: Args) -> anyhow::Result<Report> {
+pub fn run(sampler: Sampler, args: Args) -> anyhow::Result<Report> {
+    let circuit = sampler.circuit;
     let verifier = keys::verifier(circuit, &args.keys.key_dir())?;
     // The inputs wait on disk, so that the memory measured is the server's.
     let inputs = tempfile::tempdir()?;
@@ -34,7 +35,7 @@ pub fn run(circuit: CircuitSpec, args: Args) -> anyhow::Result<Report> {
     let (step, mut statements) = (Stderr.start("making the samples"), Vec::new());
     for seed in 0..=args.sectors.get() {
         step.items(seed as u64, 1 + args.sectors.get() as u64);
-        let input = AnyInput::sample(circuit, seed as u64);
+        let input = sampler.make(seed as u64);
         std::fs::write(path(seed), input.to_json())?;
         statements.push(input.statement());
     }
@@ -45,7 +46,7 @@ pub fn run(circuit: CircuitSpec, args: Args) -> anyhow::Result<Report> {
     let mut report = Report::new(circuit);
     block_on(async {
         let start = Instant::now();
-        let server = Embedded::start(circuit, &args.keys, &args.prover).await?;
+        let server = Embedded::start(&[circuit], &args.keys, &args.prover).await?;
         report.seconds("ready_seconds", start.elapsed());
         let backend = Backend::open(devices[0], &hardware.cache_dir)?;
         report.add("device", backend.to_string());

@@ -2,16 +2,15 @@
 
 use std::time::Instant;
 
-use tenfold_circuit::{AnyInput, CircuitSpec};
-
 use super::report::Report;
 use crate::progress;
+use crate::sampler::Sampler;
 
 /// Our generator is so quick that one run is noisy, so the median of this many is taken.
 const RUNS: usize = 5;
 
-pub fn run(circuit: CircuitSpec) -> anyhow::Result<Report> {
-    let partition = &AnyInput::sample(circuit, 1).into_partitions()[0];
+pub fn run(sampler: Sampler) -> anyhow::Result<Report> {
+    let partition = &sampler.make(1).into_partitions()[0];
     let one_core = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
     let mut times = [(); RUNS].map(|()| {
         let start = Instant::now();
@@ -25,7 +24,7 @@ pub fn run(circuit: CircuitSpec) -> anyhow::Result<Report> {
     let _stock = progress::step("running the stock gadgets", || partition.stock_witness())?;
     let stock_time = start.elapsed();
 
-    let mut report = Report::new(circuit);
+    let mut report = Report::new(sampler.circuit);
     report.seconds("seconds", ours);
     report.seconds("stock_seconds", stock_time);
     report.add("times_faster", stock_time.div_duration_f64(ours));

@@ -15,7 +15,7 @@ pub(super) fn key_file(
     key: Option<&ProvingKey>,
 ) -> bool {
     let check = format!("{circuit} key");
-    let flags = flags_naming(circuit).join(" ");
+    let flags = flags_naming(&[circuit]).join(" ");
     let fetch = format!("run `tenfold keys fetch {flags}`");
     let found = progress::step(&format!("checking the {check}"), || {
         keys.checked_params(circuit)

@@ -8,7 +8,6 @@ use std::fmt::Display;
 
 use anyhow::ensure;
 use serde::Serialize;
-use tenfold_circuit::SectorSize;
 use tenfold_common::text::describe;
 
 use crate::flags::{BrokerFlag, CircuitListFlags, ConnectionFlags, KeyFlags, ProverFlags};
@@ -106,7 +105,7 @@ impl Findings {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let keys = args.keys.key_dir();
     let circuits = args.circuits.to_prove(&keys);
-    let circuits = circuits.unwrap_or_else(|_| args.circuits.of_sizes(&[SectorSize::GiB32]));
+    let circuits = circuits.unwrap_or_else(|_| args.circuits.to_diagnose(&keys));
     let mut findings = Findings::default();
     machine::check(&mut findings, &circuits, &keys, &args.prover);
     if !args.offline {

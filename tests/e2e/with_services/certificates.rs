@@ -17,7 +17,7 @@ fn openssl(folder: &Simulator, arguments: &str) {
     let mut command = Command::new(servers("services").join("openssl"));
     succeeds(
         command
-            .current_dir(&folder.keys)
+            .current_dir(folder.keys.path())
             .args(arguments.split_whitespace()),
     );
 }
