@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use rayon::prelude::*;
-use tenfold_circuit::{CircuitSpec, KeyDir};
+use tenfold_circuit::{CircuitSpec, KeyDir, Kind};
 use tenfold_groth16::{Backend, Device, KeyCache, ProvingKey, require_host_memory};
 
 use crate::error::{Error, Result};
@@ -59,7 +59,9 @@ impl Machine {
                     format!("{device}: {}, {}", gpu.name(), ByteSize(memory as u64))
                 }
             };
-            let keys = KeyCache::new(backend, budget, &keys);
+            // A WinningPoSt cannot wait for its key, which is small.
+            let is_pinned = |index: usize| circuits[index].kind() == Kind::WinningPost;
+            let keys = KeyCache::with_pinned(backend, budget, &keys, is_pinned);
             let keys = keys.map_err(|error| Error::DeviceTooSmall(device, error))?;
             Ok(PlannedDevice { name, keys })
         };

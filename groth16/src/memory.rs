@@ -7,6 +7,7 @@ use sysinfo::{CGroupLimits, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUp
 use crate::backend::Backend;
 use crate::cpu::CpuProver;
 use crate::error::{Error, Result};
+use crate::gpu::dense::DenseProver;
 use crate::gpu::{resident, streamed};
 use crate::key::ProvingKey;
 
@@ -31,6 +32,14 @@ impl Budget {
         };
         Ok(Budget { bytes, batch: None })
     }
+
+    pub(crate) fn too_small(self, backend: &Backend, needed: usize) -> Error {
+        Error::TooSmall {
+            device: backend.to_string(),
+            needed,
+            available: self.bytes,
+        }
+    }
 }
 
 /// How many bytes of a device's memory a key's prover needs.
@@ -49,11 +58,7 @@ impl Needs {
     pub fn within(key: &ProvingKey, backend: &Backend, budget: Budget) -> Result<Needs> {
         let needs = Needs::of(key, backend, budget.batch);
         if needs.least > budget.bytes {
-            return Err(Error::TooSmall {
-                device: backend.to_string(),
-                needed: needs.least,
-                available: budget.bytes,
-            });
+            return Err(budget.too_small(backend, needs.least));
         }
         Ok(needs)
     }
@@ -67,10 +72,19 @@ impl Needs {
                 least: whole,
             };
         };
-        let whole = resident::bytes(gpu, key, batch);
+        let (whole, least) = match key.scheme().is_dense {
+            true => (
+                DenseProver::bytes(key, false),
+                DenseProver::bytes(key, true),
+            ),
+            false => (
+                resident::bytes(gpu, key, batch),
+                streamed::least_bytes(gpu, key, batch),
+            ),
+        };
         Needs {
             whole,
-            least: streamed::least_bytes(gpu, key, batch).min(whole),
+            least: least.min(whole),
         }
     }
 }

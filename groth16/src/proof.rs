@@ -34,6 +34,20 @@ pub(crate) struct Proof {
 }
 
 impl Proof {
+    /// Divides A by a fresh secret, and multiplies B by it, which leaves their pairing as it is.
+    ///
+    /// That blinds A as `r` would. So a proof with `r = 0` and a random `s` becomes uniform among
+    /// the valid proofs, exactly as one with both secrets is.
+    pub fn rescaled(self) -> Proof {
+        loop {
+            let factor = Scalar::random(OsRng);
+            if let Some(inverse) = factor.invert().into_option() {
+                let (a, b) = (self.a * inverse, self.b * factor);
+                return Proof { a, b, ..self };
+            }
+        }
+    }
+
     pub fn to_bytes(&self) -> [u8; PROOF_BYTES] {
         let mut bytes = [0; PROOF_BYTES];
         bytes[..48].copy_from_slice(&self.a.to_compressed());

@@ -4,16 +4,19 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
+use blstrs::Scalar;
+use ff::Field;
 use tenfold_pce::{Pce, Witness};
 
 use crate::Progress;
 use crate::backend::{Backend, Device};
 use crate::cpu::CpuProver;
 use crate::error::Result;
+use crate::gpu::dense::DenseProver;
 use crate::gpu::{Server, resident, streamed};
 use crate::key::{KeySource, ProvingKey, VerifyingKey};
 use crate::memory::{Budget, Needs};
-use crate::proof::{Blinding, PROOF_BYTES};
+use crate::proof::{Blinding, PROOF_BYTES, Proof};
 use crate::scheme::Scheme;
 use crate::timings::Timings;
 
@@ -37,7 +40,8 @@ pub struct Prover {
 
 enum Engine {
     Cpu(Box<CpuProver>),
-    Gpu(Box<Server>),
+    Sparse(Box<Server>),
+    Dense(Box<DenseProver>),
 }
 
 impl Prover {
@@ -80,14 +84,18 @@ impl Prover {
                 let (key, prover) = CpuProver::new(key, progress)?;
                 (key, Engine::Cpu(Box::new(prover)))
             }
+            Backend::Gpu(gpu) if scheme.is_dense => {
+                let (key, prover) = DenseProver::load(gpu, key, budget.bytes, progress)?;
+                (key, Engine::Dense(Box::new(prover)))
+            }
             Backend::Gpu(gpu) if needs.whole <= budget.bytes => {
                 let (key, server) = resident::start(gpu, key, budget.batch, progress)?;
-                (key, Engine::Gpu(Box::new(server)))
+                (key, Engine::Sparse(Box::new(server)))
             }
             Backend::Gpu(gpu) => {
                 let host = key.on_host(gpu, progress)?;
                 let server = streamed::start(gpu, key, host.clone(), budget.bytes, budget.batch)?;
-                (host.verifying_key.clone(), Engine::Gpu(Box::new(server)))
+                (host.verifying_key.clone(), Engine::Sparse(Box::new(server)))
             }
         };
         tracing::info!(rows = pce.rows(), loaded_in = ?start.elapsed(), "proving on the {backend}");
@@ -104,7 +112,8 @@ impl Prover {
     pub fn concurrency(&self) -> usize {
         match &self.engine {
             Engine::Cpu(_) => 1,
-            Engine::Gpu(server) => server.capacity.concurrency,
+            Engine::Sparse(server) => server.capacity.concurrency,
+            Engine::Dense(_) => DenseProver::CONCURRENCY,
         }
     }
 
@@ -112,8 +121,8 @@ impl Prover {
     /// they end together.
     pub fn batch(&self) -> usize {
         match &self.engine {
-            Engine::Cpu(_) => 1,
-            Engine::Gpu(server) => server.capacity.batch,
+            Engine::Cpu(_) | Engine::Dense(_) => 1,
+            Engine::Sparse(server) => server.capacity.batch,
         }
     }
 
@@ -124,30 +133,50 @@ impl Prover {
 
     /// Proves a witness. One that does not satisfy the circuit gives a proof that does not verify.
     pub fn prove(&self, witness: &Witness) -> Result<Proved> {
-        self.prove_with(witness, Blinding::random())
+        self.prove_rescaled(witness, false)
     }
 
     /// Proves with given secrets, for comparing provers. Secrets that are known or used twice let
     /// the proof reveal something of the witness.
     pub fn prove_with(&self, witness: &Witness, blinding: Blinding) -> Result<Proved> {
-        self.run(witness, blinding, false)
+        self.run(witness, blinding, false, |proof| proof)
     }
 
     /// Proves a witness without joining a batch. If a batch is running, this goes ahead of its
     /// remaining proofs. A prover that batches has room for one such call beyond its
     /// [`concurrency`](Prover::concurrency).
+    ///
+    /// On a GPU, a small circuit that is mostly full-width also overtakes the kernels of other
+    /// provers there, which pause until it has ended.
     pub fn prove_urgently(&self, witness: &Witness) -> Result<Proved> {
-        self.run(witness, Blinding::random(), true)
+        self.prove_rescaled(witness, true)
     }
 
-    fn run(&self, witness: &Witness, blinding: Blinding, is_urgent: bool) -> Result<Proved> {
+    /// Blinds A after the proof is made, and not by `r`, which needs an MSM of its own.
+    fn prove_rescaled(&self, witness: &Witness, is_urgent: bool) -> Result<Proved> {
+        let blinding = Blinding {
+            r: Scalar::ZERO,
+            ..Blinding::random()
+        };
+        self.run(witness, blinding, is_urgent, Proof::rescaled)
+    }
+
+    fn run(
+        &self,
+        witness: &Witness,
+        blinding: Blinding,
+        is_urgent: bool,
+        finish: fn(Proof) -> Proof,
+    ) -> Result<Proved> {
         witness.check_shape(&self.pce)?;
+        let blinds_a = blinding.r != Scalar::ZERO;
         let (sums, timings) = match &self.engine {
-            Engine::Cpu(prover) => prover.sums(&self.pce, witness)?,
-            Engine::Gpu(server) => server.sums(witness, is_urgent)?,
+            Engine::Cpu(prover) => prover.sums(&self.pce, witness, blinds_a)?,
+            Engine::Sparse(server) => server.sums(witness, is_urgent)?,
+            Engine::Dense(prover) => prover.sums(witness, blinds_a, is_urgent)?,
         };
         Ok(Proved {
-            proof: self.scheme.assemble(&sums, &self.key, blinding).to_bytes(),
+            proof: finish(self.scheme.assemble(&sums, &self.key, blinding)).to_bytes(),
             timings,
         })
     }

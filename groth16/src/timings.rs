@@ -22,6 +22,12 @@ pub enum Stage {
     WideSums,
     /// Waiting for PCIe to deliver a chunk of a key that streams from the host.
     Link,
+    /// Bringing a dense circuit's witness to a GPU.
+    Witness,
+    /// A dense circuit's MSMs over the witness in G1: L and A, and B if the proof needs it.
+    DenseG1,
+    /// A dense circuit's MSM over the witness in G2.
+    DenseG2,
 }
 
 impl Stage {
@@ -36,6 +42,9 @@ impl Stage {
             Stage::BitSums => "bit_sums",
             Stage::WideSums => "wide_sums",
             Stage::Link => "link_wait",
+            Stage::Witness => "witness_load",
+            Stage::DenseG1 => "dense_g1",
+            Stage::DenseG2 => "dense_g2",
         }
     }
 }

@@ -9,7 +9,7 @@ mod on_a_gpu {
     use tenfold_groth16::{Backend, Device};
     use tenfold_pce::toy::Toy;
 
-    use crate::suite::{self, small_cards};
+    use crate::suite::{self, dense, small_cards};
 
     fn open() -> Backend {
         Backend::open(Device::Gpu(0), env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap()
@@ -29,5 +29,16 @@ mod on_a_gpu {
             secret: 9,
         };
         suite::check_test_key(toy, &GPU);
+    }
+
+    #[test]
+    #[ignore = "needs a GPU"]
+    fn large_dense_circuit() {
+        let toy = dense::DenseToy {
+            blocks: 100,
+            distinct: 100,
+            squarings: 500,
+        };
+        dense::check_size(toy, &GPU);
     }
 }

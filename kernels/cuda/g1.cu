@@ -7,6 +7,7 @@
 #define ADDER_BLOCKS 3
 #define WARP_SUM_BLOCKS 4
 
+#include "columns.cuh"
 #include "msm.cuh"
 #include "points.cuh"
 #include "subset.cuh"

@@ -9,6 +9,7 @@
 #define ADDER_BLOCKS 2
 #define WARP_SUM_BLOCKS 2
 
+#include "columns.cuh"
 #include "msm.cuh"
 #include "points.cuh"
 #include "subset.cuh"

@@ -10,10 +10,14 @@
 #include "warp_sum.cuh"
 #include "windows.cuh"
 
-// The bucket that holds entry `place`, which is `low` or a later one.
+// The bucket that holds entry `place`, which is `low` or a later one. The first NEAR buckets are
+// tried in turn, since a binary search waits for memory at every step.
+template <u32 NEAR>
 INLINE u32 find_bucket(const u32* starts, u32 low, u32 buckets, u32 place) {
-    if (starts[low + 1] > place) {
-        return low;
+    for (u32 next = low + 1; next <= low + NEAR; next++) {
+        if (starts[next] > place) {
+            return next - 1;
+        }
     }
     u32 high = buckets;
     while (high - low > 1) {
@@ -28,10 +32,16 @@ INLINE u32 find_bucket(const u32* starts, u32 low, u32 buckets, u32 place) {
 }
 
 // Adds the sorted points into their buckets. An entry is a point's index, with the sign of its
-// digit. Empty buckets are not written.
-KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __restrict__ bases,
-       const u32* __restrict__ entries, const u32* __restrict__ starts, u32 bits, u32 points,
-       u32 chunk_size, u32 chunks, Stored<F>* buckets, Stored<F>* partials, u32* partial_buckets) {
+// digit. Buckets without an entry are not written.
+//
+// With CONTINUES, the buckets already hold the sums of earlier points. Each then has only a few
+// entries, and many have none.
+template <bool CONTINUES>
+INLINE void add_into_buckets(const Affine<F>* __restrict__ bases, const u32* __restrict__ entries,
+                             const u32* __restrict__ starts, u32 bits, u32 points, u32 chunk_size,
+                             u32 chunks, Stored<F>* buckets, Stored<F>* partials,
+                             u32* partial_buckets) {
+    constexpr u32 NEAR = CONTINUES ? 6 : 1;
     u32 window = blockIdx.y;
     u32 chunk = thread_index();
     Windows windows(bits, gridDim.y);
@@ -48,7 +58,7 @@ KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __rest
     u32 entry = 0;
     bool is_partial = false;
     if (place < end) {
-        bucket = find_bucket(starts, 0, bucket_count, place);
+        bucket = find_bucket<1>(starts, 0, bucket_count, place);
         bucket_end = min(starts[bucket + 1], end);
         entry = entries[place];
         is_partial = starts[bucket] < place;
@@ -74,8 +84,18 @@ KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __rest
     // A bucket's first point needs no addition. The tensor cores need the whole warp, so a thread
     // that has finished goes on adding until the others have too, and its results are discarded.
     WarpSum<F> sum;
-    take();
-    sum.restart(point, is_negative);
+    auto open_bucket = [&] {
+        if (CONTINUES && !is_partial && place < end) {
+            Stored<F> earlier = buckets[bucket];
+            if (!earlier.is_identity()) {
+                sum.restart(earlier);
+                return;
+            }
+        }
+        take();
+        sum.restart(point, is_negative);
+    };
+    open_bucket();
     ROLLED
     while (true) {
         while (place == bucket_end) {
@@ -83,10 +103,9 @@ KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __rest
             is_partial = false;
             bucket_end = NONE;
             if (place < end) {
-                bucket = find_bucket(starts, bucket + 1, bucket_count, place);
+                bucket = find_bucket<NEAR>(starts, bucket + 1, bucket_count, place);
                 bucket_end = min(starts[bucket + 1], end);
-                take();
-                sum.restart(point, is_negative);
+                open_bucket();
             }
         }
         if (!__any_sync(WHOLE_WARP, place < end)) {
@@ -95,6 +114,22 @@ KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __rest
         take();
         sum.add(point, is_negative);
     }
+}
+
+// Overwrites the buckets.
+KERNEL(NAME(accumulate), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __restrict__ bases,
+       const u32* __restrict__ entries, const u32* __restrict__ starts, u32 bits, u32 points,
+       u32 chunk_size, u32 chunks, Stored<F>* buckets, Stored<F>* partials, u32* partial_buckets) {
+    add_into_buckets<false>(bases, entries, starts, bits, points, chunk_size, chunks, buckets,
+                            partials, partial_buckets);
+}
+
+// Adds to what the buckets hold.
+KERNEL(NAME(accumulate_more), ADDER_THREADS, WARP_SUM_BLOCKS, const Affine<F>* __restrict__ bases,
+       const u32* __restrict__ entries, const u32* __restrict__ starts, u32 bits, u32 points,
+       u32 chunk_size, u32 chunks, Stored<F>* buckets, Stored<F>* partials, u32* partial_buckets) {
+    add_into_buckets<true>(bases, entries, starts, bits, points, chunk_size, chunks, buckets,
+                           partials, partial_buckets);
 }
 
 // One level of a tree over each bucket's partial sums: adds up to `radix` of them, `stride` apart.
@@ -138,12 +173,16 @@ struct Range {
 };
 
 // The first step of the bucket reduction. Each of a window's `lanes` threads takes one range.
+// `starts` shows which buckets were written, and is null if all were.
 KERNEL(NAME(reduce_buckets), ADDER_THREADS, WARP_SUM_BLOCKS, const Stored<F>* buckets,
        const u32* starts, u32 bits, u32 lanes, Range* ranges) {
     u32 window = blockIdx.y;
     u32 lane = thread_index();
     Windows windows(bits, gridDim.y);
-    starts += windows.first_start(window);
+    u32 first_start = windows.first_start(window);
+    auto is_written = [&](u32 bucket) {
+        return !starts || starts[first_start + bucket] != starts[first_start + bucket + 1];
+    };
     buckets += windows.first_bucket(window);
     u32 share = windows.buckets(window) / lanes;
     // The tensor cores need the whole warp, so a thread without a range adds nothing, but stays.
@@ -163,7 +202,7 @@ KERNEL(NAME(reduce_buckets), ADDER_THREADS, WARP_SUM_BLOCKS, const Stored<F>* bu
         u32 bucket = lane * share + step / 2;
         const Stored<F>* term = &weighted;
         if (step % 2 == 1) {
-            term = has_range && starts[bucket] != starts[bucket + 1] ? buckets + bucket : nullptr;
+            term = has_range && is_written(bucket) ? buckets + bucket : nullptr;
         }
         sum.add(term);
         sums[step % 2] = sum.total();

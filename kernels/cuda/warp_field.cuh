@@ -83,8 +83,8 @@ struct alignas(16) WarpFp {
 
     // The Montgomery reduction of a product of 2 * LIMBS words.
     //
-    // With p the modulus, the product is less than 8p^2, and p less than 2^384 / 9. The weighted
-    // sum is less than 2^14 p. So the result is less than (8/9 + 2^-18 + 1) p.
+    // With p the modulus, the product is less than 9p^2, and p less than 2^384 / 9.8. The weighted
+    // sum is less than 2^14 p. So the result is less than (0.92 + 2^-18 + 1) p.
     INLINE static WarpFp reduce(const u32* words) {
         u32 low[LIMBS];
         UNROLL
@@ -112,6 +112,52 @@ private:
 };
 
 using WarpFp2 = Complex<WarpFp>;
+
+// Karatsuba's product. Its three whole products are combined before they are reduced, so it needs
+// only two reductions.
+OUTLINE static WarpFp2 karatsuba(WarpFp2 a, WarpFp2 b) {
+    constexpr int N = Fp::LIMBS;
+    u32 a_sum[N], b_sum[N], real[2 * N], imaginary[2 * N], subtrahend[2 * N];
+    add_words<N>(a.real.limb, a.imaginary.limb, a_sum);
+    add_words<N>(b.real.limb, b.imaginary.limb, b_sum);
+    Wide<N>::product(a_sum, b_sum).finish(imaginary);
+    Wide<N>::product(a.real.limb, b.real.limb).finish(real);
+    subtract_words<2 * N>(imaginary, real, imaginary);
+    Wide<N>::product(a.imaginary.limb, b.imaginary.limb).finish(subtrahend);
+    subtract_words<2 * N>(imaginary, subtrahend, imaginary);
+    subtract_words<2 * N>(real, subtrahend, real);
+
+    // The real part lies between -4p^2 and 4p^2. Adding 2^383 p, which is between 4p^2 and 5p^2,
+    // makes it positive.
+    u32 offset[N + 1];
+    UNROLL
+    for (int i = 0; i <= N; i++) {
+        offset[i] = (i > 0 ? FP_MODULUS[i - 1] >> 1 : 0) | (i < N ? FP_MODULUS[i] << 31 : 0);
+    }
+    add_words<N + 1>(real + N - 1, offset, real + N - 1);
+    return {WarpFp::reduce(real), WarpFp::reduce(imaginary)};
+}
+
+// As `Complex::squared`, but the sums need not be brought below 2p first.
+OUTLINE static WarpFp2 lazy_square(WarpFp2 a) {
+    constexpr int N = Fp::LIMBS;
+    u32 sum[N], doubled[N];
+    add_words<N>(a.real.limb, a.imaginary.limb, sum);
+    add_words<N>(a.real.limb, a.real.limb, doubled);
+    WarpFp difference = a.real - a.imaginary;
+    return {WarpFp::reduce(Wide<N>::product(sum, difference.limb)),
+            WarpFp::reduce(Wide<N>::product(doubled, a.imaginary.limb))};
+}
+
+template <>
+INLINE WarpFp2 WarpFp2::operator*(const WarpFp2& other) const {
+    return karatsuba(*this, other);
+}
+
+template <>
+INLINE WarpFp2 WarpFp2::squared() const {
+    return lazy_square(*this);
+}
 
 INLINE WarpFp loose(const Fp& value) {
     WarpFp result;

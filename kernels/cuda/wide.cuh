@@ -3,8 +3,9 @@
 // As in `montgomery.cuh`, the sum is kept as `even + odd * 2^32`, so that every wide multiply-add
 // has an aligned pair of registers. The products a[i] * b[j] are added one diagonal (a fixed j - i)
 // at a time, and each diagonal ends with a product of a top limb. The short diagonals come first,
-// so the words where a diagonal ends hold only such products. Both factors must have their two top
-// bits clear, and then no diagonal has a carry out.
+// so the words where a diagonal ends hold only such products. There are two of them in a product,
+// and four in `dot`. So if each factor has its top bit clear, or its two top bits in `dot`, no
+// diagonal has a carry out.
 //
 // Even so, the diagonals share one carry chain. With a chain for each, the assembler would start
 // them all at once, and run out of registers for their carries.

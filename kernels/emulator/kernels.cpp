@@ -93,6 +93,9 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
     return result;
 }
 
+inline void __nanosleep(unsigned) {}
+
+#include "hold.cu"
 #include "ntt.cu"
 #include "probe.cu"
 #include "rows.cu"

@@ -42,6 +42,7 @@ pub mod emulator;
 mod error;
 pub mod msm;
 pub mod ntt;
+mod overtaking;
 pub mod points;
 pub mod probe;
 pub mod rows;
@@ -52,3 +53,5 @@ pub use driver::{
     gpu_count,
 };
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use overtaking::Overtaking;

@@ -40,6 +40,7 @@ mod density;
 mod evaluate;
 mod file;
 mod record;
+mod selection;
 mod system;
 mod witness;
 

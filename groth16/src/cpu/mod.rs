@@ -1,6 +1,7 @@
 //! The prover on the CPU. It runs on rayon's threads, over blst's arithmetic.
 
 mod buckets;
+mod dense;
 mod generators;
 mod key;
 mod points;
@@ -41,17 +42,27 @@ impl CpuProver {
 
     /// The memory that a prover takes while it proves.
     pub fn bytes(scheme: &Scheme) -> usize {
-        // Two vectors, the twiddles, and one more for a permutation or an MSM's digits.
-        scheme.key_bytes() + 4 * scheme.domain() * size_of::<Scalar>()
+        // Two vectors, the twiddles, and one more for a permutation or an MSM's digits. A dense
+        // witness is about as large again, and so are its scalars while they are being collected.
+        let vectors = if scheme.is_dense { 6 } else { 4 };
+        scheme.key_bytes() + vectors * scheme.domain() * size_of::<Scalar>()
     }
 
-    /// Each query's MSM, in the table's order.
-    pub fn sums(&self, pce: &Pce, witness: &Witness) -> Result<(Vec<Sum>, Timings)> {
+    /// Each query's MSM, in the table's order. Unless the proof `blinds_a`, a query that serves only
+    /// that gives the identity.
+    pub fn sums(
+        &self,
+        pce: &Pce,
+        witness: &Witness,
+        blinds_a: bool,
+    ) -> Result<(Vec<Sum>, Timings)> {
         let mut timings = Timings::default();
         let mut msms = Msms {
             domain_scalars: self.domain_scalars(pce, witness, &mut timings)?,
             pce,
             witness,
+            is_dense: self.scheme.is_dense,
+            blinds_a,
             timings,
         };
         let sum = |(query, points): (_, &Points)| match points {
@@ -102,6 +113,8 @@ struct Msms<'a> {
     domain_scalars: Vec<Scalar>,
     pce: &'a Pce,
     witness: &'a Witness,
+    is_dense: bool,
+    blinds_a: bool,
     timings: Timings,
 }
 
@@ -109,6 +122,11 @@ impl Msms<'_> {
     fn sum<G: Point>(&mut self, query: &Query, points: &[G::Raw]) -> G::Curve {
         let (pce, witness, timings) = (self.pce, self.witness, &mut self.timings);
         match &query.scalars {
+            _ if query.only_blinds() && !self.blinds_a => G::Curve::identity(),
+            Scalars::Witness(variables) if self.is_dense => timings
+                .measure(query.dense_stage(), || {
+                    dense::msm::<G>(pce, witness, variables, points)
+                }),
             Scalars::Domain { .. } => timings.measure(Stage::HAccumulate, || {
                 buckets::msm::<G>(points, &self.domain_scalars[..points.len()])
             }),

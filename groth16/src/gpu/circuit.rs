@@ -1,47 +1,56 @@
 //! The circuit's matrices and a packed witness, in GPU memory.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use blstrs::Scalar;
-use tenfold_kernels::rows::{self, Assignment, Copies, Matrix};
-use tenfold_kernels::{Buffer, Result, Stream, View};
+use tenfold_kernels::rows::{Assignment, Copies, Matrix};
+use tenfold_kernels::{Allocator, Buffer, Result, Stream, View};
 use tenfold_pce::{Density, Pce, Side, Slot, Tile};
 
-/// A packed witness on the card: its segments one after another.
+/// A packed witness on the card, or a part of one: the header, and then consecutive blocks.
 pub(super) struct GpuWitness {
     pub bits: Buffer<u64>,
     pub wide: Buffer<Scalar>,
+    /// The segments of those blocks.
+    pub segments: Range<usize>,
 }
 
-struct GpuTile {
-    /// A, B and C.
-    matrices: Vec<Matrix>,
-    copies: Copies,
-    /// Where each copy's own bits lie in the header, if it has any there.
-    shifts: Option<Buffer<u32>>,
-    /// The rows of all copies.
-    rows: usize,
+impl GpuWitness {
+    /// Memory for the header and this many blocks, which are the first ones.
+    pub fn new(memory: &impl Allocator, pce: &Pce, blocks: usize) -> Result<GpuWitness> {
+        Ok(GpuWitness {
+            bits: memory.buffer(pce.offset(1 + blocks, tile_words))?,
+            wide: memory.buffer(pce.offset(1 + blocks, tile_wide))?,
+            segments: 1..1 + blocks,
+        })
+    }
+
+    /// The bytes that [`new`](Self::new) takes.
+    pub fn bytes(pce: &Pce, blocks: usize) -> usize {
+        pce.offset(1 + blocks, tile_words) * size_of::<u64>()
+            + pce.offset(1 + blocks, tile_wide) * size_of::<Scalar>()
+    }
 }
 
-pub(super) struct Circuit {
-    tiles: [GpuTile; 2],
-    coefficients: Buffer<Scalar>,
-    /// Where the public inputs are among the full-width values.
-    inputs: Buffer<u32>,
+/// The number of words in a segment's bits.
+pub(super) fn tile_words(tile: &Tile) -> usize {
+    tile.aux().div_ceil(64)
 }
 
-/// Every full-width variable in the witness's order, with its segment.
-pub(super) fn wide_variables(pce: &Pce) -> impl Iterator<Item = (usize, Slot)> + '_ {
-    (0..pce.segments())
-        .flat_map(|segment| pce.tile(segment).wide().map(move |slot| (segment, slot)))
+/// The number of full-width values in a segment.
+pub(super) fn tile_wide(tile: &Tile) -> usize {
+    tile.wide().len()
 }
 
 /// The number of full-width values in a witness.
 pub(super) fn wide_count(pce: &Pce) -> usize {
-    pce.total(|tile| tile.wide().len())
+    pce.total(tile_wide)
 }
 
 /// The number of words in a witness's bits.
 pub(super) fn bit_words(pce: &Pce) -> usize {
-    pce.total(|tile| tile.aux().div_ceil(64))
+    pce.total(tile_words)
 }
 
 /// For each word of a witness's bits: the mask of those among `variables`, and the position of the
@@ -53,79 +62,135 @@ pub(super) fn bit_masks<'a>(
     (0..pce.segments()).flat_map(|segment| variables.words(segment))
 }
 
+/// A matrix over the whole circuit, as the header's rows and those of one block.
+pub(super) struct TiledMatrix([(Matrix, usize); 2]);
+
+impl TiledMatrix {
+    pub fn new(stream: &Stream, tiles: [&tenfold_pce::Matrix; 2]) -> Result<TiledMatrix> {
+        let [header, block] = tiles.map(|tile| {
+            let matrix = Matrix::new(stream, tile.starts(), tile.vars(), tile.coefficients());
+            Ok((matrix?, tile.starts().len() - 1))
+        });
+        Ok(TiledMatrix([header?, block?]))
+    }
+
+    /// The bytes that [`new`](Self::new) takes.
+    pub fn bytes(tiles: [&tenfold_pce::Matrix; 2]) -> usize {
+        let bytes = tiles.map(|tile| Matrix::bytes(tile.starts().len() - 1, tile.vars().len()));
+        bytes.iter().sum()
+    }
+}
+
+pub(super) struct Circuit {
+    pce: Arc<Pce>,
+    /// A, B and C.
+    matrices: Vec<TiledMatrix>,
+    /// After the circuit's rows, A has one for each public input: `input · 0 = 0`.
+    input_rows: TiledMatrix,
+    coefficients: Buffer<Scalar>,
+    /// Where each copy's own bits lie in the header, if it has any there.
+    shifts: Option<Buffer<u32>>,
+}
+
+fn tiles(pce: &Pce, side: Side) -> [&tenfold_pce::Matrix; 2] {
+    [pce.header().matrix(side), pce.block().matrix(side)]
+}
+
+fn input_rows(pce: &Pce) -> [tenfold_pce::Matrix; 2] {
+    [0, 1].map(|segment| pce.selection(segment, (0..pce.tile(segment).inputs()).map(Slot::Input)))
+}
+
 impl Circuit {
-    pub fn new(stream: &Stream, pce: &Pce) -> Result<Circuit> {
-        let (words, wide) = (
-            |tile: &Tile| tile.aux().div_ceil(64),
-            |tile: &Tile| tile.wide().len(),
-        );
-        let upload = |segment, count, shifts: &[u32]| -> Result<GpuTile> {
-            let tile = pce.tile(segment);
-            let matrices = Side::ALL.map(|side| tile.matrix(side)).into_iter();
-            let matrices =
-                matrices.map(|m| Matrix::new(stream, m.starts(), m.vars(), m.coefficients()));
-            Ok(GpuTile {
-                matrices: matrices.collect::<Result<_>>()?,
-                copies: Copies {
-                    count,
-                    first_word: pce.offset(segment, words),
-                    words: words(tile),
-                    first_wide: pce.offset(segment, wide),
-                    wide: wide(tile),
-                },
-                shifts: ((!shifts.is_empty()).then(|| stream.upload(shifts))).transpose()?,
-                rows: count * tile.rows(),
-            })
-        };
-        let inputs = (0..).zip(wide_variables(pce));
-        let inputs = inputs.filter(|(_, (_, slot))| matches!(slot, Slot::Input(_)));
+    pub fn new(stream: &Stream, pce: &Arc<Pce>) -> Result<Circuit> {
+        let matrices = Side::ALL.map(|side| TiledMatrix::new(stream, tiles(pce, side)));
+        let shifts = Some(pce.shifts()).filter(|shifts| !shifts.is_empty());
         Ok(Circuit {
-            tiles: [upload(0, 1, &[])?, upload(1, pce.copies(), pce.shifts())?],
+            pce: pce.clone(),
+            matrices: matrices.into_iter().collect::<Result<_>>()?,
+            input_rows: TiledMatrix::new(stream, input_rows(pce).each_ref())?,
             coefficients: stream.upload(pce.coefficients())?,
-            inputs: stream.upload(&inputs.map(|(place, _)| place).collect::<Vec<_>>())?,
+            shifts: shifts.map(|shifts| stream.upload(shifts)).transpose()?,
         })
     }
 
     /// The bytes that [`new`](Self::new) takes.
     pub fn bytes(pce: &Pce) -> usize {
-        let matrices = [pce.header(), pce.block()].into_iter().flat_map(|tile| {
-            Side::ALL.map(|side| Matrix::bytes(tile.rows(), tile.matrix(side).vars().len()))
-        });
-        let tables = size_of_val(pce.coefficients()) + size_of_val(pce.shifts());
-        matrices.sum::<usize>() + tables + pce.inputs() * size_of::<u32>()
+        let matrices = Side::ALL.map(|side| TiledMatrix::bytes(tiles(pce, side)));
+        matrices.iter().sum::<usize>()
+            + TiledMatrix::bytes(input_rows(pce).each_ref())
+            + size_of_val(pce.coefficients())
+            + size_of_val(pce.shifts())
     }
 
-    /// Fills `values` with one matrix times the witness, padded with zeros to the domain's size.
+    /// Writes some segments' rows of each matrix times the witness, to their places in that matrix's
+    /// vector. The header comes with the zeros that pad the vector to the domain's size.
     pub fn evaluate(
         &self,
         stream: &Stream,
-        side: Side,
+        targets: &[(Side, View<'_, Scalar>)],
         witness: &GpuWitness,
-        mut values: View<'_, Scalar>,
+        segments: Range<usize>,
     ) -> Result<()> {
+        let (pce, first) = (&self.pce, segments.start);
+        let multiply =
+            |matrix, values| self.multiply(stream, matrix, witness, segments.clone(), values);
+        for &(side, vector) in targets {
+            let rest = vector.slice(pce.total(Tile::rows)..);
+            if first == 0 {
+                stream.fill(rest, 0)?;
+            }
+            let rows = vector.slice(pce.offset(first, Tile::rows)..);
+            multiply(&self.matrices[side as usize], rows)?;
+            if side == Side::A {
+                multiply(
+                    &self.input_rows,
+                    rest.slice(pce.offset(first, Tile::inputs)..),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes some segments' rows of a matrix times the witness to the start of `values`, and gives
+    /// the rest of that array. A block past the witness's last has the values of that last one.
+    pub fn multiply<'a>(
+        &self,
+        stream: &Stream,
+        TiledMatrix(tiles): &TiledMatrix,
+        witness: &GpuWitness,
+        segments: Range<usize>,
+        mut values: View<'a, Scalar>,
+    ) -> Result<View<'a, Scalar>> {
         let assignment = Assignment {
             bits: witness.bits.view(),
             wide: witness.wide.view(),
             coefficients: self.coefficients.view(),
         };
-        for tile in &self.tiles {
-            let matrix = &tile.matrices[side as usize];
-            let shifts = tile.shifts.as_ref().map(Buffer::view);
-            let rows = values.slice(..tile.rows);
-            matrix.evaluate_shifted(stream, assignment, tile.copies, shifts, rows)?;
-            values = values.slice(tile.rows..);
+        let held = &witness.segments;
+        // Each run of segments, and how far apart their values are: one block, or not at all.
+        for (run, stride) in [(0..1, 0), (1..held.end, 1), (held.end..usize::MAX, 0)] {
+            let run = run.start.max(segments.start)..run.end.min(segments.end);
+            if run.is_empty() {
+                continue;
+            }
+            let place = match run.start {
+                0 => 0,
+                first => 1 + first.min(held.end - 1) - held.start,
+            };
+            let copies = Copies {
+                count: run.len(),
+                first_word: self.pce.offset(place, tile_words),
+                words: stride * tile_words(self.pce.block()),
+                first_wide: self.pce.offset(place, tile_wide),
+                wide: stride * tile_wide(self.pce.block()),
+            };
+            let shifts = self.shifts.as_ref().filter(|_| run.start > 0);
+            let shifts = shifts.map(|shifts| shifts.slice(run.start - 1..run.end - 1));
+            let (matrix, rows) = &tiles[place.min(1)];
+            let written = values.slice(..run.len() * rows);
+            matrix.evaluate_shifted(stream, assignment, copies, shifts, written)?;
+            values = values.slice(written.len()..);
         }
-        stream.fill(values, 0)?;
-        // After the circuit's rows comes one row `input · 0 = 0` for each public input.
-        if side == Side::A {
-            let inputs = self.inputs.view();
-            rows::gather(
-                stream,
-                assignment.wide,
-                inputs,
-                values.slice(..inputs.len()),
-            )?;
-        }
-        Ok(())
+        Ok(values)
     }
 }

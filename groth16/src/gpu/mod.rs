@@ -1,16 +1,22 @@
 //! The provers on a GPU.
 //!
 //! The circuit's matrices stay in GPU memory. So a proof uploads only the packed witness, and
-//! downloads only a few points for each MSM. [`resident`] keeps the whole key on the GPU too, and
-//! [`streamed`] copies what does not fit from host memory during each proof.
+//! downloads only a few points for each MSM.
+//!
+//! Two provers are for *sparse* circuits, whose variables are mostly bits. [`resident`] keeps the
+//! whole key on the GPU, and [`streamed`] copies what does not fit from host memory during each
+//! proof. [`dense`] does either for the other circuits.
 
 mod circuit;
+pub(crate) mod dense;
 mod generators;
 mod key;
 pub(crate) mod resident;
 mod results;
 mod server;
 mod slot;
+mod steps;
+mod stopwatch;
 pub(crate) mod streamed;
 mod wide;
 mod workspace;

@@ -2,14 +2,14 @@
 //!
 //! A query may be summed in several chunks. A domain query gives a total for each window of each
 //! chunk's MSM. A witness query gives a total for each window of its one MSM over the full-width
-//! values, and then each chunk's sum over the bits.
+//! values, and then each chunk's sum over the bits. The dense prover has one MSM for each query.
 
 use blstrs::{G1Projective, G2Projective};
 use tenfold_kernels::msm::Plan;
 use tenfold_kernels::{Buffer, Curve, Gpu, Pinned, Plain, Result, Stream, View};
 
 use crate::key::ProvingKey;
-use crate::scheme::{Group, Query, Sum};
+use crate::scheme::{Group, Query, Scheme, Sum};
 
 /// Where each query's results are. There is one array for each group.
 #[derive(Clone)]
@@ -44,12 +44,22 @@ impl Place {
 impl ResultLayout {
     /// `domain_plan` is for one chunk of a domain query, and `chunks` counts a query's chunks.
     pub fn new(key: &ProvingKey, domain_plan: Plan, chunks: impl Fn(&Query) -> usize) -> Self {
+        ResultLayout::of(key.scheme(), |query| match query.variables() {
+            None => (domain_plan, chunks(query), 0),
+            Some(_) => (key.wide_layout().plan(query), 1, chunks(query)),
+        })
+    }
+
+    /// Room for one MSM for each query, with whichever plan [`Results::expect`] is given.
+    pub fn for_any_plans(scheme: &Scheme) -> Self {
+        ResultLayout::of(scheme, |_| (Plan::with_windows(0, Plan::MAX_WINDOWS), 1, 0))
+    }
+
+    /// `shape` gives a query's plan, its number of MSMs and its number of sums over bits.
+    fn of(scheme: &Scheme, shape: impl Fn(&Query) -> (Plan, usize, usize)) -> Self {
         let mut lengths = [0; 2];
         let place = |query: &Query| {
-            let (plan, msms, bit_sums) = match query.variables() {
-                None => (domain_plan, chunks(query), 0),
-                Some(_) => (key.wide_layout().plan(query), 1, chunks(query)),
-            };
+            let (plan, msms, bit_sums) = shape(query);
             let length = &mut lengths[query.group as usize];
             let place = Place {
                 group: query.group,
@@ -61,7 +71,7 @@ impl ResultLayout {
             *length += place.windows() + bit_sums;
             place
         };
-        let places = key.scheme().queries.iter().map(place).collect();
+        let places = scheme.queries.iter().map(place).collect();
         ResultLayout { places, lengths }
     }
 
@@ -106,6 +116,13 @@ impl Results {
             g1: Mirrored::new(gpu, g1)?,
             g2: Mirrored::new(gpu, g2)?,
         })
+    }
+
+    /// Sets the plan of a query's one MSM in the next proof. With `None` it has no MSM, and its sum
+    /// is the identity.
+    pub fn expect(&mut self, query: &Query, plan: Option<Plan>) {
+        let place = &mut self.places[query.index];
+        (place.plan, place.msms) = plan.map_or((place.plan, 0), |plan| (plan, 1));
     }
 
     /// Where one of a query's MSMs writes its windows' totals.

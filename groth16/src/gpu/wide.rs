@@ -2,6 +2,7 @@
 //!
 //! The circuit fixes which variables are full-width, so their points are copied out of the key
 //! once, at load. That suits a witness that is mostly bits, where the copy is about 1% of the key.
+//! The [dense](super::dense) prover takes the other circuits.
 //!
 //! Queries with the same variables share a sort. Each sort has a stream of its own, because a small
 //! MSM leaves much of the GPU idle during its sort and its bucket reduction.
@@ -14,7 +15,6 @@ use tenfold_kernels::msm::{Buckets, Plan};
 use tenfold_kernels::{Allocator, Buffer, Event, Result, Stream, rows};
 use tenfold_pce::{Density, Pce};
 
-use super::circuit::wide_variables;
 use super::slot::Slot;
 use crate::scheme::{Group, Query, Scheme, with_group};
 
@@ -28,6 +28,12 @@ struct SortLayout {
     values: Vec<u32>,
     /// The position of each value's point in those queries.
     positions: Vec<u32>,
+}
+
+/// Every full-width variable in the witness's order, with its segment.
+fn wide_variables(pce: &Pce) -> impl Iterator<Item = (usize, tenfold_pce::Slot)> + '_ {
+    (0..pce.segments())
+        .flat_map(|segment| pce.tile(segment).wide().map(move |slot| (segment, slot)))
 }
 
 impl WideLayout {

@@ -1,28 +1,24 @@
-//! The GPU memory and the stages that the resident and the streaming prover have in common.
+//! The GPU memory and the stages that the resident and the streaming prover of sparse circuits share.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use blstrs::Scalar;
 use tenfold_kernels::msm::{Selection, Subset};
-use tenfold_kernels::ntt::{GpuNtt, GpuTransform};
 use tenfold_kernels::{Buffer, Gpu, Result, Spare, Stream, View};
 
 use super::circuit::Circuit;
 use super::slot::Slot;
+use super::steps::Steps;
 use super::wide::WideSums;
 use crate::key::ProvingKey;
-use crate::scheme::{Query, Scheme, Step, Vector, with_group};
+use crate::scheme::{Query, Scheme, Vector, with_group};
 use crate::timings::Stage;
 
 /// All proofs with one key share a workspace. Its stream runs them one after another.
 pub(super) struct Workspace {
     pub stream: Stream,
-    scheme: Arc<Scheme>,
     circuit: Circuit,
-    ntt: GpuNtt,
-    /// One for each of [`Scheme::transforms`].
-    transforms: Vec<GpuTransform>,
+    steps: Steps,
     vectors: [Buffer<Scalar>; 2],
     wide: WideSums,
 }
@@ -35,8 +31,6 @@ impl Workspace {
         gather: impl Fn(&Query, &[u32]) -> Result<Buffer<u8>>,
     ) -> Result<Workspace> {
         let (scheme, stream) = (key.scheme(), Stream::new(gpu)?);
-        let ntt = GpuNtt::new(&stream, scheme.log_domain)?;
-        let transforms = scheme.transforms().map(|&it| ntt.prepare(&stream, it));
         let vector = || Buffer::new(gpu, scheme.domain());
         let (vectors, layout) = ([vector()?, vector()?], key.wide_layout());
         let wide = match Workspace::beyond_scratch(scheme, layout.working_bytes()) {
@@ -49,12 +43,10 @@ impl Workspace {
             _ => WideSums::new(&stream, layout, gpu, gather),
         };
         Ok(Workspace {
-            scheme: scheme.clone(),
             circuit: Circuit::new(&stream, key.pce())?,
-            transforms: transforms.collect::<Result<_>>()?,
+            steps: Steps::new(&stream, scheme)?,
             vectors,
             wide: wide?,
-            ntt,
             stream,
         })
     }
@@ -63,7 +55,7 @@ impl Workspace {
     pub fn bytes(key: &ProvingKey) -> usize {
         let scheme = key.scheme();
         Circuit::bytes(key.pce())
-            + GpuNtt::bytes(scheme.log_domain, scheme.transforms())
+            + Steps::bytes(scheme)
             + 2 * scheme.domain() * size_of::<Scalar>()
             + key.wide_layout().kept_bytes()
             + Workspace::beyond_scratch(scheme, key.wide_layout().working_bytes())
@@ -89,23 +81,11 @@ impl Workspace {
 
     /// Enqueues the scheme's steps, and gives the vector that will hold the domain's scalars.
     pub fn enqueue_steps(&self, slot: &mut Slot) -> Result<View<'_, Scalar>> {
-        let (stream, mut transforms) = (&self.stream, self.transforms.iter());
-        let view = |vector: Vector| self.vectors[vector as usize].view();
-        for (stage, steps) in self.scheme.stages() {
-            for step in steps {
-                match *step {
-                    Step::Rows(vector, side) => {
-                        (self.circuit).evaluate(stream, side, &slot.witness, view(vector))?;
-                    }
-                    Step::Ntt(vector, _, fused) => {
-                        let transform = transforms.next().expect("each one was prepared");
-                        (self.ntt).run_fused(stream, transform, view(vector), fused.map(view))?;
-                    }
-                }
-            }
-            slot.end_stage(stream, stage)?;
-        }
-        Ok(view(Vector::Output))
+        let (stream, segments) = (&self.stream, 0..slot.witness.segments.end);
+        self.steps
+            .enqueue(stream, &self.vectors, &mut slot.stopwatch, |rows, _| {
+                (self.circuit).evaluate(stream, rows, &slot.witness, segments.clone())
+            })
     }
 
     /// Enqueues the listing of the points that some `words` of a group's witnesses select.
@@ -141,6 +121,6 @@ impl Workspace {
     /// Enqueues every witness query's MSM over the full-width values.
     pub fn enqueue_wide_sums(&self, slot: &mut Slot) -> Result<()> {
         self.wide.enqueue(&self.stream, slot)?;
-        slot.end_stage(&self.stream, Stage::WideSums)
+        slot.stopwatch.end_stage(&self.stream, Stage::WideSums)
     }
 }

@@ -38,7 +38,7 @@ pub(crate) struct Trapdoor {
     delta: Scalar,
 }
 
-/// One matrix's polynomials at tau, for each variable of one segment.
+/// One matrix's polynomials at tau, for each variable of some consecutive segments.
 struct Column {
     inputs: Vec<Scalar>,
     aux: Vec<Scalar>,
@@ -52,12 +52,33 @@ impl Column {
         }
     }
 
+    /// Appends the next segment's values.
+    fn join(mut self, next: Column) -> Column {
+        self.inputs.extend(next.inputs);
+        self.aux.extend(next.aux);
+        self
+    }
+
+    /// Adds other values for the same variables.
+    fn plus(mut self, other: Column) -> Column {
+        let values = self.inputs.iter_mut().chain(&mut self.aux);
+        (values.zip(other.inputs.iter().chain(&other.aux))).for_each(|(sum, term)| *sum += term);
+        self
+    }
+
     fn at(&mut self, slot: Slot) -> &mut Scalar {
         match slot {
             Slot::Input(index) => &mut self.inputs[index],
             Slot::Aux(index) => &mut self.aux[index],
         }
     }
+}
+
+/// Merges some sets of columns into one, matrix by matrix.
+fn merge(sets: Vec<[Column; 3]>, with: fn(Column, Column) -> Column) -> [Column; 3] {
+    let pair =
+        |[a, b, c]: [Column; 3], [x, y, z]: [Column; 3]| [with(a, x), with(b, y), with(c, z)];
+    sets.into_iter().reduce(pair).expect("there is a set")
 }
 
 /// Sends logarithms to the consumer. Its methods give `None` once the consumer has stopped.
@@ -76,25 +97,29 @@ impl<'a> Sender<'a> {
         })
     }
 
-    /// Sends a segment's values for the variables that have a point in the query.
-    fn send_segment(
+    /// Sends the values of some segments from `first` on, for the variables that have a point in the
+    /// query.
+    fn send_segments(
         &self,
         query: &'a Query,
         variables: &Density,
-        segment: usize,
+        tile: &Tile,
+        first: usize,
         column: &Column,
     ) -> Option<()> {
-        let has_point = |index| variables.position(segment, Slot::Input(index)).is_some();
-        let inputs = (0..column.inputs.len()).filter(|&index| has_point(index));
+        let has_point = |index| variables.position(first, Slot::Input(index % tile.inputs()));
+        let inputs = (0..column.inputs.len()).filter(|&index| has_point(index).is_some());
         let inputs: Vec<_> = inputs.map(|index| column.inputs[index]).collect();
-        self.send(query, variables.first_input(segment), &inputs)?;
+        self.send(query, variables.first_input(first), &inputs)?;
 
         let mut aux = Vec::with_capacity(column.aux.len());
-        for (values, (mask, _)) in column.aux.chunks(64).zip(variables.words(segment)) {
-            let with_point = (0..values.len()).filter(|bit| mask >> bit & 1 == 1);
-            aux.extend(with_point.map(|bit| values[bit]));
+        for of_segment in column.aux.chunks(tile.aux().max(1)) {
+            for (values, (mask, _)) in of_segment.chunks(64).zip(variables.words(first)) {
+                let with_point = (0..values.len()).filter(|bit| mask >> bit & 1 == 1);
+                aux.extend(with_point.map(|bit| values[bit]));
+            }
         }
-        self.send(query, variables.first_aux(segment), &aux)
+        self.send(query, variables.first_aux(first), &aux)
     }
 }
 
@@ -116,7 +141,7 @@ impl Trapdoor {
     }
 
     /// Gives `consume` every point's logarithm once, in no particular order. Another thread
-    /// computes the next ones meanwhile, a segment at a time.
+    /// computes the next ones meanwhile, a few segments at a time.
     pub fn expand<'a>(
         &self,
         pce: &Pce,
@@ -155,14 +180,10 @@ impl Trapdoor {
             }
         }
 
-        // Every segment's rows add to the header's columns, so the header comes last.
-        let mut header = Side::ALL.map(|_| Column::zero(pce.header()));
         let mut ic = vec![Scalar::ZERO; pce.inputs()];
-        for segment in (0..pce.segments()).rev() {
-            let mut own = self.transpose(pce, segment, &mut header);
-            let columns = if segment == 0 { &mut header } else { &mut own };
+        let mut send = |first: usize, mut columns: [Column; 3]| {
             // Each input also occurs in A through its own row, `input · 0 = 0`.
-            let first_input = pce.offset(segment, Tile::inputs);
+            let first_input = pce.offset(first, Tile::inputs);
             let in_a = &mut columns[Side::A as usize].inputs;
             let input_rows = self.lagrange(pce, pce.total(Tile::rows) + first_input, in_a.len());
             (in_a.iter_mut().zip(input_rows)).for_each(|(value, row)| *value += row);
@@ -170,7 +191,7 @@ impl Trapdoor {
             let inputs = columns.each_ref().map(|column| &column.inputs[..]);
             let aux = columns.each_ref().map(|column| &column.aux[..]);
             ic[first_input..][..inputs[0].len()].copy_from_slice(&self.combine(inputs, over_gamma));
-            for (query, variables) in scheme.witness_queries() {
+            scheme.witness_queries().try_for_each(|(query, variables)| {
                 let column = match query.formula {
                     Formula::Polynomial(side) => &columns[side as usize],
                     Formula::Combination => &Column {
@@ -179,9 +200,28 @@ impl Trapdoor {
                     },
                     other => unreachable!("{other:?} is a formula for the domain"),
                 };
-                out.send_segment(query, variables, segment, column)?;
-            }
+                out.send_segments(query, variables, pce.tile(first), first, column)
+            })
+        };
+
+        // Small blocks go in groups, to keep all cores and the consumer busy. Every block's rows add
+        // to the header's columns, so each of a group has its own, and the header comes last.
+        let largest = pce.header().aux().max(pce.block().aux());
+        let group = (Logarithms::MAX_POINTS / largest.max(1))
+            .min(pce.copies())
+            .max(1);
+        let zeros = |_| Side::ALL.map(|_| Column::zero(pce.header()));
+        let mut headers: Vec<_> = (0..group).map(zeros).collect();
+        for first in (1..pce.segments()).step_by(group) {
+            let segments = first..pce.segments().min(first + group);
+            let columns = (segments, &mut headers)
+                .into_par_iter()
+                .map(|(segment, header)| self.transpose(pce, segment, header));
+            send(first, merge(columns.collect(), Column::join))?;
         }
+        let mut header = merge(headers, Column::plus);
+        self.transpose(pce, 0, &mut header);
+        send(0, header)?;
 
         let g1 = |scalar: Scalar| (G1Projective::generator() * scalar).to_affine();
         let g2 = |scalar: Scalar| (G2Projective::generator() * scalar).to_affine();
@@ -192,7 +232,7 @@ impl Trapdoor {
             gamma_g2: g2(self.gamma),
             delta_g1: g1(self.delta),
             delta_g2: g2(self.delta),
-            ic: ic.into_iter().map(g1).collect(),
+            ic: ic.into_par_iter().map(g1).collect(),
         })
     }
 

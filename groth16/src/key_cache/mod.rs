@@ -34,9 +34,30 @@ struct Entry {
 impl KeyCache {
     /// Loads nothing yet, but refuses a budget that is too small for any one of the keys.
     pub fn new(backend: Backend, budget: Budget, keys: &[Arc<ProvingKey>]) -> Result<KeyCache> {
-        let needs = keys.iter().map(|key| Needs::within(key, &backend, budget));
-        let needs = needs.collect::<Result<Vec<_>>>()?;
-        let shares = shares(&needs, budget.bytes);
+        KeyCache::with_pinned(backend, budget, keys, |_| false)
+    }
+
+    /// The same, but the keys at some indices are *pinned*: each has memory set aside for all of
+    /// it, and is never evicted. The others share the rest of the budget.
+    #[doc(hidden)]
+    pub fn with_pinned(
+        backend: Backend,
+        budget: Budget,
+        keys: &[Arc<ProvingKey>],
+        is_pinned: impl Fn(usize) -> bool,
+    ) -> Result<KeyCache> {
+        let needs = keys
+            .iter()
+            .map(|key| Needs::of(key, &backend, budget.batch));
+        let needs: Vec<_> = needs.collect();
+        let pinned: Vec<_> = (0..keys.len()).map(is_pinned).collect();
+        let Plan { shared, shares } = plan(&needs, &pinned, budget.bytes)
+            .map_err(|needed| budget.too_small(&backend, needed))?;
+        // An entry of no size is never in another's way.
+        let sizes = shares.iter().zip(&pinned);
+        let sizes: Vec<_> = sizes
+            .map(|(&bytes, &pinned)| if pinned { 0 } else { bytes })
+            .collect();
         let entries = keys.iter().zip(&needs).zip(&shares);
         let entries = entries.map(|((key, needs), &bytes)| Entry {
             key: key.clone(),
@@ -46,7 +67,7 @@ impl KeyCache {
         Ok(KeyCache {
             backend,
             entries: entries.collect(),
-            provers: Lru::new(budget.bytes, &shares),
+            provers: Lru::new(shared, &sizes),
         })
     }
 
@@ -82,17 +103,34 @@ impl KeyCache {
     }
 }
 
-/// The bytes that each key takes while it is loaded.
+/// How a device's budget is divided.
+struct Plan {
+    /// What the pinned keys leave for the others.
+    shared: usize,
+    /// The bytes that each key takes while it is loaded.
+    shares: Vec<usize>,
+}
+
+/// Divides the budget, or gives the least that would do.
 ///
 /// A key that streams is by far the slowest to load again. So if it can, it leaves room for all the
 /// keys that fit whole, and they never evict it.
-fn shares(needs: &[Needs], budget: usize) -> Vec<usize> {
-    let wholes = needs.iter().map(|needs| needs.whole);
-    let left = budget.saturating_sub(wholes.filter(|&whole| whole <= budget).sum());
-    let share = |needs: &Needs| match needs {
-        _ if needs.whole <= budget => needs.whole,
+fn plan(needs: &[Needs], pinned: &[bool], budget: usize) -> std::result::Result<Plan, usize> {
+    let keys = || needs.iter().zip(pinned.iter().copied());
+    let those = |wanted| keys().filter_map(move |(needs, it)| (it == wanted).then_some(needs));
+    let set_aside: usize = those(true).map(|needs| needs.whole).sum();
+    let least = set_aside + those(false).map(|needs| needs.least).max().unwrap_or(0);
+    if least > budget {
+        return Err(least);
+    }
+    let shared = budget - set_aside;
+    let wholes = those(false).map(|needs| needs.whole);
+    let left = shared.saturating_sub(wholes.filter(|&whole| whole <= shared).sum());
+    let share = |(needs, is_pinned): (&Needs, bool)| match needs {
+        _ if is_pinned || needs.whole <= shared => needs.whole,
         _ if needs.least <= left => left,
-        _ => budget,
+        _ => shared,
     };
-    needs.iter().map(share).collect()
+    let shares = keys().map(share).collect();
+    Ok(Plan { shared, shares })
 }

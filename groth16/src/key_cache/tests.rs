@@ -230,7 +230,19 @@ fn values_never_exceed_the_capacity_under_random_calls() {
 #[test]
 fn a_key_that_streams_leaves_room_for_small_ones_if_it_can() {
     let needs = [(2, 1), (3, 1), (66, 11)].map(|(whole, least)| Needs { whole, least });
-    assert_eq!(shares(&needs, 78), [2, 3, 66]);
-    assert_eq!(shares(&needs, 22), [2, 3, 17]);
-    assert_eq!(shares(&needs, 14), [2, 3, 14]);
+    let shares = |budget| plan(&needs, &[false; 3], budget).unwrap().shares;
+    assert_eq!(shares(78), [2, 3, 66]);
+    assert_eq!(shares(22), [2, 3, 17]);
+    assert_eq!(shares(14), [2, 3, 14]);
+}
+
+#[test]
+fn a_pinned_key_has_room_beside_each_other_key() {
+    let needs = [(2, 1), (66, 11), (74, 10)].map(|(whole, least)| Needs { whole, least });
+    let plan =
+        |budget| plan(&needs, &[true, false, false], budget).map(|it| (it.shared, it.shares));
+    assert_eq!(plan(76), Ok((74, vec![2, 66, 74])));
+    assert_eq!(plan(75), Ok((73, vec![2, 66, 73])));
+    assert_eq!(plan(13), Ok((11, vec![2, 11, 11])));
+    assert_eq!(plan(12), Err(13));
 }

@@ -61,6 +61,9 @@ pub(crate) struct Scheme {
     /// The number of public inputs, with the constant one.
     pub inputs: usize,
     pub log_domain: u32,
+    /// Whether most variables are full-width. The witness queries are then summed like the
+    /// domain's. Otherwise the bits are summed apart from the few full-width values.
+    pub is_dense: bool,
     /// In the key file's order.
     pub queries: Vec<Query>,
     steps: Vec<Step>,
@@ -81,9 +84,11 @@ impl Scheme {
             scalars,
             formula,
         };
+        let wide = pce.total(|tile| tile.wide().len());
         let scheme = Scheme {
             inputs: pce.inputs(),
             log_domain: pce.log_domain(),
+            is_dense: pce.copies() > 0 && 2 * wide > pce.inputs() + pce.aux(),
             queries: table.into_iter().enumerate().map(query).collect(),
             steps,
             assemble,

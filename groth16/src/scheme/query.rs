@@ -7,6 +7,8 @@ use tenfold_kernels::Curve;
 use tenfold_kernels::ntt::Order;
 use tenfold_pce::{Density, Side};
 
+use crate::timings::Stage;
+
 /// The group that a query's points are in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Group {
@@ -103,6 +105,19 @@ impl Query {
         match &self.scalars {
             Scalars::Domain { .. } => None,
             Scalars::Witness(variables) => Some(variables),
+        }
+    }
+
+    /// Whether its sum is only ever multiplied by `r`, the secret that blinds A. That is B in G1.
+    pub fn only_blinds(&self) -> bool {
+        (self.group, self.formula) == (Group::G1, Formula::Polynomial(Side::B))
+    }
+
+    /// The stage of a witness query's MSM in a dense circuit.
+    pub fn dense_stage(&self) -> Stage {
+        match self.group {
+            Group::G1 => Stage::DenseG1,
+            Group::G2 => Stage::DenseG2,
         }
     }
 

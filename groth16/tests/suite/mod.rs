@@ -4,6 +4,8 @@ mod shifted;
 #[macro_use]
 pub mod small_cards;
 
+pub mod dense;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -28,6 +30,7 @@ macro_rules! suite {
             proofs_in_flight_together_stay_apart,
             a_bad_key_is_refused_by_name
         );
+        suite!(@each dense, $backend, [$(#[$attribute])?], a_dense_circuit_gives_bellpersons_proof);
     };
     (@each $module:ident, $backend:expr, $attributes:tt, $($test:ident),*) => {
         $(suite!(@one $module, $backend, $attributes, $test);)*

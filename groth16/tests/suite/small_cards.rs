@@ -17,6 +17,10 @@ macro_rules! small_cards {
             any_budget_gives_the_same_proof_and_is_not_exceeded,
             a_key_that_streams_is_checked_as_well
         );
+        suite!(@each dense, $open, [$(#[$attribute])?],
+            a_dense_key_streams_within_any_budget,
+            a_pinned_key_is_never_evicted
+        );
         suite!(@each small_cards, $open, [#[$slow]],
             a_batch_shares_one_pass_over_the_key,
             two_devices_share_the_hosts_copy,
@@ -27,7 +31,7 @@ macro_rules! small_cards {
 
 const SEED: KeySource<'_> = KeySource::TestSeed(5);
 
-fn allocated(backend: &Backend) -> usize {
+pub(super) fn allocated(backend: &Backend) -> usize {
     match backend {
         Backend::Gpu(gpu) => gpu.allocated(),
         Backend::Cpu => panic!("these tests are for a card"),
@@ -39,7 +43,7 @@ fn key(source: KeySource<'_>, toy: Toy) -> ProvingKey {
 }
 
 /// A budget that `bytes` chooses from the key's needs.
-fn budget(
+pub(super) fn budget(
     key: &ProvingKey,
     card: &Backend,
     batch: usize,

@@ -33,11 +33,13 @@ macro_rules! sources {
 pub(crate) const SOURCES: &[(&str, &str)] = sources![
     "bls12_381.cuh",
     "carry.cuh",
+    "columns.cuh",
     "curve.cuh",
     "field.cuh",
     "fp2.cuh",
     "g1.cu",
     "g2.cu",
+    "hold.cu",
     "integer.cuh",
     "montgomery.cuh",
     "msm.cuh",
@@ -73,6 +75,8 @@ pub enum Module {
     Sort,
     /// Single field and curve operations, for tests.
     Probe,
+    /// Keeping other work off the GPU during an urgent proof.
+    Hold,
 }
 
 impl Module {
@@ -83,6 +87,7 @@ impl Module {
         Module::Ntt,
         Module::Rows,
         Module::Sort,
+        Module::Hold,
     ];
 
     pub(crate) fn file(self) -> &'static str {
@@ -93,6 +98,7 @@ impl Module {
             Module::Rows => "rows.cu",
             Module::Sort => "sort.cu",
             Module::Probe => "probe.cu",
+            Module::Hold => "hold.cu",
         }
     }
 

@@ -21,7 +21,7 @@ use rayon::prelude::*;
 
 pub use self::host::{Locked, Pinned};
 pub use self::memory::{Allocator, Buffer, Plain, Spare, View};
-pub(crate) use self::stream::{Argument, Grid};
+pub(crate) use self::stream::{Argument, Grid, Priority};
 pub use self::stream::{Event, Stream};
 use crate::compile::{self, Module};
 use crate::error::{During, Error, Result};

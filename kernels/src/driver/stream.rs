@@ -31,6 +31,17 @@ unsafe impl Send for Stream {}
 // SAFETY: As above.
 unsafe impl Sync for Stream {}
 
+/// Whose blocks go first. The driver's lower numbers do, and an ordinary stream has zero.
+#[derive(Clone, Copy)]
+pub(crate) enum Priority {
+    /// A sort that runs beside additions.
+    Sort = -1,
+    /// The kernel that keeps all of the above waiting.
+    Hold = -2,
+    /// An urgent proof.
+    Urgent = -3,
+}
+
 /// The shape of a launch: `blocks` in the grid's x dimension, and `rows` in its y dimension.
 #[derive(Clone, Copy)]
 pub(crate) struct Grid {
@@ -106,15 +117,16 @@ impl Stream {
         })
     }
 
-    /// A stream whose blocks start ahead of other streams' as multiprocessors become free.
-    pub(crate) fn with_priority(gpu: &Gpu) -> Result<Stream> {
+    /// A stream whose blocks start ahead of lower streams' as multiprocessors become free.
+    pub(crate) fn with_priority(gpu: &Gpu, priority: Priority) -> Result<Stream> {
         gpu.bind()?;
         let (mut handle, flags) = (
             std::ptr::null_mut(),
             sys::CUstream_flags::CU_STREAM_NON_BLOCKING,
         );
-        // SAFETY: The pointer is to a live handle. Lower numbers go first, and the default is zero.
-        let made = unsafe { sys::cuStreamCreateWithPriority(&mut handle, flags as u32, -1) };
+        // SAFETY: The pointer is to a live handle.
+        let made =
+            unsafe { sys::cuStreamCreateWithPriority(&mut handle, flags as u32, priority as i32) };
         made.result().during("cuStreamCreateWithPriority")?;
         Ok(Stream {
             gpu: gpu.clone(),

@@ -30,6 +30,8 @@ pub struct Buckets {
     partial_buckets: Buffer<u32>,
     /// Two sums for each thread of the bucket reduction.
     ranges: Buffer<u8>,
+    /// Whether every bucket holds the sum of earlier points, to which an accumulation adds.
+    continues: bool,
 }
 
 impl Buckets {
@@ -54,7 +56,16 @@ impl Buckets {
             partials: sums(plan.windows * plan.chunks())?,
             partial_buckets: memory.buffer(plan.windows * plan.chunks())?,
             ranges: sums(2 * plan.windows * plan.lanes())?,
+            continues: false,
         })
+    }
+
+    /// The same memory, if all of its buckets hold sums already.
+    pub(super) fn continuing(self) -> Buckets {
+        Buckets {
+            continues: true,
+            ..self
+        }
     }
 
     /// The bytes that [`new`](Self::new) takes.
@@ -88,11 +99,12 @@ impl Buckets {
         assert_eq!(totals.len(), windows);
         assert!(2 * windows * lanes * sum_bytes::<G>() <= self.ranges.view().len());
         let bits = self.plan.bits(0..windows);
+        let starts = (!self.continues).then(|| self.starts.view());
         stream.launch(
             G::MODULE,
             "reduce_buckets",
             Grid::threads(lanes, ADDER_THREADS).rows(windows),
-            &[&self.buckets, &self.starts, &bits, &lanes, &self.ranges],
+            &[&self.buckets, &starts, &bits, &lanes, &self.ranges],
         )?;
         strides(2, lanes).try_for_each(|stride| {
             let blocks = 2 * (lanes / stride / 2).div_ceil(ADDER_THREADS);
@@ -171,9 +183,13 @@ impl Buckets {
         let buckets = (self.buckets).slice(plan.first_bucket(first) * sum_bytes::<G>()..);
         let (chunk_size, chunks) = (plan.chunk_size(), plan.chunks());
         let grid = Grid::threads(chunks, ADDER_THREADS).rows(windows.len());
+        let kernel = match self.continues {
+            true => "accumulate_more",
+            false => "accumulate",
+        };
         stream.launch(
             G::MODULE,
-            "accumulate",
+            kernel,
             grid,
             &[
                 &bases,

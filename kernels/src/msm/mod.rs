@@ -5,15 +5,17 @@
 //! several arrays of points, in either group, can share the first step.
 
 mod buckets;
+mod columns;
+mod incremental;
 mod overlapped;
 mod plan;
 mod subset;
 
 pub use self::buckets::Buckets;
-#[doc(hidden)]
-pub use self::overlapped::Overlapped;
 pub use self::plan::Plan;
 pub use self::subset::{Selection, Subset};
+#[doc(hidden)]
+pub use self::{columns::Columns, incremental::Incremental, overlapped::Overlapped};
 use crate::curve::Curve;
 
 /// The block size of the kernels that add points, which must match `warp_field.cuh`.

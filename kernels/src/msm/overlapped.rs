@@ -10,7 +10,7 @@ use blstrs::Scalar;
 
 use super::{Buckets, Plan, sum_bytes};
 use crate::curve::Curve;
-use crate::driver::{Event, Gpu, Spare, Stream, View};
+use crate::driver::{Event, Gpu, Priority, Spare, Stream, View};
 use crate::error::Result;
 
 /// The working memory of MSMs with one plan, and the stream that sorts for them.
@@ -35,7 +35,7 @@ impl Overlapped {
     pub fn new<G: Curve>(gpu: &Gpu, plan: Plan, spare: &Spare) -> Result<Overlapped> {
         Ok(Overlapped {
             buckets: Buckets::allocate::<G>(gpu, spare, plan)?,
-            sorter: Stream::with_priority(gpu)?,
+            sorter: Stream::with_priority(gpu, Priority::Sort)?,
             scalars_ready: Event::new(gpu)?,
             sorted: [Event::new(gpu)?, Event::new(gpu)?],
         })

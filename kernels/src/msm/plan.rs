@@ -12,41 +12,59 @@ const SCALAR_BITS: usize = 255;
 pub struct Plan {
     pub(super) points: usize,
     pub(super) windows: usize,
-    /// About how many threads share the additions.
-    adders: usize,
+    chunk_size: usize,
 }
 
 impl Plan {
+    /// The most windows that a plan has.
+    #[doc(hidden)]
+    pub const MAX_WINDOWS: usize = 64;
+
     /// Twelve windows have up to 22 bits. Eleven would save no more additions than their buckets
     /// cost to reduce.
-    const WINDOWS: std::ops::RangeInclusive<usize> = 12..=64;
+    const WINDOWS: std::ops::RangeInclusive<usize> = 12..=Plan::MAX_WINDOWS;
 
     /// The plan with the fewest additions.
     pub fn new(points: usize) -> Plan {
+        Plan::cheapest(points, usize::MAX)
+    }
+
+    /// The plan with the fewest additions, of those with at most `max_buckets` or with the fewest.
+    pub(super) fn cheapest(points: usize, max_buckets: usize) -> Plan {
         // Reducing a bucket takes two full additions, which cost about as much as four entries.
         let cost = |plan: &Plan| plan.entries() + 4 * plan.buckets();
         let plans = Plan::WINDOWS.map(|windows| Plan::with_windows(points, windows));
-        plans.min_by_key(cost).expect("the range is not empty")
+        let best =
+            plans.min_by_key(|plan| (plan.buckets().saturating_sub(max_buckets), cost(plan)));
+        best.expect("the range is not empty")
     }
 
     /// The plan with this many windows, from 12 to 64.
     pub fn with_windows(points: usize, windows: usize) -> Plan {
         assert!(Plan::WINDOWS.contains(&windows) && points < 1 << 31);
-        Plan {
-            points,
-            windows,
-            adders: 1 << 19,
-        }
+        Plan::shared_among(points, windows, 1 << 19)
     }
 
     /// The same plan, for an MSM that runs beside others. It need not fill the card by itself, so
     /// it uses fewer threads, which leave fewer partial sums to merge.
     #[doc(hidden)]
     pub fn beside_others(self) -> Plan {
+        Plan::shared_among(self.points, self.windows, 1 << 17)
+    }
+
+    /// The plan in which about this many threads share the additions.
+    pub(super) fn shared_among(points: usize, windows: usize, threads: usize) -> Plan {
         Plan {
-            adders: 1 << 17,
-            ..self
+            points,
+            windows,
+            chunk_size: (points * windows / threads).clamp(8, 512),
         }
+    }
+
+    /// The same plan for fewer points, which needs no more memory.
+    pub(super) fn for_part(self, points: usize) -> Plan {
+        assert!(points <= self.points);
+        Plan { points, ..self }
     }
 
     /// The number of windows, which is the number of totals that the card gives.
@@ -91,7 +109,7 @@ impl Plan {
     /// The entries that one thread adds: few enough to fill the card several times over, and
     /// otherwise many, since each chunk adds a partial sum to merge.
     pub(super) fn chunk_size(&self) -> usize {
-        (self.entries() / self.adders).clamp(8, 512)
+        self.chunk_size
     }
 
     /// The chunks of one window.

@@ -22,6 +22,8 @@ macro_rules! suite {
             msm::g1_buckets,
             msm::g2_buckets,
             msm::overlapped,
+            msm::incremental,
+            msm::columns,
             msm::subsets,
             ntt::transforms,
             ntt::quotients,

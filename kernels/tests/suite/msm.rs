@@ -7,7 +7,7 @@ use group::prime::PrimeCurveAffine;
 use group::{Curve as _, Group};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tenfold_kernels::msm::{Buckets, Overlapped, Plan, Selection, Subset};
+use tenfold_kernels::msm::{Buckets, Columns, Incremental, Overlapped, Plan, Selection, Subset};
 use tenfold_kernels::points::{Generator, Target};
 use tenfold_kernels::{Buffer, Curve, Stream};
 
@@ -117,6 +117,58 @@ pub fn overlapped(stream: &Stream) {
     check_overlapped(stream, 300);
 }
 
+/// Several MSMs in the same memory, each in parts of unequal lengths.
+pub fn check_incremental<G: Curve>(stream: &Stream, count: usize, rarity: u32) {
+    let (logs, bases) = bases::<G>(stream, count, rarity);
+    let plan = Incremental::<G>::plan(count, count / 2, usize::MAX);
+    let memory = Buffer::new(stream.gpu(), Incremental::<G>::bytes(plan)).unwrap();
+    let totals = Buffer::new(stream.gpu(), plan.windows()).unwrap();
+    let ends = [0, count / 2, count / 2, count / 2 + 1, count];
+    let all_equal = vec![-Scalar::from(3); count];
+    for scalars in [random_scalars(count, 5), edges(count), all_equal] {
+        let uploaded = stream.upload(&scalars).unwrap();
+        let msm = Incremental::<G>::start(stream, plan, &memory).unwrap();
+        for part in ends.windows(2).map(|ends| ends[0]..ends[1]) {
+            msm.sort(stream, uploaded.slice(part.clone())).unwrap();
+            msm.accumulate(stream, bases.slice(part)).unwrap();
+        }
+        msm.reduce(stream, totals.view()).unwrap();
+        let sum = plan.combine(&stream.read(totals.view()).unwrap());
+        assert_eq!(sum, G::generator() * inner_product(&logs, &scalars));
+    }
+}
+
+pub fn incremental(stream: &Stream) {
+    check_incremental::<G1Affine>(stream, 200, 1);
+    check_incremental::<G1Affine>(stream, 300, 50);
+    check_incremental::<G2Affine>(stream, 60, 10);
+}
+
+pub fn check_columns<G: Curve>(stream: &Stream, width: usize, rarity: u32) {
+    let (logs, table) = bases::<G>(stream, 23 * width, rarity);
+    let columns = Columns::new(stream.gpu(), width * G::BYTES).unwrap();
+    // First more rows than slices, and then fewer.
+    for ends in [[0, 20, 23], [0, 0, 2]] {
+        columns.clear(stream).unwrap();
+        for ends in ends.windows(2) {
+            let rows = table.slice(ends[0] * width..ends[1] * width);
+            columns.add(stream, rows, width).unwrap();
+        }
+        let expected = (0..width).map(|column| {
+            let log: Scalar = logs[column..].iter().step_by(width).take(ends[2]).sum();
+            (G::generator() * log).to_affine()
+        });
+        let totals = stream.read(columns.totals::<G>(stream, width).unwrap());
+        assert_eq!(totals.unwrap(), expected.collect::<Vec<_>>());
+    }
+}
+
+pub fn columns(stream: &Stream) {
+    check_columns::<G1Affine>(stream, 140, 1);
+    check_columns::<G1Affine>(stream, 40, 50);
+    check_columns::<G2Affine>(stream, 35, 50);
+}
+
 #[allow(dead_code, reason = "only a card has races")]
 pub fn check_tiny<G: Curve>(stream: &Stream, count: usize) {
     let buckets = Buckets::new::<G>(stream.gpu(), Plan::new(count)).unwrap();
@@ -143,6 +195,8 @@ pub fn check_large(stream: &Stream) {
     check_group::<G2Affine>(stream, 1_100_003, 15);
     // More tiles and bins than the sort has blocks.
     check_overlapped(stream, 700_001);
+    check_incremental::<G1Affine>(stream, 100_001, 1000);
+    check_incremental::<G2Affine>(stream, 50_001, 1000);
 }
 
 pub fn check_subsets<G: Curve>(stream: &Stream, words: usize, rarity: u32) {

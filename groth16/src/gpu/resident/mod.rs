@@ -101,13 +101,13 @@ impl Stages<Slot, Error> for Resident {
         for query in self.scheme.domain_queries() {
             for part in 0..Overlapped::PARTS {
                 msm.await_sort(stream, part)?;
-                slot.end_stage(stream, Stage::HSort)?;
+                slot.stopwatch.end_stage(stream, Stage::HSort)?;
                 stream.record(&self.last_part)?;
                 msm.accumulate::<G1Affine>(stream, part, self.key.points(query).cast())?;
-                slot.end_stage(stream, Stage::HAccumulate)?;
+                slot.stopwatch.end_stage(stream, Stage::HAccumulate)?;
             }
             msm.reduce::<G1Affine>(stream, slot.results.windows::<G1Affine>(query, 0))?;
-            slot.end_stage(stream, Stage::HWeigh)?;
+            slot.stopwatch.end_stage(stream, Stage::HWeigh)?;
         }
         self.last_part.wait()
     }
@@ -116,7 +116,7 @@ impl Stages<Slot, Error> for Resident {
         let stream = &self.workspace.stream;
         if let Some(others) = others {
             self.enqueue_bit_sums(&[&[&*slot], others].concat())?;
-            slot.end_stage(stream, Stage::BitSums)?;
+            slot.stopwatch.end_stage(stream, Stage::BitSums)?;
         }
         slot.download(stream)
     }

@@ -1,5 +1,6 @@
 //! A key in page-locked host memory, from which any number of GPUs can stream.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use blstrs::G2Affine;
@@ -47,6 +48,18 @@ impl HostKey {
         target: View<'_, u8>,
     ) -> tenfold_kernels::Result<()> {
         stream.send_shared(&self.queries[query.index], query.bytes(first), target)
+    }
+
+    /// Enqueues a copy of a range of a query's points to a new buffer.
+    pub(in crate::gpu) fn upload(
+        &self,
+        stream: &Stream,
+        query: &Query,
+        points: &Range<usize>,
+    ) -> tenfold_kernels::Result<Buffer<u8>> {
+        let buffer = Buffer::new(stream.gpu(), query.bytes(points.len()))?;
+        self.send(stream, query, points.start, buffer.view())?;
+        Ok(buffer)
     }
 
     /// The listed points of a query.

@@ -11,11 +11,12 @@ use std::sync::Arc;
 
 use blstrs::{G1Affine, Scalar};
 use tenfold_kernels::msm::{Buckets, Plan, Selection, Subset};
-use tenfold_kernels::ntt::Order;
-use tenfold_kernels::{Allocator, Buffer, Event, Gpu, Result, Stream, View, rows};
+use tenfold_kernels::{Allocator, Buffer, Event, Gpu, Result, Stream, View};
 
 use super::chunks::{Chunk, domain_chunk_points, schedule, staging_bytes, staging_points};
 use super::host::HostKey;
+use super::order::ChunkOrder;
+use super::ring::Ring;
 use crate::gpu::circuit::{bit_masks, bit_words};
 use crate::gpu::slot::Slot;
 use crate::gpu::workspace::Workspace;
@@ -25,11 +26,6 @@ use crate::timings::Stage;
 
 /// PCIe delivers about four chunks during one domain chunk's MSM, so eight buffers keep it busy.
 const STAGING_BUFFERS: usize = 8;
-
-struct StagingBuffer {
-    points: Buffer<u8>,
-    filled: Event,
-}
 
 /// What the GPU holds for one chunk between proofs.
 struct ChunkMemory {
@@ -41,21 +37,15 @@ struct ChunkMemory {
 
 pub(super) struct Pipeline {
     workspace: Workspace,
-    host: Arc<HostKey>,
-    /// The stream that copies chunks from the host.
-    copies: Stream,
-    /// Tells `copies` that the staging buffer it is about to fill is no longer being read.
-    buffer_free: Event,
+    ring: Ring,
     /// The ends of the last two turns.
     turn_ends: [Event; 2],
-    staging: Vec<StagingBuffer>,
     chunks: Vec<Chunk>,
     memory: Vec<ChunkMemory>,
     domain_buckets: Buckets,
     /// One domain chunk's scalars, gathered from a vector in bit-reversed order.
     chunk_scalars: Buffer<Scalar>,
-    /// Where the first chunk's scalars are in such a vector.
-    reversed_indices: Buffer<u32>,
+    chunk_order: ChunkOrder,
     subset: Subset,
 }
 
@@ -74,31 +64,18 @@ impl Pipeline {
         let memory = memory.collect::<Result<_>>()?;
 
         let (scratch, chunk_points) = (workspace.scratch(), domain_chunk_points(scheme));
-        let staging_buffer = |_| {
-            Ok(StagingBuffer {
-                points: scratch.buffer(staging_bytes(scheme))?,
-                filled: Event::new(gpu)?,
-            })
-        };
-        let reversed = |index| Order::BitReversed.index(index, scheme.log_domain) as u32;
-        let reversed_indices: Vec<_> = (0..chunk_points).map(reversed).collect();
         let pipeline = Pipeline {
-            buffer_free: Event::new(gpu)?,
+            ring: Ring::new(gpu, host, &scratch, STAGING_BUFFERS, staging_bytes(scheme))?,
             turn_ends: [Event::new(gpu)?, Event::new(gpu)?],
-            staging: (0..STAGING_BUFFERS)
-                .map(staging_buffer)
-                .collect::<Result<_>>()?,
             chunk_scalars: scratch.buffer(chunk_points)?,
             domain_buckets: Buckets::new::<G1Affine>(&scratch, Plan::new(chunk_points))?,
-            reversed_indices: copies.upload(&reversed_indices)?,
+            chunk_order: ChunkOrder::new(&copies, scheme, chunk_points)?,
             subset: Subset::new(gpu, staging_points(scheme) / 64)?,
             workspace,
-            host,
-            copies,
             chunks,
             memory,
         };
-        pipeline.copies.wait()?;
+        copies.wait()?;
         Ok(pipeline)
     }
 
@@ -110,7 +87,7 @@ impl Pipeline {
             + Buckets::bytes::<G1Affine>(Plan::new(chunk_points));
         Workspace::bytes(key)
             + Workspace::beyond_scratch(scheme, in_scratch)
-            + chunk_points * size_of::<u32>()
+            + ChunkOrder::bytes(chunk_points)
             + scheme.witness_queries().count() * Selection::bytes(bit_words(key.pce()))
             + Subset::bytes(gpu, staging_points(scheme) / 64)
     }
@@ -144,37 +121,21 @@ impl Pipeline {
         batch: &mut [Slot],
         turn: usize,
     ) -> Result<()> {
-        let stream = &self.workspace.stream;
         let order = schedule(&self.chunks, turn, batch.len());
         let chunks = order.iter().map(|&index| &self.chunks[index]);
-        let mut to_copy = chunks.filter(|chunk| !chunk.is_resident);
-        for (buffer, chunk) in self.staging.iter().zip(&mut to_copy) {
-            self.enqueue_copy(chunk, buffer)?;
-        }
-        let mut ring = self.staging.iter().cycle();
+        let to_copy = chunks.filter(|chunk| !chunk.is_resident);
+        let to_copy = to_copy.map(|chunk| (&chunk.query, chunk.points.clone()));
+        let mut delivery = self.ring.deliver(&self.workspace.stream, to_copy)?;
         for &index in &order {
             if let Some(points) = &self.memory[index].points {
                 self.enqueue_sum(index, points.view(), scalars, batch, turn)?;
-                continue;
-            }
-            let (buffer, bytes) = (ring.next().expect("a cycle"), self.chunks[index].bytes());
-            stream.follow(&buffer.filled)?;
-            batch[turn].end_pcie_wait(stream, bytes)?;
-            self.enqueue_sum(index, buffer.points.slice(..bytes), scalars, batch, turn)?;
-            if let Some(next) = to_copy.next() {
-                self.enqueue_copy(next, buffer)?;
+            } else {
+                let points = delivery.next(&mut batch[turn].stopwatch)?;
+                self.enqueue_sum(index, points, scalars, batch, turn)?;
+                delivery.release()?;
             }
         }
         Ok(())
-    }
-
-    /// Copies a chunk to a staging buffer, once the kernels enqueued so far have ended.
-    fn enqueue_copy(&self, chunk: &Chunk, buffer: &StagingBuffer) -> Result<()> {
-        self.workspace.stream.record(&self.buffer_free)?;
-        self.copies.follow(&self.buffer_free)?;
-        let target = buffer.points.slice(..chunk.bytes());
-        (self.host).send(&self.copies, &chunk.query, chunk.points.start, target)?;
-        self.copies.record(&buffer.filled)
     }
 
     /// Sums a domain chunk for the proof whose turn it is, or a witness chunk for the whole batch.
@@ -189,7 +150,14 @@ impl Pipeline {
         let (workspace, chunk) = (&self.workspace, &self.chunks[index]);
         let (query, number) = (&chunk.query, chunk.number);
         let Some(selection) = &self.memory[index].selection else {
-            let scalars = self.scalars_of(chunk, domain_scalars)?;
+            let (range, room) = (chunk.points.clone(), self.chunk_scalars.view());
+            let scalars = (self.chunk_order).scalars(
+                &workspace.stream,
+                query,
+                range,
+                domain_scalars,
+                room,
+            )?;
             return self.enqueue_domain_msm(chunk, points.cast(), scalars, &mut batch[turn]);
         };
         for group in batch.chunks(Subset::MAX_WITNESSES) {
@@ -197,7 +165,9 @@ impl Pipeline {
             workspace.enqueue_selection(&self.subset, selection, chunk.words.clone(), &group)?;
             workspace.enqueue_bit_sum(&self.subset, points, query, number, &group)?;
         }
-        batch[turn].end_stage(&workspace.stream, Stage::BitSums)
+        batch[turn]
+            .stopwatch
+            .end_stage(&workspace.stream, Stage::BitSums)
     }
 
     fn enqueue_domain_msm(
@@ -209,40 +179,18 @@ impl Pipeline {
     ) -> Result<()> {
         let (stream, buckets) = (&self.workspace.stream, &self.domain_buckets);
         buckets.sort(stream, scalars)?;
-        slot.end_stage(stream, Stage::HSort)?;
+        slot.stopwatch.end_stage(stream, Stage::HSort)?;
         buckets.accumulate(stream, points)?;
-        slot.end_stage(stream, Stage::HAccumulate)?;
+        slot.stopwatch.end_stage(stream, Stage::HAccumulate)?;
         let totals = slot.results.windows::<G1Affine>(&chunk.query, chunk.number);
         buckets.reduce::<G1Affine>(stream, totals)?;
-        slot.end_stage(stream, Stage::HWeigh)
-    }
-
-    /// A domain chunk's scalars, in the order of its points.
-    fn scalars_of<'a>(&'a self, chunk: &Chunk, all: View<'a, Scalar>) -> Result<View<'a, Scalar>> {
-        if chunk.query.order() == Order::Natural {
-            return Ok(all.slice(chunk.points.clone()));
-        }
-        // The high bits of an index number the chunk. Reversed, they are the low bits, so each
-        // chunk's indices are the first chunk's plus a constant.
-        let offset = Order::BitReversed.index(chunk.points.start, all.len().ilog2());
-        let (indices, gathered) = (self.reversed_indices.view(), self.chunk_scalars.view());
-        rows::gather(
-            &self.workspace.stream,
-            all.slice(offset..),
-            indices,
-            gathered,
-        )?;
-        Ok(gathered)
+        slot.stopwatch.end_stage(stream, Stage::HWeigh)
     }
 }
 
 impl ChunkMemory {
     fn new(copies: &Stream, key: &ProvingKey, host: &HostKey, chunk: &Chunk) -> Result<Self> {
-        let upload_points = || -> Result<_> {
-            let points = Buffer::new(copies.gpu(), chunk.bytes())?;
-            host.send(copies, &chunk.query, chunk.points.start, points.view())?;
-            Ok(points)
-        };
+        let upload_points = || host.upload(copies, &chunk.query, &chunk.points);
         let selection = chunk.query.variables().map(|variables| {
             let words = bit_masks(key.pce(), variables).skip(chunk.words.start);
             let in_chunk = |(mask, first)| (mask, first - chunk.points.start);
