@@ -3,7 +3,7 @@
 use blstrs::Scalar;
 use sha2::{Digest, Sha256};
 
-use crate::gadgets::poseidon::Poseidon;
+use crate::gadgets;
 
 /// Drops a digest's top two bits, which makes it a field element.
 pub(crate) fn trim(mut digest: [u8; 32]) -> Scalar {
@@ -22,5 +22,5 @@ pub(crate) fn sha256(children: &[Scalar]) -> Scalar {
 
 /// Poseidon, with the preimage's length as its arity. It makes the nodes of the other trees.
 pub(crate) fn poseidon(preimage: &[Scalar]) -> Scalar {
-    Poseidon::of_arity(preimage.len()).hash(preimage, |_| {})
+    gadgets::poseidon::of_arity(preimage.len()).hash(preimage, |_| {})
 }

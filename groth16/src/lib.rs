@@ -60,3 +60,10 @@ pub use timings::{Span, Stage, Timings};
 
 /// A callback for a key's progress. It gets the bytes done so far, and the total.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
+
+/// `target/tmp`, which Cargo names only to integration tests. The emulator is built there already.
+#[cfg(test)]
+fn test_cache() -> std::path::PathBuf {
+    let binary = std::env::current_exe().unwrap();
+    binary.ancestors().nth(3).unwrap().join("tmp")
+}

@@ -100,6 +100,7 @@ inline void __nanosleep(unsigned) {}
 #include "probe.cu"
 #include "rows.cu"
 #include "sort.cu"
+#include "witness.cu"
 
 // G1 and G2 include the same headers with different macros, so each gets a namespace.
 namespace g1 {

@@ -46,6 +46,8 @@ mod overtaking;
 pub mod points;
 pub mod probe;
 pub mod rows;
+#[doc(hidden)]
+pub mod witness;
 
 pub use curve::Curve;
 pub use driver::{

@@ -11,6 +11,7 @@ impl Pce {
     /// The value of every row of one matrix, padded with zeros to the evaluation domain.
     pub fn evaluate(&self, side: Side, witness: &Witness) -> Result<Vec<Scalar>, ShapeError> {
         witness.check_shape(self)?;
+        witness.complete();
         let zeros = rayon::iter::repeat_n(Scalar::ZERO, 1 << self.log_domain());
         let mut values: Vec<_> = zeros.collect();
         for segment in 0..self.segments() {
@@ -31,6 +32,7 @@ impl Pce {
     /// The first row that the witness does not satisfy, if there is one.
     pub fn first_unsatisfied(&self, witness: &Witness) -> Result<Option<usize>, ShapeError> {
         witness.check_shape(self)?;
+        witness.complete();
         Ok((0..self.segments()).find_map(|segment| {
             let rows = (0..self.tile(segment).rows()).into_par_iter();
             let row = rows.find_first(|&row| {

@@ -39,7 +39,9 @@
 mod density;
 mod evaluate;
 mod file;
+mod poseidon;
 mod record;
+mod segment;
 mod selection;
 mod system;
 mod witness;
@@ -50,6 +52,11 @@ pub mod toy;
 
 pub use density::Density;
 pub use file::FileError;
+#[doc(hidden)]
+pub use poseidon::{Poseidon, SparseMatrix};
 pub use record::{Labels, RecordError};
+pub use segment::Segment;
+#[doc(hidden)]
+pub use segment::{HashGadget, Piece};
 pub use system::{Matrix, Pce, Side, Slot, Tile, Var};
-pub use witness::{PackError, Segment, ShapeError, Witness};
+pub use witness::{PackError, ShapeError, Witness};

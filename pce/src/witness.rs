@@ -4,67 +4,11 @@
 use bellperson::{Circuit, ConstraintSystem, Index, LinearCombination, SynthesisError, Variable};
 use blstrs::Scalar;
 use ff::Field;
+use rayon::prelude::*;
 
 use crate::record::{Labels, Namespaces};
+use crate::segment::Segment;
 use crate::system::Pce;
-
-/// The values of the header, or of one copy of the block, in order of allocation.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Segment {
-    aux: usize,
-    bits: Vec<u64>,
-    wide: Vec<Scalar>,
-    inputs: Vec<Scalar>,
-}
-
-impl Segment {
-    /// A header's segment, which starts with the constant one.
-    pub fn header() -> Segment {
-        let mut segment = Segment::default();
-        segment.push_input(Scalar::ONE);
-        segment
-    }
-
-    /// Appends `count` boolean variables, at most 64, from the low end of `bits`.
-    ///
-    /// # Panics
-    /// If a higher bit is set: it would be taken for a later variable.
-    #[inline]
-    pub fn push_bits(&mut self, bits: u64, count: u32) {
-        assert!(count <= 64 && u128::from(bits) >> count == 0);
-        let used = (self.aux % 64) as u32;
-        if let Some(last) = self.bits.last_mut() {
-            *last |= if used == 0 { 0 } else { bits << used };
-        }
-        self.aux += count as usize;
-        if self.aux > self.bits.len() * 64 {
-            self.bits.push(bits >> ((64 - used) % 64));
-        }
-    }
-
-    /// Appends a full-width auxiliary variable.
-    #[inline]
-    pub fn push_wide(&mut self, value: Scalar) {
-        self.push_bits(0, 1);
-        self.wide.push(value);
-    }
-
-    /// Appends a public input.
-    pub fn push_input(&mut self, value: Scalar) {
-        self.wide.push(value);
-        self.inputs.push(value);
-    }
-
-    /// A bit for each auxiliary variable, lowest first. A full-width variable's bit is zero.
-    pub fn bits(&self) -> &[u64] {
-        &self.bits
-    }
-
-    /// The full-width values, inputs included.
-    pub fn wide(&self) -> &[Scalar] {
-        &self.wide
-    }
-}
 
 /// An assignment to all of a circuit's variables.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -175,6 +119,16 @@ impl Witness {
         (self.padded_segments()).flat_map(|segment| segment.inputs.iter().copied())
     }
 
+    /// Computes any deferred hashes now, on the current rayon pool. Otherwise [`Segment::wide`]
+    /// computes them one segment at a time.
+    pub fn complete(&self) {
+        if self.segments.iter().any(Segment::defers) {
+            self.segments
+                .par_iter()
+                .for_each(|segment| _ = segment.wide());
+        }
+    }
+
     /// Checks that there is a value for each of the circuit's variables, and no more.
     pub fn check_shape(&self, pce: &Pce) -> Result<(), ShapeError> {
         let expect = |what: &dyn Fn() -> String, expected, actual| match expected == actual {
@@ -192,7 +146,7 @@ impl Witness {
             for (name, expected, actual) in [
                 ("inputs", tile.inputs(), segment.inputs.len()),
                 ("auxiliary variables", tile.aux(), segment.aux),
-                ("full-width values", tile.wide().len(), segment.wide.len()),
+                ("full-width values", tile.wide().len(), segment.wide_count()),
             ] {
                 let what = || format!("the number of {name} in segment {index}");
                 expect(&what, expected, actual)?;

@@ -19,11 +19,16 @@ pub(crate) fn inclusion(
 ) {
     let mut own = leaf;
     for level in tree.levels(size, node, path) {
-        out.push_bits(level.position as u64, (level.siblings.len() + 1).ilog2());
-        level.siblings.iter().for_each(|&hash| out.push_wide(hash));
-        own = step(out, tree, &level, own);
+        own = whole_level(out, tree, &level, own);
     }
     out.push_input(Scalar::from(u64::from(node)));
+}
+
+/// Appends a level's position and siblings, and then its [`step`].
+pub(crate) fn whole_level(out: &mut Segment, tree: Tree, level: &Level<'_>, own: Scalar) -> Scalar {
+    out.push_bits(level.position as u64, (level.siblings.len() + 1).ilog2());
+    level.siblings.iter().for_each(|&hash| out.push_wide(hash));
+    step(out, tree, level, own)
 }
 
 /// Appends the witness of going up one level from the node `own`, and returns its parent. The

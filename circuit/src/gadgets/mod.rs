@@ -4,6 +4,7 @@
 //! order. It computes them directly, whereas the stock gadget spends most of its time on linear
 //! combinations that a witness does not need. Tests compare the two bit for bit.
 
+pub(crate) mod deferred;
 pub(crate) mod merkle;
 pub(crate) mod poseidon;
 pub(crate) mod sha256;

@@ -2,7 +2,7 @@
 //! damage to it is found. For the ceremony's key, it says what the damage is.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -50,7 +50,7 @@ pub(super) fn parse_vk(
 ) -> Result<VerifyingKey<Bls12>, KeyError> {
     refuse_placeholder(bytes, path)?;
     let (length, expected) = (bytes.len() as u64, vk_bytes(circuit));
-    let reason = match VerifyingKey::<Bls12>::read(bytes) {
+    let reason = match read_vk(bytes) {
         Ok(key) if key.ic.len() != circuit.inputs() => format!(
             "it has {} inputs, and the {circuit} circuit has {}",
             key.ic.len(),
@@ -64,6 +64,25 @@ pub(super) fn parse_vk(
         Err(error) => format!("it is damaged ({error})"),
     };
     Err(damaged(path, reason))
+}
+
+/// Reads a verifying key as bellperson does, except that the inputs' points need only be on the curve.
+/// Checking their subgroup would take seconds for WindowPoSt, and no accident leaves a point on the
+/// curve but outside it.
+fn read_vk(mut bytes: &[u8]) -> io::Result<VerifyingKey<Bls12>> {
+    let no_inputs = [0; 4];
+    let fixed_part = (&mut bytes).take(COUNT_OFFSET as u64);
+    let mut key = VerifyingKey::<Bls12>::read(fixed_part.chain(&no_inputs[..]))?;
+    let (mut count, mut encoded) = ([0; 4], [0; G1_BYTES as usize]);
+    bytes.read_exact(&mut count)?;
+    for index in 0..u32::from_be_bytes(count) {
+        bytes.read_exact(&mut encoded)?;
+        let point = G1Affine::from_uncompressed_unchecked(&encoded).into_option();
+        let off_curve = || io::Error::other(format!("input {index}'s point is not on the curve"));
+        let point = point.filter(|point| *point != G1Affine::default());
+        key.ic.push(point.ok_or_else(off_curve)?);
+    }
+    Ok(key)
 }
 
 /// A `.params` file that is as long as its own counts say.

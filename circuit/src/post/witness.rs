@@ -1,11 +1,14 @@
 //! PoSt's witness generator: the values that the stock circuit allocates, in its order.
+//!
+//! Nearly all of them belong to Poseidon hashes, which are deferred: a full WindowPoSt partition is
+//! then 80 MB on the host, and becomes 4 GB only on the device that proves it.
 
 use blstrs::Scalar;
 use rayon::prelude::*;
 use tenfold_pce::{Segment, Witness};
 
 use super::input::{Input, Opening, PrivateSector};
-use crate::gadgets::{merkle, poseidon};
+use crate::gadgets::deferred;
 use crate::sector_size::SectorSize;
 use crate::tree::Tree;
 
@@ -47,10 +50,17 @@ fn block(
         out.push_wide(commitment);
     }
     out.push_input(comm_r);
-    poseidon::hash(&mut out, &[sector.comm_c, sector.comm_r_last]);
-    for (&node, Opening { leaf, siblings, .. }) in leaves.iter().zip(openings) {
-        out.push_wide(*leaf);
-        merkle::inclusion(&mut out, Tree::Poseidon, size, node, *leaf, siblings);
+    deferred::hash_pair(&mut out, [sector.comm_c, sector.comm_r_last]);
+    for (&node, opening) in leaves.iter().zip(openings) {
+        out.push_wide(opening.leaf);
+        let path = std::iter::once(&opening.leaf).chain(&opening.ancestors);
+        for (level, &own) in Tree::Poseidon
+            .levels(size, node, &opening.siblings)
+            .zip(path)
+        {
+            deferred::whole_level(&mut out, &level, own);
+        }
+        out.push_input(Scalar::from(u64::from(node)));
     }
     out
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use storage_proofs_update::Challenges;
 
 use super::Shape;
-use crate::gadgets::poseidon::Poseidon;
+use crate::gadgets::poseidon;
 use crate::scalar_bytes;
 use crate::sector_size::SectorSize;
 use crate::spec::{CircuitSpec, Kind};
@@ -67,7 +67,7 @@ impl Statement {
     pub(super) fn encoding(&self) -> Encoding {
         Encoding {
             shape: self.shape(),
-            phi: Poseidon::for_randomness().hash(&[self.comm_d_new, self.comm_r_old], |_| {}),
+            phi: poseidon::for_randomness().hash(&[self.comm_d_new, self.comm_r_old], |_| {}),
         }
     }
 }
@@ -83,6 +83,6 @@ impl Encoding {
     /// The value of a node in the new replica.
     pub fn encode(&self, node: u32, old: Scalar, data: Scalar) -> Scalar {
         let high = self.shape.high_bits(node, self.shape.h());
-        old + data * Poseidon::for_randomness().hash(&[self.phi, high], |_| {})
+        old + data * poseidon::for_randomness().hash(&[self.phi, high], |_| {})
     }
 }

@@ -74,11 +74,7 @@ fn every_prover_follows_a_second_scheme() {
     let expected = prove(&stock, &Backend::Cpu, |needs| needs.whole).proof;
 
     let key = ProvingKey::with_scheme(KeySource::File(&params), pce.clone(), rearranged(&pce));
-    // Cargo gives `target/tmp` only to integration tests. The emulator is built there already.
-    let binary = std::env::current_exe().unwrap();
-    let gpu = Backend::Gpu(emulator::open(
-        &binary.ancestors().nth(3).unwrap().join("tmp"),
-    ));
+    let gpu = Backend::Gpu(emulator::open(&crate::test_cache()));
     let on_cpu = prove(&key, &Backend::Cpu, |needs| needs.whole);
     let resident = prove(&key, &gpu, |needs| needs.whole);
     let streamed = prove(&key, &gpu, |needs| needs.least);

@@ -57,6 +57,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = sources![
     "warp_sum.cuh",
     "wide.cuh",
     "windows.cuh",
+    "witness.cu",
 ];
 
 /// A set of kernels that is compiled together. Each kernel's name starts with the module's name.
@@ -77,6 +78,8 @@ pub enum Module {
     Probe,
     /// Keeping other work off the GPU during an urgent proof.
     Hold,
+    /// The hashes that a witness has deferred.
+    Witness,
 }
 
 impl Module {
@@ -88,6 +91,7 @@ impl Module {
         Module::Rows,
         Module::Sort,
         Module::Hold,
+        Module::Witness,
     ];
 
     pub(crate) fn file(self) -> &'static str {
@@ -99,6 +103,7 @@ impl Module {
             Module::Sort => "sort.cu",
             Module::Probe => "probe.cu",
             Module::Hold => "hold.cu",
+            Module::Witness => "witness.cu",
         }
     }
 

@@ -14,7 +14,8 @@ pub fn run(sampler: Sampler) -> anyhow::Result<Report> {
     let one_core = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
     let mut times = [(); RUNS].map(|()| {
         let start = Instant::now();
-        std::hint::black_box(one_core.install(|| partition.witness()));
+        // The stock witness has every hash, so those that a PoSt leaves to the device count too.
+        one_core.install(|| std::hint::black_box(partition.witness()).complete());
         start.elapsed()
     });
     times.sort();

@@ -16,8 +16,8 @@ use filecoin_proofs_api::{
 use storage_proofs_core::compound_proof::{CompoundProof, PublicParams};
 use storage_proofs_core::multi_proof::MultiProof;
 use storage_proofs_post::fallback::{ChallengeRequirements, FallbackPoStCompound};
-use tenfold_circuit::{InvalidProof, KeyDir, Kind, Request};
-use tenfold_groth16::{Backend, Blinding, KeySource, Prover, write_test_key};
+use tenfold_circuit::{AnyPartition, InvalidProof, KeyDir, Kind, Request, SectorSize};
+use tenfold_groth16::{Backend, Blinding, Device, KeySource, Prover, write_test_key};
 
 use super::read;
 use super::reference::{Reference, registered};
@@ -162,4 +162,33 @@ fn our_window_post_is_the_stock_provers_byte_for_byte() {
 #[ignore = "slow: makes a key and a stock proof of 90,000 rows"]
 fn our_winning_post_is_the_stock_provers_byte_for_byte() {
     assert_stock_proofs(&from_a_node(Kind::WinningPost, 0, &[3]));
+}
+
+/// The device computes the witness's deferred hashes itself, so this also tests them.
+fn assert_the_cpus_proof(backend: &Backend, kind: Kind, sectors: usize) {
+    let input = read(&super::request(kind, SectorSize::KiB2, sectors)).unwrap();
+    let pce = Arc::new(input.statement().circuit().record_pce().unwrap());
+    let (partitions, blinding) = (input.into_partitions(), Blinding::random());
+    let [cpu, gpu] = [&Backend::Cpu, backend].map(|backend| {
+        let prover = Prover::new(KeySource::TestSeed(1), pce.clone(), backend, &|_, _| {}).unwrap();
+        let prove = |partition: &AnyPartition| prover.prove_with(&partition.witness(), blinding);
+        Vec::from_iter(partitions.iter().map(|it| prove(it).unwrap().proof))
+    });
+    assert_eq!(gpu, cpu);
+}
+
+#[test]
+#[ignore = "slow: proves on the emulator"]
+fn the_gpus_code_gives_the_cpus_window_post() {
+    let gpu = tenfold_kernels::emulator::open(env!("CARGO_TARGET_TMPDIR").as_ref());
+    assert_the_cpus_proof(&Backend::Gpu(gpu), Kind::WindowPost, 3);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn on_a_gpu_each_post_is_the_cpus() {
+    let backend = Backend::open(Device::Gpu(0), env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap();
+    for kind in super::KINDS {
+        assert_the_cpus_proof(&backend, kind, 3);
+    }
 }

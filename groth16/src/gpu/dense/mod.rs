@@ -4,6 +4,7 @@
 //! buckets, a chunk of the key at a time, so a chunk may as well come from the host. Proofs have
 //! nothing to share, and run one at a time on their callers' threads.
 
+mod expander;
 mod layout;
 mod msm;
 mod pipeline;

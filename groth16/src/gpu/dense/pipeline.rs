@@ -80,6 +80,7 @@ impl Pipeline {
         layout.scratch_bytes
             + layout.output_bytes
             + usize::from(!layout.streams) * GpuWitness::bytes(pce, pce.copies())
+            + Loader::bytes(pce)
             + Msms::bytes(key)
             + Circuit::bytes(pce)
             + Steps::bytes(scheme)
