@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{Stages, WorkerStatus};
 pub use crate::compat::protocol::*;
-use crate::ids::{CircuitId, PartitionId, Priority, WorkerId, WorkerName};
+use crate::ids::{CircuitId, Lane, PartitionId, Priority, WorkerId, WorkerName};
 use crate::secret::Secret;
 
-/// The most partitions that one worker may hold.
+/// The most partitions that one worker may hold. A PoSt may take it up to twice as many.
 pub const MAX_HELD: usize = 64;
 
 /// The limit on the size of one partition's input.
@@ -108,9 +108,13 @@ pub struct ClaimRequest {
     /// The fields that every release knows.
     #[serde(flatten)]
     pub claim: Claim,
-    /// Whether the worker has room only for a partition of a critical job.
+    /// Whether the only sealing work that the worker has room for is that of a critical job.
     #[serde(default)]
     pub critical_only: bool,
+    /// The least urgent lane that the worker has room for.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub lane: Lane,
 }
 
 impl From<Claim> for ClaimRequest {
@@ -118,6 +122,7 @@ impl From<Claim> for ClaimRequest {
         Self {
             claim,
             critical_only: false,
+            lane: Lane::Sealing,
         }
     }
 }

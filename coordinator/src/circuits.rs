@@ -58,7 +58,8 @@ pub struct Submission {
     pub kind: String,
     /// A hash of the parsed content, the same for every way of writing it.
     pub digest: [u8; 32],
-    /// What the proofs must show. It is kept in the job's record, so it should be small.
+    /// What the proofs must show. It is kept in the job's record, so it should be small, unless the
+    /// circuit is a WindowPoSt's.
     pub statement: String,
     /// What a worker needs for each partition. There is at least one.
     pub inputs: Vec<Bytes>,

@@ -44,6 +44,8 @@ pub(crate) struct Demand {
     proof_intervals: Vec<Option<u64>>,
     /// The same for a typical worker.
     pub typical_ms: Option<u64>,
+    /// The longest that the backlog may take, if its jobs' deadlines are near.
+    pub at_most: Duration,
 }
 
 impl Demand {
@@ -55,6 +57,7 @@ impl Demand {
             backlog,
             proof_intervals,
             typical_ms: measured.or(remembered),
+            at_most: Duration::MAX,
         }
     }
 
@@ -72,10 +75,15 @@ impl Demand {
     }
 
     /// The workers' time that the backlog takes in all, if it must be cleared `within` milliseconds.
+    /// One that must be cleared sooner counts as that much more.
     fn work_ms(&self, within: u64) -> u64 {
+        let own = millis(self.at_most).clamp(1, within);
         match self.typical_ms {
             // Two workers cannot share a partition, however slow it is.
-            Some(interval) => self.backlog.saturating_mul(interval.min(within)),
+            Some(interval) => {
+                let each = u128::from(interval.min(own)) * u128::from(within) / u128::from(own);
+                self.backlog.saturating_mul(each as u64)
+            }
             // One worker is enough to measure the speed.
             None => self.backlog.min(1),
         }
@@ -130,6 +138,17 @@ mod tests {
         let demands = [100, 200].map(|backlog| Demand::new(backlog, vec![], Some(1000)));
         assert_eq!(wanted(&demands, TEN_MINUTES), 1);
         assert_eq!(wanted(&demands, Duration::from_secs(100)), 3);
+    }
+
+    #[test]
+    fn a_backlog_that_is_due_sooner_wants_more_workers() {
+        let mut demands = [300, 300].map(|backlog| Demand::new(backlog, vec![], Some(1000)));
+        demands[1].at_most = Duration::from_secs(100);
+        assert_eq!(
+            demands.each_ref().map(|it| wanted([it], TEN_MINUTES)),
+            [1, 3]
+        );
+        assert_eq!(wanted(&demands, TEN_MINUTES), 4);
     }
 
     #[test]

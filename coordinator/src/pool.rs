@@ -1,5 +1,5 @@
-//! Thread pools for CPU-heavy work. Intake and verifying each have one, so that neither delays the
-//! other or the async runtime.
+//! Thread pools for CPU-heavy work. Intake and verifying each have their own, so that neither delays
+//! the other or the async runtime.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

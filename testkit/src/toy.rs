@@ -17,12 +17,21 @@ use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 use tenfold_client::Input;
 use tenfold_common::api::SubmitOptions;
-use tenfold_common::ids::CircuitId;
+use tenfold_common::ids::{CircuitId, ProofKind};
 use tenfold_coordinator::{Circuits, ReadError, Submission, VerifyError};
 use tenfold_worker::{Device, Engine, EngineError, Proved};
 
-/// The partitions of every job.
+/// The partitions of every job, other than a PoSt.
 pub const PARTITIONS: usize = 10;
+
+/// The partitions of every job of `kind`.
+pub fn partitions(kind: ProofKind) -> usize {
+    match kind {
+        ProofKind::WinningPost => 1,
+        ProofKind::WindowPost => 3,
+        _ => PARTITIONS,
+    }
+}
 
 const PROOF_BYTES: usize = 192;
 
@@ -63,25 +72,50 @@ struct Body {
     /// Which of the served circuits it is for.
     #[serde(default)]
     circuit: usize,
+    /// Or else the kind of that circuit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    proof_kind: Option<ProofKind>,
 }
 
 /// The body of the job that proves knowledge of `root`.
 pub fn input(root: u32) -> Input {
-    serde_json::to_vec(&Body { root, circuit: 0 })
-        .unwrap()
-        .into()
+    body(root, None)
+}
+
+/// The same, for the served circuit of `kind`.
+pub fn input_of(kind: ProofKind, root: u32) -> Input {
+    body(root, Some(kind))
+}
+
+fn body(root: u32, proof_kind: Option<ProofKind>) -> Input {
+    let body = Body {
+        root,
+        circuit: 0,
+        proof_kind,
+    };
+    serde_json::to_vec(&body).unwrap().into()
 }
 
 /// Whether `proof` is the whole proof of that job.
 pub fn verifies(root: u32, proof: &[u8]) -> bool {
+    verifies_as(ProofKind::PoRep, root, proof)
+}
+
+/// The same, for a job of `kind`.
+pub fn verifies_as(kind: ProofKind, root: u32, proof: &[u8]) -> bool {
     let mut parts = proof.chunks(PROOF_BYTES).enumerate();
-    proof.len() == PARTITIONS * PROOF_BYTES
+    proof.len() == partitions(kind) * PROOF_BYTES
         && parts.all(|(partition, proof)| is_valid(u64::from(root).pow(2), partition, proof))
 }
 
 /// An id for the circuit that no other test uses, and so queues of its own on a shared broker.
 pub fn unique_circuit() -> CircuitId {
     CircuitId::new("toy", &rand::random::<[u8; 8]>()).unwrap()
+}
+
+/// The same, for a circuit that passes for one of `kind`.
+pub fn unique_circuit_of(kind: ProofKind) -> CircuitId {
+    CircuitId::new(&format!("{kind}-toy"), &rand::random::<[u8; 8]>()).unwrap()
 }
 
 /// The coordinator's side, under each of these ids.
@@ -105,21 +139,29 @@ impl Circuits for ToyCircuits {
     }
 
     fn read(&self, body: &[u8], _: &SubmitOptions) -> Result<Submission, ReadError> {
-        let Body { root, circuit } =
-            serde_json::from_slice(body).map_err(|error| ReadError::Invalid(error.to_string()))?;
+        let Body {
+            root,
+            circuit,
+            proof_kind,
+        } = serde_json::from_slice(body).map_err(|error| ReadError::Invalid(error.to_string()))?;
         let unserved = || ReadError::Unserved(format!("there is no circuit {circuit}"));
+        let circuit = match proof_kind {
+            Some(kind) => self.0.iter().find(|it| it.kind() == kind),
+            None => self.0.get(circuit),
+        };
+        let circuit = circuit.ok_or_else(unserved)?;
         let input = |partition| {
             serde_json::to_vec(&Task { root, partition })
                 .unwrap()
                 .into()
         };
         Ok(Submission {
-            circuit: self.0.get(circuit).ok_or_else(unserved)?.clone(),
+            circuit: circuit.clone(),
             test_key: true,
             kind: "toy".to_owned(),
             digest: blake3::hash(&root.to_le_bytes()).into(),
             statement: u64::from(root).pow(2).to_string(),
-            inputs: (0..PARTITIONS).map(input).collect(),
+            inputs: (0..partitions(circuit.kind())).map(input).collect(),
         })
     }
 

@@ -10,7 +10,7 @@ use tenfold_common::text::plain;
 use tenfold_common::time::millis;
 use tokio::time::Instant;
 
-use crate::devices::DevicePermit;
+use crate::devices::{DevicePermit, Turn};
 use crate::leases::Held;
 use crate::slots::Slot;
 use crate::worker::Shared;
@@ -40,11 +40,11 @@ impl<E: Engine> Shared<E> {
         grant: Grant,
         held: Held,
         slot: Slot,
-        is_urgent: bool,
+        turn: Turn,
     ) {
         let metrics = &self.options.metrics;
         metrics.held.inc();
-        let ending = match self.work(&grant, &held, slot, is_urgent).await {
+        let ending = match self.work(&grant, &held, slot, &turn).await {
             Ok(stages) => Ending::Proved(stages),
             Err(Ending::Failed(detail)) => Ending::Failed(plain(&detail, DETAIL_CHARS)),
             Err(Ending::HandedBack(detail)) => Ending::HandedBack(plain(&detail, DETAIL_CHARS)),
@@ -79,7 +79,7 @@ impl<E: Engine> Shared<E> {
         grant: &Grant,
         held: &Held,
         slot: Slot,
-        is_urgent: bool,
+        turn: &Turn,
     ) -> Result<Stages, Ending> {
         let stopping = || Ending::HandedBack("the worker is stopping".to_owned());
         let mut stages = Stages::default();
@@ -87,11 +87,11 @@ impl<E: Engine> Shared<E> {
             biased;
             () = self.stop.cancelled() => return Err(stopping()),
             () = held.revoked.cancelled() => return Err(Ending::HandedBack("its lease ended".to_owned())),
-            prepared = self.prepare(grant, slot, is_urgent, &mut stages) => prepared?,
+            prepared = self.prepare(grant, slot, turn, &mut stages) => prepared?,
         };
         // From here on a revoked lease stops nothing: the device cannot be interrupted, and a late proof
         // is still accepted if it is the first.
-        let finishing = self.finish(grant, prepared, is_urgent, &mut stages);
+        let finishing = self.finish(grant, prepared, turn, &mut stages);
         let finished = self.give_up.run_until_cancelled(finishing).await;
         finished.ok_or_else(stopping)??;
         Ok(stages)
@@ -102,7 +102,7 @@ impl<E: Engine> Shared<E> {
         &self,
         grant: &Grant,
         slot: Slot,
-        is_urgent: bool,
+        turn: &Turn,
         stages: &mut Stages,
     ) -> Result<Prepared<E>, Ending> {
         let mut clock = Stopwatch::start();
@@ -114,7 +114,8 @@ impl<E: Engine> Shared<E> {
             input.map_err(|e| Ending::HandedBack(format!("cannot fetch the input: {e}")))?;
         stages.download_ms = clock.lap();
 
-        let cpu = self.cpu.clone().acquire_owned().await;
+        let cpu = &self.cpu[grant.circuit.lane() as usize];
+        let cpu = cpu.clone().acquire_owned().await;
         stages.wait_ms = clock.lap();
         // The thread owns the permits, since it runs on if this future is dropped.
         let circuit = grant.circuit.clone();
@@ -126,7 +127,7 @@ impl<E: Engine> Shared<E> {
         let ((witness, check), slot) = prepared.map_err(Ending::Failed)?;
         stages.witness_ms = clock.lap();
 
-        let permit = self.devices.acquire(is_urgent).await;
+        let permit = self.devices.acquire(turn).await;
         stages.wait_ms += clock.lap();
         Ok(Prepared {
             witness,
@@ -141,7 +142,7 @@ impl<E: Engine> Shared<E> {
         self: &Arc<Self>,
         grant: &Grant,
         prepared: Prepared<E>,
-        is_urgent: bool,
+        turn: &Turn,
         stages: &mut Stages,
     ) -> Result<(), Ending> {
         let Prepared {
@@ -151,7 +152,7 @@ impl<E: Engine> Shared<E> {
             slot,
         } = prepared;
         let mut clock = Stopwatch::start();
-        let device = permit.device;
+        let (device, is_urgent) = (permit.device, turn.is_urgent());
         let prove = move |engine: &E| {
             let _permits = (permit, slot);
             match is_urgent {

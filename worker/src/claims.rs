@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use tenfold_common::api::WorkerStatus;
-use tenfold_common::ids::{CircuitId, PartitionId, Priority};
+use tenfold_common::ids::{CircuitId, Lane, PartitionId, Priority};
 use tenfold_common::protocol::{CallError, Claim, ClaimRequest, ClaimResponse, Grant, Verdict};
 use tenfold_common::queue::{ConsumerPriority, Delivery, PollOrder, QueueId};
 use tenfold_common::retry::backoff;
@@ -15,6 +15,7 @@ use tokio::time::sleep;
 use tracing::Instrument;
 
 use crate::Engine;
+use crate::devices::Turn;
 use crate::heartbeat::Enrolment;
 use crate::slots::{Slot, Slots};
 use crate::worker::Shared;
@@ -22,12 +23,16 @@ use crate::worker::Shared;
 /// After a partition came by polling, the queue gets only this long before the worker polls again.
 const QUEUE_TIMEOUT_WHILE_POLLING: Duration = Duration::from_millis(50);
 
-/// Claims a partition whenever a slot is free, and starts an attempt at it.
+/// The longest that the WinningPoSt's loop rests after it has put a message back.
+const LONGEST_URGENT_PAUSE: Duration = Duration::from_millis(100);
+
+/// Claims a partition whenever a slot of its lane is free, and starts an attempt at it. The
+/// coordinator may answer with a partition of a more urgent lane.
 pub(crate) struct ClaimLoop<E> {
     shared: Arc<Shared<E>>,
     slots: Slots,
     enrolment: watch::Receiver<Option<Enrolment>>,
-    /// The circuits that `order` was made for.
+    /// The lane's circuits, which `order` was made for.
     circuits: Vec<CircuitId>,
     order: PollOrder,
     /// The pauses after putting a message back. They grow until the next grant.
@@ -40,8 +45,7 @@ pub(crate) struct ClaimLoop<E> {
 struct Work {
     grant: Grant,
     delivery: Option<Delivery>,
-    /// Whether its job is critical.
-    is_urgent: bool,
+    is_critical: bool,
 }
 
 impl<E: Engine> ClaimLoop<E> {
@@ -64,15 +68,23 @@ impl<E: Engine> ClaimLoop<E> {
             let Work {
                 grant,
                 delivery,
-                is_urgent,
+                is_critical,
             } = work;
             let PartitionId { job, index } = &grant.lease.partition;
             let span =
                 tracing::error_span!("attempt", %job, partition = index, worker = %enrolment.id);
             let held = self.shared.leases.hold(&grant.lease);
             let shared = self.shared.clone();
+            let turn = match grant.circuit.lane() {
+                Lane::Sealing => Turn::Sealing { is_critical },
+                Lane::WindowPost => {
+                    let has_key = |device| shared.engine.loaded(device).contains(&grant.circuit);
+                    Turn::WindowPost(shared.devices.reserve(has_key))
+                }
+                Lane::WinningPost => Turn::WinningPost,
+            };
             let attempt = async move {
-                shared.attempt(grant, held, slot, is_urgent).await;
+                shared.attempt(grant, held, slot, turn).await;
                 if let Some(delivery) = delivery {
                     delivery.acknowledge().await;
                 }
@@ -88,6 +100,11 @@ impl<E: Engine> ClaimLoop<E> {
         let stop = self.shared.stop.clone();
         while !stop.is_cancelled() {
             let slot = stop.run_until_cancelled(self.slots.take()).await?;
+            if self.slots.lane == Lane::Sealing {
+                // Sealing that no device would start is better left to other workers.
+                let unreserved = self.shared.devices.until_all_reserved(false);
+                stop.run_until_cancelled(unreserved).await?;
+            }
             let Some(enrolment) = self.active_enrolment() else {
                 stop.run_until_cancelled(self.enrolment.changed()).await;
                 continue;
@@ -95,38 +112,56 @@ impl<E: Engine> ClaimLoop<E> {
             if let Some(work) = self.try_next(&enrolment, &slot).await {
                 self.pauses = backoff().build();
                 self.is_polling = work.delivery.is_none();
-                self.order.prefer(&work.grant.circuit);
+                if self.circuits.contains(&work.grant.circuit) {
+                    self.order.prefer(&work.grant.circuit);
+                }
                 return Some((work, enrolment, slot));
             }
         }
         None
     }
 
-    /// The latest enrolment, if it allows work.
+    /// The latest enrolment, if it allows work in this lane.
     fn active_enrolment(&mut self) -> Option<Enrolment> {
         let latest = self.enrolment.borrow_and_update();
         let enrolment = latest.as_ref()?;
-        if self.circuits != enrolment.circuits {
-            self.circuits.clone_from(&enrolment.circuits);
-            self.order = PollOrder::new(&enrolment.circuits);
+        let mut circuits = enrolment.circuits.clone();
+        circuits.retain(|circuit| circuit.lane() == self.slots.lane);
+        if self.circuits != circuits {
+            self.order = PollOrder::new(&circuits);
+            self.circuits = circuits;
         }
-        (enrolment.status == WorkerStatus::Active).then(|| enrolment.clone())
+        let is_active = enrolment.status == WorkerStatus::Active && !self.circuits.is_empty();
+        is_active.then(|| enrolment.clone())
     }
 
     /// Waits for a message and claims a partition with it. It also polls the coordinator, in case
     /// the broker is down or somebody takes its messages.
     ///
     /// It returns nothing as soon as the wait should begin again on other terms: the enrolment has
-    /// changed, the worker has become idle, or a slot that is not the spare one has become free. A
-    /// claim is never interrupted, because a grant that nobody reads would cost a whole lease.
+    /// changed, the worker has become idle, a slot that is not the spare one has become free, or a
+    /// WindowPoSt has taken every device from sealing. A claim is never interrupted, because a grant
+    /// that nobody reads would cost a whole lease.
     async fn try_next(&mut self, enrolment: &Enrolment, slot: &Slot) -> Option<Work> {
-        let shared = self.shared.clone();
-        let priority = shared.leases.consumer_priority();
+        let (shared, lane) = (self.shared.clone(), self.slots.lane);
+        let (priority, poll_every, longest_pause) = match lane {
+            // It overtakes whatever the worker holds. So the loop never has to subscribe anew.
+            Lane::WinningPost => (
+                ConsumerPriority::Idle,
+                enrolment.heartbeat_interval / 3,
+                LONGEST_URGENT_PAUSE,
+            ),
+            _ => (
+                shared.leases.consumer_priority(),
+                enrolment.heartbeat_interval,
+                Duration::MAX,
+            ),
+        };
         let is_busy = priority == ConsumerPriority::Busy;
         let mut changes = self.enrolment.clone();
         let mut poll_after = match self.is_polling {
             true => QUEUE_TIMEOUT_WHILE_POLLING,
-            false => enrolment.heartbeat_interval,
+            false => poll_every,
         };
 
         let mut queues = self.order.order();
@@ -137,12 +172,13 @@ impl<E: Engine> ClaimLoop<E> {
                 biased;
                 () = shared.stop.cancelled() => return None,
                 _ = changes.changed() => return None,
+                () = shared.devices.until_all_reserved(true), if lane == Lane::Sealing => return None,
                 delivery = &mut message => break delivery,
                 () = self.slots.vacancy(), if slot.is_spare => return None,
                 () = shared.leases.idle(), if is_busy => return None,
                 () = sleep(poll_after) => {}
             }
-            let response = shared.claim(None, slot).await;
+            let response = shared.claim(None, lane, slot).await;
             if let Verdict::Granted(grant) = response.verdict {
                 if !self.is_polling {
                     tracing::warn!("no message came for waiting work, so it is claimed by polling");
@@ -150,14 +186,16 @@ impl<E: Engine> ClaimLoop<E> {
                 return Some(Work {
                     grant: *grant,
                     delivery: None,
-                    is_urgent: response.priority == Some(Priority::Critical),
+                    is_critical: response.priority == Some(Priority::Critical),
                 });
             }
-            poll_after = enrolment.heartbeat_interval;
+            poll_after = poll_every;
         };
 
         self.order.took(&delivery.lane);
-        let response = shared.claim(Some(delivery.partition.clone()), slot).await;
+        let response = shared
+            .claim(Some(delivery.partition.clone()), lane, slot)
+            .await;
         match response.verdict {
             Verdict::Granted(grant) => {
                 // A coordinator of release 0.1.0 names no priority, and grants the message's own job.
@@ -165,14 +203,15 @@ impl<E: Engine> ClaimLoop<E> {
                 return Some(Work {
                     grant: *grant,
                     delivery: Some(delivery),
-                    is_urgent: priority == Priority::Critical,
+                    is_critical: priority == Priority::Critical,
                 });
             }
             Verdict::Skip => delivery.acknowledge().await,
             Verdict::Yield => {
                 drop(delivery);
+                let pause = self.pauses.next().expect("the schedule has no end");
                 tokio::select! {
-                    () = sleep(self.pauses.next().expect("the schedule has no end")) => {}
+                    () = sleep(pause.min(longest_pause)) => {}
                     () = shared.leases.idle(), if is_busy => {}
                     () = shared.stop.cancelled() => {}
                 }
@@ -197,13 +236,13 @@ impl<E: Engine> Shared<E> {
 
     /// Sends a claim. One with a message is repeated until it is answered or the worker stops, since
     /// it may have been granted. If there is no answer, the verdict is to put the message back.
-    async fn claim(&self, ticket: Option<PartitionId>, slot: &Slot) -> ClaimResponse {
+    async fn claim(&self, ticket: Option<PartitionId>, lane: Lane, slot: &Slot) -> ClaimResponse {
         let mut request = ClaimRequest::from(Claim {
             worker: self.options.name.clone(),
             partition: ticket,
             nonce: rand::random(),
         });
-        request.critical_only = slot.is_spare;
+        (request.lane, request.critical_only) = (lane, slot.is_spare);
         let stop = self.stop.clone();
         let sleep_unless_stopped = move |pause| {
             let slept = stop.clone().run_until_cancelled_owned(sleep(pause));

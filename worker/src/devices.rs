@@ -1,20 +1,20 @@
-//! Shares the devices among the attempts, first come, first served, and keeps track of those
-//! that fail.
+//! Shares the devices among the attempts, by urgency and then first come, first served, and keeps
+//! track of those that fail.
 
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, watch};
 
-use crate::Engine;
+use crate::{Device, Engine};
 
 /// A device is tested after this many failures in a row.
 const FAILURES_IN_A_ROW: u32 = 3;
 
 pub(crate) struct Devices {
     states: watch::Sender<Vec<State>>,
-    /// Fair locks, in which ordinary and urgent attempts queue apart. Only the holder of each looks
+    /// Fair locks, in which the attempts of each [`Turn`] queue apart. Only the holder of each looks
     /// for a free device.
-    waiting: [Mutex<()>; 2],
+    waiting: [Mutex<()>; 3],
 }
 
 #[derive(Clone)]
@@ -23,7 +23,11 @@ pub(crate) struct State {
     concurrency: usize,
     /// Whether it proves in batches, and so takes one urgent partition on top of its concurrency.
     batches: bool,
+    /// Its calls under way, other than of a WinningPoSt.
     running: usize,
+    is_proving_winning: bool,
+    /// The WindowPoSt attempts that it is [reserved](Reservation) for.
+    reserved: usize,
     failures: u32,
     health: Health,
 }
@@ -38,30 +42,84 @@ enum Health {
 }
 
 impl State {
+    fn new(name: String, concurrency: usize, batches: bool) -> Self {
+        Self {
+            name,
+            concurrency,
+            batches,
+            running: 0,
+            is_proving_winning: false,
+            reserved: 0,
+            failures: 0,
+            health: Health::Working,
+        }
+    }
+
     pub fn is_up(&self) -> bool {
         self.health != Health::Disabled
     }
+
+    fn has_place(&self, turn: &Turn) -> bool {
+        self.health == Health::Working
+            && match turn {
+                Turn::Sealing { is_critical } => {
+                    let places = self.concurrency + usize::from(*is_critical && self.batches);
+                    self.reserved == 0 && self.running < places
+                }
+                Turn::WindowPost(_) => self.running < self.concurrency,
+                Turn::WinningPost => !self.is_proving_winning,
+            }
+    }
+}
+
+/// How an attempt gets its device.
+pub(crate) enum Turn {
+    Sealing {
+        is_critical: bool,
+    },
+    WindowPost(Reservation),
+    /// It has a place of its own on every device.
+    WinningPost,
+}
+
+impl Turn {
+    /// Whether the engine is told not to let it wait.
+    pub fn is_urgent(&self) -> bool {
+        matches!(
+            self,
+            Self::Sealing { is_critical: true } | Self::WinningPost
+        )
+    }
+}
+
+/// Keeps sealing from starting on a device, from a WindowPoSt's claim to its report.
+///
+/// The calls under way then end while its witness is made. And a deadline's next partition is claimed
+/// before the last one's reservation ends, so the device changes its key only once for all of them.
+pub(crate) struct Reservation {
+    device: usize,
+    devices: Arc<Devices>,
 }
 
 /// The right to one call on one device.
 pub(crate) struct DevicePermit {
     pub device: usize,
+    is_winning: bool,
     devices: Arc<Devices>,
 }
 
 impl Devices {
     pub fn new(engine: &impl Engine) -> Arc<Self> {
         let devices = engine.devices().into_iter().enumerate();
-        let states = devices.map(|(index, device)| State {
-            name: device.name,
-            concurrency: device.concurrency,
-            batches: engine.batches(index),
-            running: 0,
-            failures: 0,
-            health: Health::Working,
-        });
+        let state = |(index, device): (_, Device)| {
+            State::new(device.name, device.concurrency, engine.batches(index))
+        };
+        Self::of(devices.map(state).collect())
+    }
+
+    fn of(states: Vec<State>) -> Arc<Self> {
         Arc::new(Self {
-            states: watch::Sender::new(states.collect()),
+            states: watch::Sender::new(states),
             waiting: Default::default(),
         })
     }
@@ -73,6 +131,10 @@ impl Devices {
     fn sum(&self, count: impl Fn(&State) -> usize) -> usize {
         let states = self.states.borrow();
         states.iter().filter(|state| state.is_up()).map(count).sum()
+    }
+
+    pub fn working(&self) -> usize {
+        self.sum(|_| 1)
     }
 
     /// How many proofs at once keep the working devices busy.
@@ -90,30 +152,80 @@ impl Devices {
         self.sum(|state| state.batches.into()) > 0
     }
 
-    /// Waits for a place on the working device with the least to do.
-    pub async fn acquire(self: &Arc<Self>, is_urgent: bool) -> DevicePermit {
-        let _first_in_line = self.waiting[usize::from(is_urgent)].lock().await;
-        let has_place = |state: &State| {
-            let places = state.concurrency + usize::from(is_urgent && state.batches);
-            state.health == Health::Working && state.running < places
+    /// Reserves the device with the fewest reservations, preferring one that `has_key`.
+    pub fn reserve(self: &Arc<Self>, has_key: impl Fn(usize) -> bool) -> Reservation {
+        let count = self.states.borrow().len();
+        let has_key: Vec<_> = (0..count).map(has_key).collect();
+        let mut device = 0;
+        self.states.send_modify(|states| {
+            let rank = |&index: &usize| {
+                let State {
+                    health,
+                    reserved,
+                    running,
+                    ..
+                } = states[index];
+                (
+                    health != Health::Working,
+                    reserved,
+                    !has_key[index],
+                    running,
+                )
+            };
+            device = (0..count).min_by_key(rank).expect("an engine has a device");
+            states[device].reserved += 1;
+        });
+        let devices = self.clone();
+        Reservation { device, devices }
+    }
+
+    /// Returns once every device is reserved, or once one is not.
+    pub async fn until_all_reserved(&self, is_so: bool) {
+        let is_reached = |states: &Vec<State>| {
+            let mut working = states.iter().filter(|state| state.is_up());
+            working.all(|state| state.reserved > 0) == is_so
         };
+        let mut states = self.states.subscribe();
+        drop(states.wait_for(is_reached).await);
+    }
+
+    /// Waits for a place on the working device with the least to do, or on the reserved one.
+    pub async fn acquire(self: &Arc<Self>, turn: &Turn) -> DevicePermit {
+        let (line, reserved) = match turn {
+            Turn::Sealing { is_critical } => (Some(usize::from(*is_critical)), None),
+            // In one line, it would wait behind those that have reserved other devices.
+            Turn::WindowPost(reservation) => (None, Some(reservation.device)),
+            Turn::WinningPost => (Some(2), None),
+        };
+        let _first_in_line = match line {
+            Some(line) => Some(self.waiting[line].lock().await),
+            None => None,
+        };
+        let is_winning = matches!(turn, Turn::WinningPost);
         let mut changes = self.states.subscribe();
         loop {
             let mut taken = None;
             self.states.send_if_modified(|states| {
-                let free = states
-                    .iter_mut()
-                    .enumerate()
-                    .filter(|(_, state)| has_place(state));
+                let only = reserved.filter(|&device| states[device].health == Health::Working);
+                let free = states.iter_mut().enumerate().filter(|(device, state)| {
+                    only.is_none_or(|only| only == *device) && state.has_place(turn)
+                });
                 if let Some((device, state)) = free.min_by_key(|(_, state)| state.running) {
-                    state.running += 1;
+                    match is_winning {
+                        true => state.is_proving_winning = true,
+                        false => state.running += 1,
+                    }
                     taken = Some(device);
                 }
                 false
             });
             if let Some(device) = taken {
                 let devices = self.clone();
-                return DevicePermit { device, devices };
+                return DevicePermit {
+                    device,
+                    is_winning,
+                    devices,
+                };
             }
             changes.changed().await.expect("self owns the sender");
         }
@@ -148,7 +260,48 @@ impl Devices {
 
 impl Drop for DevicePermit {
     fn drop(&mut self) {
+        self.devices
+            .states
+            .send_modify(|states| match self.is_winning {
+                true => states[self.device].is_proving_winning = false,
+                false => states[self.device].running -= 1,
+            });
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
         let states = &self.devices.states;
-        states.send_modify(|states| states[self.device].running -= 1);
+        states.send_modify(|states| states[self.device].reserved -= 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    const SEALING: Turn = Turn::Sealing { is_critical: true };
+
+    /// The permit that `turn` gets without waiting, if any.
+    async fn at_once(devices: &Arc<Devices>, turn: &Turn) -> Option<DevicePermit> {
+        let permit = tokio::time::timeout(Duration::ZERO, devices.acquire(turn));
+        permit.await.ok()
+    }
+
+    #[tokio::test]
+    async fn a_window_post_takes_one_device_from_sealing_and_another_if_that_fails() {
+        let devices = Devices::of(vec![State::new(String::new(), 1, false); 2]);
+        let window = Turn::WindowPost(devices.reserve(|device| device == 1));
+        let sealing = at_once(&devices, &SEALING).await.unwrap();
+        assert!(sealing.device == 0 && at_once(&devices, &SEALING).await.is_none());
+        drop(sealing);
+        assert_eq!(at_once(&devices, &window).await.unwrap().device, 1);
+
+        devices.conclude_test(1, false);
+        let moved = at_once(&devices, &window).await.unwrap();
+        let winning = at_once(&devices, &Turn::WinningPost).await.unwrap();
+        assert_eq!((moved.device, winning.device), (0, 0));
     }
 }

@@ -48,7 +48,8 @@ pub trait Engine: Send + Sync + 'static {
         false
     }
 
-    /// The device stage of a critical partition, which must not wait for a batch.
+    /// The device stage of a critical partition, which must not wait for a batch, or of a WinningPoSt,
+    /// which should wait for nothing. Any device gets one WinningPoSt on top of all its other calls.
     fn prove_urgently(&self, device: usize, witness: Self::Witness) -> Result<Proved, EngineError> {
         self.prove(device, witness)
     }

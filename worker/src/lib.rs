@@ -6,6 +6,9 @@
 //! next witnesses are ready before a device needs them, and verifying, uploading and reporting hold
 //! up nothing. The worker knows the prover only through the [`Engine`] trait.
 //!
+//! WindowPoSt and WinningPoSt each have a claim loop, slots and places of their own, so that neither
+//! waits behind the sealing work that the worker holds.
+//!
 //! # Example
 //!
 //! A worker for a circuit whose proof is its input written backwards.

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use tenfold_common::ids::Lane;
 use tenfold_common::protocol::MAX_HELD;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::devices::Devices;
 
-/// A worker that batches has a spare slot. Without it, a critical partition could not even be
-/// claimed before a whole batch had ended.
+/// The slots of one lane.
+///
+/// A worker that batches has a spare slot for sealing. Without it, a critical partition could not even
+/// be claimed before a whole batch had ended.
 pub(crate) struct Slots {
+    pub lane: Lane,
     ordinary: Arc<Semaphore>,
     spare: Arc<Semaphore>,
     /// The number of ordinary slots, free or not.
@@ -25,11 +29,13 @@ pub(crate) struct Slot {
 }
 
 impl Slots {
-    pub fn new(devices: Arc<Devices>, lookahead: Option<usize>) -> Self {
-        let count = wanted(&devices, lookahead);
+    pub fn new(lane: Lane, devices: Arc<Devices>, lookahead: Option<usize>) -> Self {
+        let count = wanted(lane, &devices, lookahead);
+        let has_spare = lane == Lane::Sealing && devices.any_batches();
         Self {
+            lane,
             ordinary: Arc::new(Semaphore::new(count)),
-            spare: Arc::new(Semaphore::new(devices.any_batches().into())),
+            spare: Arc::new(Semaphore::new(has_spare.into())),
             count,
             devices,
             lookahead,
@@ -45,7 +51,7 @@ impl Slots {
                 permit = self.spare.clone().acquire_owned() => (permit, true),
             };
             let permit = permit.expect("the semaphores are never closed");
-            if is_spare || self.count <= wanted(&self.devices, self.lookahead) {
+            if is_spare || self.count <= wanted(self.lane, &self.devices, self.lookahead) {
                 return Slot {
                     is_spare,
                     _permit: permit,
@@ -63,8 +69,16 @@ impl Slots {
 }
 
 /// The number of ordinary slots that the working devices call for.
-fn wanted(devices: &Devices, lookahead: Option<usize>) -> usize {
-    let lookahead = lookahead.unwrap_or_else(|| devices.lookahead());
-    let most = MAX_HELD - usize::from(devices.any_batches());
-    devices.at_once().saturating_add(lookahead).min(most)
+fn wanted(lane: Lane, devices: &Devices, lookahead: Option<usize>) -> usize {
+    let wanted = match lane {
+        Lane::Sealing => {
+            let lookahead = lookahead.unwrap_or_else(|| devices.lookahead());
+            devices.at_once().saturating_add(lookahead)
+        }
+        // One on each device, and one being prepared. Other workers should have a deadline's others.
+        Lane::WindowPost => devices.working() * (1 + lookahead.unwrap_or(1).min(1)),
+        // With one, the worker cannot take both of the messages that are meant for two workers.
+        Lane::WinningPost => 1,
+    };
+    wanted.min(MAX_HELD - usize::from(devices.any_batches()))
 }

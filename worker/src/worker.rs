@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tenfold_common::ids::WorkerName;
+use tenfold_common::ids::{Lane, WorkerName};
 use tenfold_common::protocol::Dispatcher;
 use tenfold_common::queue::Subscriber;
 use tokio::sync::{Semaphore, watch};
@@ -27,7 +27,7 @@ pub struct WorkerOptions {
     /// What it calls itself. No two running workers with one token may share a name.
     pub name: WorkerName,
     /// How many partitions it prepares ahead. By default, as many as it proves at once, and none on
-    /// a device that batches.
+    /// a device that batches. Of a WindowPoSt it is at most one for each device.
     pub lookahead: Option<usize>,
     /// When it is told to stop, how long proofs under way may take before they are handed back.
     pub grace: Duration,
@@ -64,7 +64,7 @@ pub enum WorkerError {
     },
 }
 
-/// What the heartbeat loop, the claim loop and the attempts share.
+/// What the heartbeat loop, the claim loops and the attempts share.
 pub(crate) struct Shared<E> {
     pub engine: Arc<E>,
     pub dispatcher: Arc<dyn Dispatcher>,
@@ -72,8 +72,9 @@ pub(crate) struct Shared<E> {
     pub options: WorkerOptions,
     pub enrolment: watch::Sender<Option<Enrolment>>,
     pub leases: Arc<Leases>,
-    /// Witnesses are made one at a time for each device, so that the first is ready soonest.
-    pub cpu: Arc<Semaphore>,
+    /// In each lane, witnesses are made one at a time for each device, so that the first is ready
+    /// soonest.
+    pub cpu: [Arc<Semaphore>; Lane::ALL.len()],
     pub devices: Arc<Devices>,
     /// Cancelled to take no more work, and to hand back what has not reached a device.
     pub stop: CancellationToken,
@@ -105,7 +106,7 @@ impl<E: Engine> Worker<E> {
         options: WorkerOptions,
     ) -> Self {
         let shared = Shared {
-            cpu: Arc::new(Semaphore::new(engine.devices().len())),
+            cpu: Lane::ALL.map(|_| Arc::new(Semaphore::new(engine.devices().len()))),
             devices: Devices::new(&*engine),
             engine,
             dispatcher,
@@ -131,8 +132,10 @@ impl<E: Engine> Worker<E> {
         let metrics = &shared.options.metrics;
         (0..shared.devices.states().len()).for_each(|device| metrics.set_up(device, true));
         metrics.ready.set(1);
-        let slots = Slots::new(shared.devices.clone(), shared.options.lookahead);
-        let claiming = ClaimLoop::new(shared.clone(), slots).run();
+        let [sealing, window, winning] = Lane::ALL.map(|lane| {
+            let slots = Slots::new(lane, shared.devices.clone(), shared.options.lookahead);
+            ClaimLoop::new(shared.clone(), slots).run()
+        });
 
         let stopping = async {
             stop.run_until_cancelled(shared.stop.cancelled()).await;
@@ -150,7 +153,7 @@ impl<E: Engine> Worker<E> {
             sleep(FINAL_REPORT_TIMEOUT).await;
         };
         tokio::select! {
-            _ = async { tokio::join!(claiming, stopping) } => {}
+            _ = async { tokio::join!(winning, window, sealing, stopping) } => {}
             () = shared.keep_sending_heartbeats() => {}
             () = overdue => tracing::warn!("stopping without having reported everything"),
         }

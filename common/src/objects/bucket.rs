@@ -84,6 +84,15 @@ impl Objects for Bucket {
             .await
     }
 
+    async fn put_unsynced(&self, key: &ObjectKey, bytes: Bytes) -> Result<(), ObjectError> {
+        let Some(folder) = &self.folder else {
+            return self.put(key, bytes).await;
+        };
+        let (store, path) = (folder.unsynced.clone(), self.path(key));
+        let put = async move { Ok(store.put(&path, bytes.into()).await.map(drop)?) };
+        folder.run(put).await
+    }
+
     async fn get(&self, key: &ObjectKey, limit: usize) -> Result<Bytes, ObjectError> {
         let path = self.path(key);
         self.run(|store| async move {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use object_store::local::LocalFileSystem;
 use tokio::sync::Semaphore;
 
 use super::ObjectError;
@@ -20,14 +21,17 @@ pub(super) struct Folder {
     /// The subfolder with the objects. It exists only while there are some.
     objects: PathBuf,
     threads: Arc<Semaphore>,
+    /// The same store, for writes that do not wait for the disk.
+    pub unsynced: Arc<LocalFileSystem>,
 }
 
 impl Folder {
-    pub fn new(path: &Path, objects: &str) -> Self {
+    pub fn new(path: &Path, objects: &str, unsynced: LocalFileSystem) -> Self {
         Self {
             path: path.to_owned(),
             objects: path.join(objects),
             threads: Arc::new(Semaphore::new(THREADS)),
+            unsynced: Arc::new(unsynced),
         }
     }
 

@@ -62,6 +62,12 @@ pub trait Objects: Send + Sync {
     /// Stores an object atomically and durably.
     async fn put(&self, key: &ObjectKey, bytes: Bytes) -> Result<(), ObjectError>;
 
+    /// Like [`put`](Self::put), but it need not wait for the disk. A crash may then damage the object.
+    #[doc(hidden)]
+    async fn put_unsynced(&self, key: &ObjectKey, bytes: Bytes) -> Result<(), ObjectError> {
+        self.put(key, bytes).await
+    }
+
     /// Reads an object, unless it has more than `limit` bytes.
     async fn get(&self, key: &ObjectKey, limit: usize) -> Result<Bytes, ObjectError>;
 

@@ -141,12 +141,11 @@ impl Bucket {
     pub fn folder(path: &std::path::Path) -> Result<Self, ObjectError> {
         std::fs::create_dir_all(path)
             .map_err(|error| invalid(format!("cannot create {}: {error}", path.display())))?;
-        let store = LocalFileSystem::new_with_prefix(path)?
-            .with_fsync(true)
-            .with_automatic_cleanup(true);
+        let unsynced = LocalFileSystem::new_with_prefix(path)?.with_automatic_cleanup(true);
+        let store = unsynced.clone().with_fsync(true);
         Ok(Self {
             store: Arc::new(store),
-            folder: Some(Folder::new(path, LAYOUT)),
+            folder: Some(Folder::new(path, LAYOUT, unsynced)),
             signer: None,
             put_headers: &[],
             root: Path::from(LAYOUT),

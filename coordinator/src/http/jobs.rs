@@ -11,7 +11,7 @@ use serde::Deserialize;
 use tenfold_common::api::{
     JobDetails, JobDetailsPage, JobQuery, ProofFormat, SubmitOptions, SubmitQuery,
 };
-use tenfold_common::ids::{JobId, Label};
+use tenfold_common::ids::{JobId, Label, Lane};
 use utoipa::{IntoParams, ToSchema};
 
 use super::access::Caller;
@@ -33,9 +33,9 @@ const MAX_PAGE: usize = 500;
 #[schema(value_type = String, format = Binary)]
 struct Binary(#[expect(dead_code, reason = "the type only describes a body")] Vec<u8>);
 
-/// Submit a C1
+/// Submit a job
 ///
-/// The same content from the same token is the same job, whatever its form.
+/// The kind of proof is recognised from the content. The same content from the same token is the same job, whatever its form.
 #[utoipa::path(
     post, path = "/v1/jobs", tag = "jobs", operation_id = "submit_job",
     params(
@@ -44,18 +44,18 @@ struct Binary(#[expect(dead_code, reason = "the type only describes a body")] Ve
     ),
     request_body(
         content = inline(Binary), content_type = "application/octet-stream",
-        description = "A C1 in any form, plain or in gzip or zstd. Its Content-Type is ignored",
+        description = "A C1, or the input of another kind, in any form, plain or in gzip or zstd. Its Content-Type is ignored",
     ),
     responses(
         (status = 202, description = "A new job", body = JobDetails,
             headers(("Location" = String, description = "The job's path"))),
         (status = 200, description = "The job that exists", body = JobDetails,
             headers(("Location" = String, description = "The job's path"))),
-        (status = 400, description = "The C1 or the query is wrong"),
+        (status = 400, description = "The input or the query is wrong"),
         (status = 408, description = "The body arrived too slowly"),
         (status = 409, description = "An option needs a feature that is off"),
         (status = 413, description = "The body is too large, as sent or decompressed"),
-        (status = 422, description = "The coordinator lacks a key that this C1 needs"),
+        (status = 422, description = "The coordinator lacks a key that this input needs"),
         (status = 429, description = "The token has too many unfinished jobs or uploads. See `Retry-After`"),
     ),
 )]
@@ -81,7 +81,7 @@ pub(super) async fn submit(
         account,
         user: &caller.user(),
         full_quota: match repeats.is_paused(account) {
-            true => api.coordinator.full_quota(account).await?,
+            true => api.coordinator.full_quota(account, Lane::Sealing).await?,
             false => None,
         },
     };

@@ -16,8 +16,9 @@ use super::Shared;
 #[openapi(
     info(
         title = "tenfold",
-        description = "Send a Filecoin seal's commit phase 1 output, a C1, and get its proof. Every \
-            request is safe to repeat. A coordinator that runs without tokens asks for none.",
+        description = "Send the vanilla proofs of a Filecoin seal, SnapDeals update or PoSt, and get \
+            its proof. Every request is safe to repeat. A coordinator that runs without tokens \
+            asks for none.",
     ),
     components(schemas(Problem, ProofFormat, ProofKind)),
     security(("token" = [])),

@@ -2,39 +2,49 @@
 //!
 //! The body is written to a temporary file ("spooled"), and is read into memory, decompressed and
 //! checked only when there is room for that. [`Limits`] bounds the disk, memory and threads that this
-//! takes, and the tokens [share](crate::sharing) each of them.
+//! takes, and the tokens [share](crate::sharing) each of them. A PoSt has a [`Room`] with all of these
+//! to itself, so that it waits behind no sealing.
 
 mod repeats;
+mod room;
 mod spool;
 mod unpack;
 mod upload;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tenfold_common::api::SubmitOptions;
-use tenfold_common::ids::Account;
+use tenfold_common::ids::{Account, Lane};
 use tokio::sync::OwnedSemaphorePermit;
 
 pub(crate) use self::repeats::{Fate, PAUSE as QUOTA_PAUSE};
 use self::repeats::{Fingerprint, Repeats};
+use self::room::{Room, announced_lane};
 use self::spool::Spool;
 pub use self::unpack::{Compression, UnpackError};
 pub(crate) use self::upload::Upload;
-use crate::pool::{Pool, cores};
+use crate::pool::cores;
 use crate::service::PARALLEL_UPLOADS;
-use crate::sharing::{Line, Share, Shares, Shortage, User};
+use crate::sharing::{Share, Shortage, User};
 use crate::{Circuits, Error, ReadError, Submission};
 
 /// A body of up to this size is read even at the quota. It is sent before a refusal could arrive.
 const SMALL_BODY: u64 = 256 << 10;
 
+/// How far into a body a PoSt's `proof_kind` is looked for.
+const ANNOUNCED_WITHIN: usize = 4 << 10;
+
 /// Checking a body reserves this many times its size from [`Limits::memory`].
 const MEMORY_PER_BYTE: u64 = 4;
 
 /// Limits on the resources that receiving and checking submissions may use.
+///
+/// They are those of sealing. A WindowPoSt has as much again, but for a quarter of the uploads. So
+/// has a WinningPoSt, whose small body needs no disk and little memory.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
@@ -113,16 +123,8 @@ pub(crate) struct Intake {
     pub limits: Limits,
     pub repeats: Repeats,
     circuits: Arc<dyn Circuits>,
-    pool: Pool,
-    places: Arc<Shares>,
-    disk: Arc<Shares>,
-    /// The memory budget, with one permit for each KiB. Waiters are served in order, so small bodies
-    /// cannot starve a large one.
-    memory: Line,
-    /// The pool's threads. Waiting here and not on the pool lets the tokens take turns.
-    threads: Line,
-    /// The writes of inputs to the object store, each of which holds a socket or a file.
-    writes: Line,
+    /// One for sealing, and one for each PoSt that is served.
+    rooms: BTreeMap<Lane, Room>,
 }
 
 impl Intake {
@@ -130,15 +132,17 @@ impl Intake {
         let dir = &limits.spool_dir;
         let usable = std::fs::create_dir_all(dir).and_then(|()| tempfile::tempfile_in(dir));
         usable.map_err(|e| Error::Unable(format!("cannot spool to {}: {e}", dir.display())))?;
+        let mut rooms = BTreeMap::new();
+        let served = circuits.served();
+        for lane in Lane::ALL {
+            if lane == Lane::Sealing || served.iter().any(|it| it.lane() == lane) {
+                rooms.insert(lane, Room::new(lane, &limits)?);
+            }
+        }
         Ok(Self {
             circuits,
             repeats: Repeats::default(),
-            pool: Pool::new("intake", limits.threads)?,
-            places: Shares::new(limits.max_uploads as u64),
-            disk: Shares::new(limits.max_spool.max(limits.max_body)),
-            memory: Line::new(limits.memory.div_ceil(1024)),
-            threads: Line::new(limits.threads as u64),
-            writes: Line::new(limits.max_uploads as u64),
+            rooms,
             limits,
         })
     }
@@ -147,39 +151,47 @@ impl Intake {
     pub async fn check(
         &self,
         mut upload: Upload,
-        sender: Sender<'_>,
+        mut sender: Sender<'_>,
         options: SubmitOptions,
     ) -> Result<Checked, IntakeError> {
-        let (user, limit) = (sender.user, self.limits.max_body);
-        let declared = upload.declared.unwrap_or(0);
-        if declared > limit {
-            return Err(IntakeError::TooLarge(limit));
-        }
+        let (lane, user) = (self.lane_of(&mut upload).await?, sender.user);
+        let room = &self.rooms[&lane];
+        let (limits, declared) = (&room.limits, upload.declared_within(&room.limits)?);
+        // A PoSt's quota is larger, and is left to the write of its job.
+        sender.full_quota.take_if(|_| lane != Lane::Sealing);
         self.screen(&upload, None, &sender)?;
-        let place = Arc::new(self.places.take(user, 1).map_err(IntakeError::NoPlace)?);
-        let disk = (self.disk.take(user, declared)).map_err(IntakeError::NoDisk)?;
-        let start = upload.hash_start(&self.limits).await?;
+        let place = Arc::new(room.places.take(user, 1).map_err(IntakeError::NoPlace)?);
+        let disk = (room.disk.take(user, declared)).map_err(IntakeError::NoDisk)?;
+        let start = upload.hash_start(limits).await?;
         self.screen(&upload, Some(start), &sender)?;
-        let spool = Spool::create(&self.limits.spool_dir, disk, place.clone()).await?;
-        let mut body = upload.write_to(spool, &self.limits).await?;
 
-        let started = Instant::now();
-        if let Some(compression) = body.compression {
-            let measure = move || body.measured(limit);
-            (body, _) = self
-                .run(user, compression.window().min(limit), measure)
-                .await?;
-        }
-        let (memory, circuits) = (
-            body.size.saturating_mul(MEMORY_PER_BYTE),
-            self.circuits.clone(),
-        );
-        let check = move || Ok(circuits.read(&body.content()?, &options)?);
-        let (submission, memory) = self.run(user, memory, check).await?;
+        let circuits = self.circuits.clone();
+        let read = move |content: Vec<u8>| Ok(circuits.read(&content, &options)?);
+        let started;
+        let (submission, memory) = if lane == Lane::WinningPost {
+            let content = upload.read_to_end(limits).await?;
+            started = Instant::now();
+            let memory = content.len() as u64 * MEMORY_PER_BYTE;
+            room.run(user, memory, move || read(content)).await?
+        } else {
+            let spool = Spool::create(&limits.spool_dir, disk, place.clone()).await?;
+            let mut body = upload.write_to(spool, limits).await?;
+            started = Instant::now();
+            if let Some(compression) = body.compression {
+                let limit = limits.max_body;
+                let measure = move || body.measured(limit);
+                (body, _) = room
+                    .run(user, compression.window().min(limit), measure)
+                    .await?;
+            }
+            let memory = body.size.saturating_mul(MEMORY_PER_BYTE);
+            room.run(user, memory, move || read(body.content()?))
+                .await?
+        };
         let took = started.elapsed();
 
         let writes = submission.inputs.len().min(PARALLEL_UPLOADS);
-        let writes = self.writes.acquire(user, writes as u64).await;
+        let writes = room.writes.acquire(user, writes as u64).await;
         let length = upload.received;
         Ok(Checked {
             submission,
@@ -187,6 +199,18 @@ impl Intake {
             fingerprint: Fingerprint { length, start },
             _held: (place, memory, writes),
         })
+    }
+
+    /// The lane whose room the body goes to. Where only sealing is served, none of it is read.
+    async fn lane_of(&self, upload: &mut Upload) -> Result<Lane, IntakeError> {
+        upload.declared_within(&self.limits)?;
+        if self.rooms.len() == 1 {
+            return Ok(Lane::Sealing);
+        }
+        let lane = announced_lane(upload.peek(ANNOUNCED_WITHIN, &self.limits).await?);
+        Ok(lane
+            .filter(|lane| self.rooms.contains_key(lane))
+            .unwrap_or_default())
     }
 
     /// Refuses a token at its quota, once it is plain that the body is not one that it sent before.
@@ -205,22 +229,5 @@ impl Intake {
             Some(quota) if !is_small && !may_repeat() => Err(IntakeError::OverQuota(quota)),
             _ => Ok(()),
         }
-    }
-
-    /// Runs `task` on the pool, once it can have a thread and `bytes` of the memory budget.
-    async fn run<T: Send + 'static>(
-        &self,
-        user: &User,
-        bytes: u64,
-        task: impl FnOnce() -> Result<T, IntakeError> + Send + 'static,
-    ) -> Result<(T, OwnedSemaphorePermit), IntakeError> {
-        let memory = self.memory.acquire(user, bytes.div_ceil(1024)).await;
-        let thread = self.threads.acquire(user, 1).await;
-        // The task owns the permits, because it keeps running and using memory if the client leaves.
-        let task = move || {
-            let _thread = thread;
-            Ok((task()?, memory))
-        };
-        self.pool.run(task).await.ok_or(IntakeError::Panicked)?
     }
 }

@@ -53,6 +53,12 @@ impl Upload {
         self.chunks.is_none()
     }
 
+    /// The declared length or zero, unless that is more than `limits` allow.
+    pub(super) fn declared_within(&self, limits: &Limits) -> Result<u64, IntakeError> {
+        let declared = Some(self.declared.unwrap_or(0)).filter(|&size| size <= limits.max_body);
+        declared.ok_or(IntakeError::TooLarge(limits.max_body))
+    }
+
     async fn next_chunk(&mut self, limits: &Limits) -> Result<Option<Bytes>, IntakeError> {
         let Some(chunks) = &mut self.chunks else {
             return Ok(None);
@@ -87,14 +93,31 @@ impl Upload {
         Ok(())
     }
 
+    /// Receives the body's first `size` bytes, or all of a shorter one. None may have been written.
+    pub(super) async fn peek(
+        &mut self,
+        size: usize,
+        limits: &Limits,
+    ) -> Result<&[u8], IntakeError> {
+        // The time that the coordinator took to admit the upload is not the client's.
+        if self.received == 0 {
+            self.started = Instant::now();
+        }
+        self.fill(size, limits).await?;
+        Ok(&self.unwritten[..self.unwritten.len().min(size)])
+    }
+
     /// Receives the body's first bytes, and hashes them.
     pub(super) async fn hash_start(&mut self, limits: &Limits) -> Result<u64, IntakeError> {
-        // The time that the coordinator took to admit the upload is not the client's.
-        self.started = Instant::now();
-        self.fill(START_BYTES, limits).await?;
-        let hash = blake3::hash(&self.unwritten[..self.unwritten.len().min(START_BYTES)]);
+        let hash = blake3::hash(self.peek(START_BYTES, limits).await?);
         let first = hash.as_bytes().first_chunk().expect("a hash has 32 bytes");
         Ok(u64::from_le_bytes(*first))
+    }
+
+    /// Receives the rest, and returns the whole body.
+    pub(super) async fn read_to_end(&mut self, limits: &Limits) -> Result<Vec<u8>, IntakeError> {
+        self.fill(usize::MAX, limits).await?;
+        Ok(std::mem::take(&mut self.unwritten))
     }
 
     /// Receives the rest, and writes the whole body to `spool`.

@@ -1,7 +1,10 @@
 //! Whether a job grants one of its pending partitions to the worker that the scheduler sent to it.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use tenfold_common::api::Via;
-use tenfold_common::ids::{PartitionId, WorkerId};
+use tenfold_common::ids::{Lane, PartitionId, WorkerId};
 use tenfold_common::protocol::{Claim, MAX_HELD};
 use tenfold_common::secret::Secret;
 use tenfold_common::time::Timestamp;
@@ -9,6 +12,10 @@ use tenfold_common::time::Timestamp;
 use super::{Attempt, Doubled, Job, Partition};
 use crate::Policy;
 use crate::fleet::{Identity, Trust};
+use crate::policy::LanePolicy;
+
+/// How many workers race for a WinningPoSt.
+pub(super) const RACERS: usize = 2;
 
 /// How many attempts at one partition a token's allowance covers. Further ones are trials, so that
 /// new names cannot keep one partition from everybody else.
@@ -28,6 +35,8 @@ pub(crate) struct Claimant<'a> {
     pub token: Secret,
     /// The other active workers that can prove the circuit.
     pub others: &'a [OtherWorker<'a>],
+    /// The fleet's usual time, if it is known and the job is a WinningPoSt.
+    pub usual: Option<Duration>,
 }
 
 pub(crate) struct OtherWorker<'a> {
@@ -87,6 +96,7 @@ impl Job {
         if let Some(repeated) = self.granted_before(&worker.id, claim) {
             return Ok(repeated);
         }
+        let policy = policy.of(self.lane());
         let index = self.choose_partition(is_retry, claimant, now, policy)?;
         let nonce = claim_id(claim, &self.partition_id(index));
         let partition = &mut self.partitions[index];
@@ -103,7 +113,7 @@ impl Job {
             lease_until: now + policy.lease,
             give_up_at: now + policy.attempt_limit,
             end: None,
-            doubled: is_trial(partition, claimant).then_some(Doubled::Trial),
+            doubled: is_trial(partition, claimant, policy.lane).then_some(Doubled::Trial),
         };
         partition.begin(attempt.clone(), now, policy);
         self.started_at.get_or_insert(now);
@@ -118,7 +128,7 @@ impl Job {
         is_retry: bool,
         claimant: &Claimant,
         now: Timestamp,
-        policy: &Policy,
+        policy: LanePolicy,
     ) -> Result<usize, Refusal> {
         let ticket = claimant.claim.partition.as_ref();
         let named = ticket.filter(|ticket| ticket.job == self.id);
@@ -147,9 +157,11 @@ impl Job {
 }
 
 /// Whether the claimant's attempt at `partition` would be a trial.
-fn is_trial(partition: &Partition, claimant: &Claimant) -> bool {
+fn is_trial(partition: &Partition, claimant: &Claimant, lane: Lane) -> bool {
     match claimant.trust {
         Trust::Earned => false,
+        // It stays pending anyway, and `is_race_full` keeps a place for another token.
+        Trust::Allowed if lane == Lane::WinningPost => false,
         Trust::Allowed => {
             partition.failures_of(claimant.worker).of_account >= ALLOWED_TRIES
                 || (partition.running()).any(|it| it.worker.account == claimant.worker.account)
@@ -158,32 +170,58 @@ fn is_trial(partition: &Partition, claimant: &Claimant) -> bool {
     }
 }
 
+/// Whether enough workers race for a WinningPoSt without the claimant. Stragglers do not count. The
+/// workers of another token count as one, so that many names cannot take every place.
+fn is_race_full(
+    partition: &Partition,
+    claimant: &Claimant,
+    now: Timestamp,
+    policy: LanePolicy,
+) -> bool {
+    let patience = policy.straggler_after(claimant.usual.unwrap_or_default());
+    let racing = (partition.relied_on()).filter(|it| now.since(it.started_at) < patience);
+    let (own, others): (Vec<_>, Vec<_>) = racing
+        .map(|it| &it.worker.account)
+        .partition(|&account| *account == claimant.worker.account);
+    own.len() + BTreeSet::from_iter(others).len() >= RACERS
+}
+
 /// Why the claimant should not have a partition that is pending since `since`, if there is a reason.
 fn refusal(
     partition: &Partition,
     since: Timestamp,
     claimant: &Claimant,
     now: Timestamp,
-    policy: &Policy,
+    policy: LanePolicy,
 ) -> Option<Refusal> {
-    let (worker, is_busy) = (claimant.worker, claimant.held > 0);
-    let waited = now.since(since);
+    let (worker, lane, waited) = (claimant.worker, policy.lane, now.since(since));
+    // A WinningPoSt overtakes whatever its worker holds.
+    let is_busy = claimant.held > 0 && lane != Lane::WinningPost;
 
     if claimant.claim.partition.is_none() && waited < policy.poll_after() {
         return Some(Refusal::NotYet);
     }
-    // Only an idle worker may start a second attempt at a slow partition. A busy one has better work.
+    if lane == Lane::WinningPost && is_race_full(partition, claimant, now, policy) {
+        return Some(Refusal::NotYet);
+    }
+    // Only an idle worker may start a second attempt at slow sealing. A busy one has better work.
     let is_hedge = partition.relied_on().next().is_some();
-    if (is_hedge && is_busy) || partition.running().any(|it| it.worker.id == worker.id) {
-        return Some(match is_hedge {
+    let has_it = |worker: &Identity| partition.running().any(|it| it.worker.id == worker.id);
+    if lane == Lane::Sealing && is_hedge && (is_busy || has_it(worker)) {
+        return Some(Refusal::NotYet);
+    }
+    if has_it(worker) {
+        let has_no_taker = is_hedge && claimant.others.iter().all(|it| has_it(it.worker));
+        return Some(match has_no_taker {
             true => Refusal::NotYet,
             false => Refusal::BetterWorker,
         });
     }
-    if claimant.held >= MAX_HELD as u64 {
+    let most_held = MAX_HELD * if lane == Lane::Sealing { 1 } else { 2 };
+    if claimant.held >= most_held as u64 {
         return Some(Refusal::Busy);
     }
-    let is_trial = is_trial(partition, claimant);
+    let is_trial = is_trial(partition, claimant, lane);
     let of_token = || {
         partition
             .attempts
@@ -209,9 +247,12 @@ fn refusal(
     // A failed trial leaves `since` as it was, so the wait after one counts from its own end.
     let last_end = of_token().filter_map(Attempt::ended_at).max();
     let rested = now.since(last_end.filter(|_| is_trial).unwrap_or(since));
-    let is_better = |other: &&OtherWorker| partition.failures_of(other.worker) < failures;
+    let is_better = |other: &&OtherWorker| {
+        partition.failures_of(other.worker) < failures
+            && (lane == Lane::Sealing || !has_it(other.worker))
+    };
     let mut better = claimant.others.iter().filter(is_better).peekable();
-    if rested < policy.reserve() && better.peek().is_some() {
+    if rested < policy.kept_for_better() && better.peek().is_some() {
         // A better worker that is busy takes a message as soon as it has a free slot, so the retry's
         // first message stays in the queue for it. After that, republishing brings a new one.
         return Some(match is_fresh || better.any(|it| it.is_idle) {
@@ -224,17 +265,16 @@ fn refusal(
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
     use crate::job::FailedAttempts;
 
     #[test]
     fn a_retry_is_kept_for_a_better_worker_that_is_busy() {
         let (policy, since) = (Policy::default(), Timestamp::now());
+        let policy = policy.of(Lane::Sealing);
         let [failed, other] =
             ["a", "b"].map(|name| Identity::new("fleet".parse().unwrap(), name.parse().unwrap()));
-        let mut partition = Partition::new(since, &policy);
+        let mut partition = Partition::new(since, policy);
         let once = FailedAttempts {
             failures: 1,
             ..Default::default()
@@ -256,9 +296,10 @@ mod tests {
                     worker: other,
                     is_idle: false,
                 }],
+                usual: None,
             };
             let now = since + Duration::from_secs(seconds);
-            refusal(&partition, since, &claimant, now, &policy)
+            refusal(&partition, since, &claimant, now, policy)
         };
         assert_eq!(ask(&failed, &other, 3), Some(Refusal::BetterWorker));
         assert_eq!(ask(&failed, &other, 4), Some(Refusal::NotYet));

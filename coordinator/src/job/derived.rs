@@ -2,11 +2,12 @@
 //! entries in indexes and tallies.
 
 use tenfold_common::api::JobState;
-use tenfold_common::ids::{PartitionId, Priority};
+use tenfold_common::ids::{Lane, PartitionId, Priority};
 use tenfold_common::queue::QueueId;
 use tenfold_common::time::Timestamp;
 
 use super::Job;
+use super::claim::RACERS;
 use super::partition::Pending;
 use crate::records::{Entries, Index, Record, Tally};
 use crate::schedule::Candidate;
@@ -71,8 +72,12 @@ impl Job {
             !is_resting
                 && before.is_none_or(|job| job.partitions[*index].pending.as_ref() != Some(pending))
         };
+        // All the racers are told at once, so that none depends on another's claim.
+        let is_race = self.lane() == Lane::WinningPost && before.is_none();
+        let copies = if is_race { RACERS } else { 1 };
         let new = self.pending().filter(is_new);
-        new.map(|(index, _)| self.partition_id(index)).collect()
+        new.flat_map(|(index, _)| vec![self.partition_id(index); copies])
+            .collect()
     }
 }
 

@@ -6,11 +6,11 @@
 use std::ops::RangeInclusive;
 
 use tenfold_common::api::Outcome;
-use tenfold_common::ids::WorkerId;
+use tenfold_common::ids::{Lane, WorkerId};
 use tenfold_common::time::Timestamp;
 
 use super::{Attempt, Doubled, Partition};
-use crate::Policy;
+use crate::policy::LanePolicy;
 
 /// What one worker did wrong at one partition.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +34,12 @@ pub(crate) enum FaultKind {
 impl Partition {
     /// The faults of the other workers, now that `winner` has proved the partition and their attempts
     /// have ended. Each worker has at most one, so that one hard input cannot condemn it.
-    pub(super) fn faults(&self, winner: &Attempt, now: Timestamp, policy: &Policy) -> Vec<Fault> {
+    pub(super) fn faults(
+        &self,
+        winner: &Attempt,
+        now: Timestamp,
+        policy: LanePolicy,
+    ) -> Vec<Fault> {
         let mut faults = Vec::new();
         // The record keeps only the latest attempts, but counts the failures of earlier ones too.
         for (worker, _) in self.by_worker.iter().filter(|(_, it)| it.failures > 0) {
@@ -62,12 +67,14 @@ impl Partition {
     }
 }
 
-fn lesser_fault(attempt: &Attempt, winner: &Attempt, policy: &Policy) -> Option<FaultKind> {
+fn lesser_fault(attempt: &Attempt, winner: &Attempt, policy: LanePolicy) -> Option<FaultKind> {
     let end = attempt.end.as_ref()?;
     match (end.outcome, attempt.doubled) {
         // A trial delays nobody.
         (_, Some(Doubled::Trial)) => None,
         (Outcome::Superseded, Some(Doubled::Overdue)) => Some(FaultKind::Stalled),
+        // One of the workers that race for a WinningPoSt has to lose.
+        (Outcome::Superseded, None) if policy.lane == Lane::WinningPost => None,
         (Outcome::Superseded, None) => {
             (attempt.number < winner.number).then_some(FaultKind::Dropped)
         }

@@ -39,6 +39,7 @@ impl Job {
 
     /// Notes that every input has been stored again.
     pub fn resume(&mut self, now: Timestamp, policy: &Policy) {
+        let policy = policy.of(self.lane());
         for partition in self.partitions.iter_mut().filter(|it| it.is_parked()) {
             partition.request_attempt(true, now, policy);
         }

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tenfold_common::api::{JobState, Outcome, Stages};
-use tenfold_common::ids::{Account, CircuitId, JobId, Label, PartitionId, Priority};
+use tenfold_common::ids::{Account, CircuitId, JobId, Label, Lane, PartitionId, Priority};
 use tenfold_common::objects::ObjectKey;
 use tenfold_common::protocol::Lease;
 use tenfold_common::queue::QueueId;
@@ -42,6 +42,7 @@ pub(crate) struct Job {
     /// The proof type, for display.
     pub kind: String,
     /// What the proofs must show, in the form that [`Circuits::verify`](crate::Circuits::verify) takes.
+    /// Of a WindowPoSt it is only the [digest](statement_digest).
     pub statement: String,
     pub priority: Priority,
     /// Only with [`Feature::Labels`](tenfold_common::api::Feature::Labels).
@@ -83,6 +84,19 @@ pub(crate) fn input_key(folder: &str, index: usize) -> ObjectKey {
     }
 }
 
+/// The object that holds a WindowPoSt's statement.
+pub(crate) fn statement_key(folder: &str) -> ObjectKey {
+    ObjectKey {
+        folder: folder.to_owned(),
+        name: "statement".to_owned(),
+    }
+}
+
+/// What the record holds in place of that statement.
+pub(crate) fn statement_digest(statement: &str) -> String {
+    blake3::hash(statement.as_bytes()).to_string()
+}
+
 impl Job {
     /// A job whose inputs are already in `folder`.
     pub fn new(
@@ -93,13 +107,17 @@ impl Job {
         now: Timestamp,
         policy: &Policy,
     ) -> Self {
+        let lane = submission.circuit.lane();
         Self {
             id,
             submitter: request.submitter.clone(),
             circuit: submission.circuit.clone(),
             test_key: submission.test_key,
             kind: submission.kind.clone(),
-            statement: submission.statement.clone(),
+            statement: match lane {
+                Lane::WindowPost => statement_digest(&submission.statement),
+                _ => submission.statement.clone(),
+            },
             priority: request.priority,
             label: request.label.clone(),
             folder,
@@ -107,9 +125,13 @@ impl Job {
             submitted_at: now,
             started_at: None,
             deadline: now + policy.deadline(submission.circuit.kind()),
-            partitions: vec![Partition::new(now, policy); submission.inputs.len()],
+            partitions: vec![Partition::new(now, policy.of(lane)); submission.inputs.len()],
             end: None,
         }
+    }
+
+    pub fn lane(&self) -> Lane {
+        self.circuit.lane()
     }
 
     pub fn state(&self) -> JobState {
@@ -198,6 +220,7 @@ impl Job {
         now: Timestamp,
         policy: &Policy,
     ) {
+        let policy = policy.of(self.lane());
         if let Some(partition) = self.partitions.get_mut(lease.partition.index) {
             partition.renew(&lease.token, usual, now, policy);
         }
@@ -215,8 +238,9 @@ impl Job {
         if !self.awaits_proof(lease) {
             return None;
         }
+        let of_lane = policy.of(self.lane());
         let partition = &mut self.partitions[lease.partition.index];
-        let accepted = partition.accept_proof(&lease.token, proof, stages, now, policy);
+        let accepted = partition.accept_proof(&lease.token, proof, stages, now, of_lane);
         if self.partitions.iter().all(|p| p.proof.is_some()) {
             self.finish(JobState::Done, None, now, policy);
         }
@@ -234,8 +258,8 @@ impl Job {
     ) -> bool {
         let running = self.attempt(lease).is_some_and(Attempt::is_running);
         if running {
-            let index = lease.partition.index;
-            self.partitions[index].end_attempt(&lease.token, outcome, detail, now, policy);
+            let (index, of_lane) = (lease.partition.index, policy.of(self.lane()));
+            self.partitions[index].end_attempt(&lease.token, outcome, detail, now, of_lane);
             self.fail_if_exhausted(index, now, policy);
         }
         running
@@ -243,8 +267,9 @@ impl Job {
 
     /// Ends the attempts whose time was up by `cutoff`.
     pub fn expire_attempts(&mut self, cutoff: Timestamp, now: Timestamp, policy: &Policy) {
+        let of_lane = policy.of(self.lane());
         for index in 0..self.partitions.len() {
-            self.partitions[index].expire(cutoff, now, policy);
+            self.partitions[index].expire(cutoff, now, of_lane);
             self.fail_if_exhausted(index, now, policy);
         }
     }
@@ -266,6 +291,7 @@ impl Job {
 
     /// Asks for a second attempt at each partition whose only running attempt began by `cutoff`.
     pub fn hedge_stragglers(&mut self, cutoff: Timestamp, now: Timestamp, policy: &Policy) {
+        let policy = policy.of(self.lane());
         for partition in &mut self.partitions {
             if partition
                 .unhedged_since()
@@ -290,6 +316,7 @@ impl Job {
         };
         let due = self.pending().filter(is_due).take(most as usize);
         let due: Vec<_> = due.map(|(index, _)| index).collect();
+        let policy = policy.of(self.lane());
         for &index in &due {
             self.partitions[index].mark_republished(now, policy);
         }
@@ -298,6 +325,7 @@ impl Job {
 
     /// Brings back the times that lie too far ahead, because the clock has stepped back.
     pub fn rewind(&mut self, now: Timestamp, policy: &Policy) {
+        let policy = policy.of(self.lane());
         for partition in &mut self.partitions {
             if partition.pending.as_ref().is_some_and(|it| it.since > now) {
                 let retry =

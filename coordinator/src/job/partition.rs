@@ -1,14 +1,14 @@
 //! One partition of a job: its attempts, who has failed it and, in the end, its proof.
 //!
 //! Until it is proved or its job ends, it is [`Pending`] whenever it has no running attempt that
-//! it relies on.
+//! it relies on. A WinningPoSt stays pending beside its attempts too, since workers race for it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tenfold_common::api::{Outcome, Stages};
-use tenfold_common::ids::{Account, WorkerId};
+use tenfold_common::ids::{Account, Lane, WorkerId};
 use tenfold_common::secret::Secret;
 use tenfold_common::text::plain;
 use tenfold_common::time::Timestamp;
@@ -16,6 +16,7 @@ use tenfold_common::time::Timestamp;
 use super::{AcceptedProof, Attempt, Doubled, FailedAttempts};
 use crate::Policy;
 use crate::fleet::Identity;
+use crate::policy::LanePolicy;
 
 /// A worker that fails for ever must not make the record grow, so only the latest of these are kept.
 const ATTEMPTS_KEPT: usize = 8;
@@ -29,7 +30,7 @@ pub(crate) struct Partition {
     pub proof: Option<Vec<u8>>,
     #[serde(rename = "want")]
     pub pending: Option<Pending>,
-    /// Oldest first. At most two that are not doubled are running.
+    /// Oldest first. Except in a WinningPoSt, at most two that are not doubled are running.
     pub attempts: Vec<Attempt>,
     /// The failed attempts of each worker, the one that failed longest ago first.
     pub by_worker: Vec<(WorkerId, FailedAttempts)>,
@@ -63,7 +64,7 @@ pub(super) struct FailureCount {
 }
 
 impl Partition {
-    pub fn new(now: Timestamp, policy: &Policy) -> Self {
+    pub fn new(now: Timestamp, policy: LanePolicy) -> Self {
         let mut partition = Self {
             proof: None,
             pending: None,
@@ -105,7 +106,7 @@ impl Partition {
         }
     }
 
-    pub(super) fn request_attempt(&mut self, retry: bool, now: Timestamp, policy: &Policy) {
+    pub(super) fn request_attempt(&mut self, retry: bool, now: Timestamp, policy: LanePolicy) {
         self.pending = Some(Pending {
             since: now,
             retry,
@@ -115,15 +116,16 @@ impl Partition {
         });
     }
 
-    pub(super) fn mark_republished(&mut self, now: Timestamp, policy: &Policy) {
+    pub(super) fn mark_republished(&mut self, now: Timestamp, policy: LanePolicy) {
         if let Some(pending) = &mut self.pending {
             pending.publishes = pending.publishes.saturating_add(1);
             pending.republish_at = now + policy.republish_after(pending.publishes);
         }
     }
 
-    pub(super) fn begin(&mut self, attempt: Attempt, now: Timestamp, policy: &Policy) {
+    pub(super) fn begin(&mut self, attempt: Attempt, now: Timestamp, policy: LanePolicy) {
         match attempt.doubled {
+            None if policy.lane == Lane::WinningPost => {}
             None => self.pending = None,
             // It keeps its place in the backlog, and needs a message in place of the one just spent.
             Some(_) => self.mark_republished(now, policy),
@@ -141,7 +143,7 @@ impl Partition {
         token: &Secret,
         usual: Option<Duration>,
         now: Timestamp,
-        policy: &Policy,
+        policy: LanePolicy,
     ) {
         // A partition waits out the long limit only once, however many workers sit on it in turn.
         let is_late = (self.attempts.iter()).any(|it| it.doubled == Some(Doubled::Overdue));
@@ -165,7 +167,7 @@ impl Partition {
         }
     }
 
-    fn retry_unless_relied_on(&mut self, now: Timestamp, policy: &Policy) {
+    fn retry_unless_relied_on(&mut self, now: Timestamp, policy: LanePolicy) {
         if self.relied_on().next().is_none() {
             self.request_attempt(true, now, policy);
         }
@@ -177,7 +179,7 @@ impl Partition {
         proof: &[u8],
         stages: Stages,
         now: Timestamp,
-        policy: &Policy,
+        policy: LanePolicy,
     ) -> Option<AcceptedProof> {
         let winner = self.attempts.iter_mut().find(|a| a.token == *token)?;
         winner.conclude(Outcome::Proved, now).stages = Some(stages);
@@ -200,7 +202,7 @@ impl Partition {
         outcome: Outcome,
         detail: &str,
         now: Timestamp,
-        policy: &Policy,
+        policy: LanePolicy,
     ) {
         let Some(attempt) = self.running_mut(token) else {
             return;
@@ -226,7 +228,7 @@ impl Partition {
     }
 
     /// Ends the attempts whose time was up by `cutoff`.
-    pub(super) fn expire(&mut self, cutoff: Timestamp, now: Timestamp, policy: &Policy) {
+    pub(super) fn expire(&mut self, cutoff: Timestamp, now: Timestamp, policy: LanePolicy) {
         let expired = self.running().filter(|a| a.expires_at() <= cutoff);
         for attempt in expired.cloned().collect::<Vec<_>>() {
             let (outcome, detail) = if attempt.lease_until <= attempt.give_up_at {

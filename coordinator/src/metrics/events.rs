@@ -7,7 +7,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use tenfold_common::api::{JobState, Outcome, Stages, Via};
-use tenfold_common::ids::CircuitId;
+use tenfold_common::ids::{CircuitId, Lane};
 use tenfold_common::time::millis;
 
 use super::{Labels, labels};
@@ -196,7 +196,9 @@ impl Events {
                 outcome => failure = outcome,
             }
         }
-        if old.pending.is_none() && new.pending.is_some() {
+        // A WinningPoSt is pending beside its attempts too.
+        let has_lost_racer = circuit.lane() == Lane::WinningPost && failure.is_some();
+        if (old.pending.is_none() || has_lost_racer) && new.pending.is_some() {
             let cause = failure.map_or(STRAGGLER.to_owned(), |outcome| outcome.to_string());
             self.retries
                 .get_or_create(&with(circuit, "cause", cause))

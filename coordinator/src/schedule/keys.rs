@@ -10,6 +10,9 @@ use tenfold_common::time::Timestamp;
 ///
 /// A worker reports its loaded keys in each heartbeat, but that report lags behind the grants, and a
 /// worker of release 0.1.0 sends none. So the last grant that needed a key counts for more.
+///
+/// Only the keys for sealing count. A PoSt never waits for its key's turn, and its worker then goes
+/// back to the sealing key that it had.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct KeyUse {
     /// The loaded keys, by the last heartbeat.
@@ -32,8 +35,12 @@ impl KeyUse {
     }
 
     /// Takes in the loaded keys from a heartbeat.
-    pub fn report(&mut self, loaded: Vec<CircuitId>) {
-        self.reported = loaded;
+    pub fn report(&mut self, mut loaded: Vec<CircuitId>) {
+        let has_post = loaded.iter().any(|it| it.kind().is_post());
+        loaded.retain(|it| !it.kind().is_post());
+        if !(has_post && loaded.is_empty()) {
+            self.reported = loaded;
+        }
     }
 
     /// The circuits whose keys are loaded, or will be once the worker has proved what it holds.
@@ -45,7 +52,7 @@ impl KeyUse {
     }
 
     pub fn needs_loading(&self, circuit: &CircuitId) -> bool {
-        !self.loaded().contains(circuit)
+        !circuit.kind().is_post() && !self.loaded().contains(circuit)
     }
 
     /// Notes that the worker was granted a partition of `circuit`.

@@ -3,12 +3,13 @@
 //! [`pick`] is the only place that orders work. The broker does not: a queue message is a ticket,
 //! for which the worker gets whatever `pick` chooses among the circuits that it can prove. In order:
 //!
-//! 1. Work that has been passed over for too long, so that none starves.
-//! 2. The most urgent priority.
-//! 3. Within a priority, a circuit whose key the worker has loaded, since loading another takes as
+//! 1. A WinningPoSt, then a WindowPoSt, then sealing. The other rules order the work of one such lane.
+//! 2. Work that has been passed over for too long, so that none starves.
+//! 3. The most urgent priority.
+//! 4. Within a priority, a circuit whose key the worker has loaded, since loading another takes as
 //!    long as several proofs. Another circuit comes first once it has waited for
 //!    [`Policy::max_key_wait`].
-//! 4. Within a queue, retries, and then the job that has waited longest.
+//! 5. Within a queue, retries, and then the job that has waited longest.
 //!
 //! The chosen job can still refuse the worker, for instance because that worker has just failed the
 //! partition (see `job::claim`). The caller then picks again without that candidate.
@@ -111,7 +112,7 @@ pub(crate) fn pick(candidates: &[Candidate], context: &Context) -> Option<usize>
             KeyRank::NotLoaded(left_at)
         };
         let starvation = is_starving.then_some(passed_over);
-        let urgency = Reverse((starvation, queue.priority));
+        let urgency = Reverse((circuit.lane(), starvation, queue.priority));
         (urgency, key_rank, !candidate.is_retry, candidate.since, job)
     };
     (0..candidates.len()).min_by_key(|&index| rank(index))
@@ -121,7 +122,8 @@ pub(crate) fn pick(candidates: &[Candidate], context: &Context) -> Option<usize>
 /// so the two age apart.
 type Class = (QueueId, bool);
 
-/// For each class of waiting work, how many partitions in a row have gone to work that outranks it.
+/// For each class of waiting work, how many partitions in a row have gone to work that outranks it
+/// in its lane.
 ///
 /// Each coordinator counts its own grants, in memory. A restart only delays a class's next turn.
 #[derive(Clone, Default)]
@@ -140,7 +142,9 @@ impl PassedOver {
         let counts = &mut self.0;
         counts.retain(|class, _| waiting.contains(class) || !circuits.contains(&class.0.circuit));
         for (queue, is_retry) in waiting {
-            if (queue.priority, is_retry) < (granted.queue.priority, granted.is_retry) {
+            if queue.circuit.lane() == granted.queue.circuit.lane()
+                && (queue.priority, is_retry) < (granted.queue.priority, granted.is_retry)
+            {
                 let count = counts.entry((queue, is_retry)).or_default();
                 *count = count.saturating_add(1);
             }

@@ -191,3 +191,28 @@ fn a_late_or_missing_report_does_not_undo_a_change_of_key() {
         );
     }
 }
+
+#[test]
+fn a_post_goes_first_whatever_the_priorities_and_keys_and_gives_sealing_no_turn() {
+    let candidates = [
+        retry("a", Critical),
+        waiting("snap-0", Critical, 9000),
+        waiting("window-post-0", Low, 1),
+        waiting("winning-post-0", Low, 0),
+    ];
+    assert_eq!(Picker::new().runs(&candidates, 400), [(3, 400)]);
+    assert_eq!(Picker::new().runs(&candidates[..3], 400), [(2, 400)]);
+}
+
+#[test]
+fn after_a_post_a_worker_goes_back_to_the_key_that_it_had() {
+    let sealing = [waiting("a", Normal, 0), waiting("snap-0", Normal, 9)];
+    let posts = ["window-post-0", "winning-post-0"];
+    let mut picker = Picker::new();
+    for post in posts {
+        picker.next(&[waiting(post, Normal, 0)]);
+        picker.keys.report(posts.map(circuit).into());
+        assert_eq!(picker.next(&sealing), 0);
+    }
+    assert_eq!(picker.keys.changed_at(), None);
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tenfold_common::ids::{JobId, Priority};
+use tenfold_common::ids::{JobId, Lane, Priority};
 use tenfold_common::objects::Access;
 use tenfold_common::protocol::{
     ClaimRequest, ClaimResponse, Grant, Lease, ObjectLocation, Verdict,
@@ -80,7 +80,10 @@ impl Coordinator {
             drawn = self.drawn(&request).await?;
         }
         let held = request.held.of(&who.id);
-        let Some(trust) = request.worker.trust(held, drawn, self.now(), &self.policy) else {
+        let trust = request.worker.trust(held, drawn, self.now(), &self.policy);
+        // A WinningPoSt cannot wait until the token's allowance is free again.
+        let may_race = asked.lane == Lane::WinningPost && !request.worker.quarantined;
+        let Some(trust) = trust.or(may_race.then_some(Trust::Trial)) else {
             return Ok(Verdict::Yield.into());
         };
         for read in 0..MAX_READS {
@@ -139,7 +142,8 @@ impl Coordinator {
         trust: Trust,
         is_first_read: bool,
     ) -> Result<Round, Error> {
-        let circuits = request.worker.circuits.clone();
+        let mut circuits = request.worker.circuits.clone();
+        circuits.retain(|circuit| circuit.lane() >= request.asked.lane);
         let (pending, fleet) =
             tokio::try_join!(biased; self.records.counts(Tally::Pending), self.fleet())?;
         let mut candidates = self.candidates(&circuits, &pending).await?;
@@ -151,13 +155,7 @@ impl Coordinator {
                 candidates.push(extra);
             }
         }
-        if request.ticket_job.is_none() {
-            let cutoff = self.now() - self.policy.poll_after();
-            candidates.retain(|candidate| candidate.since <= cutoff);
-        }
-        if request.asked.critical_only {
-            candidates.retain(|candidate| candidate.queue.priority == Priority::Critical);
-        }
+        candidates.retain(|candidate| self.may_have(request, candidate));
 
         let served_by_others = fleet.served_by_others(&request.worker, &self.policy);
         let passed_over = self.passed_over().clone();
@@ -201,6 +199,16 @@ impl Coordinator {
         }
     }
 
+    /// Whether the claim has room for the candidate, and either a message or the right to poll for it.
+    fn may_have(&self, request: &Request<'_>, candidate: &Candidate) -> bool {
+        let (asked, lane) = (request.asked, candidate.queue.circuit.lane());
+        let is_urgent = lane > Lane::Sealing || candidate.queue.priority == Priority::Critical;
+        let is_overdue = || candidate.since <= self.now() - self.policy.of(lane).poll_after();
+        lane >= asked.lane
+            && (is_urgent || !asked.critical_only)
+            && (request.ticket_job.is_some() || is_overdue())
+    }
+
     /// Asks the candidate's job for a partition.
     async fn offer(
         &self,
@@ -209,8 +217,8 @@ impl Coordinator {
         trust: Trust,
         fleet: &Fleet,
     ) -> Result<Result<Started, Refusal>, Error> {
-        let who = &request.worker.identity;
-        let others = fleet.others(&candidate.queue.circuit, &who.id, &request.held);
+        let (who, circuit) = (&request.worker.identity, &candidate.queue.circuit);
+        let others = fleet.others(circuit, &who.id, &request.held);
         let claimant = Claimant {
             worker: who,
             claim: &request.asked.claim,
@@ -218,6 +226,10 @@ impl Coordinator {
             held: request.held.of(&who.id),
             token: format!("{:032x}", self.records.random()).into(),
             others: &others,
+            usual: match circuit.lane() {
+                Lane::WinningPost => fleet.usual_time(circuit),
+                _ => None,
+            },
         };
         let claim =
             |job: &mut Job, now| job.claim(candidate.is_retry, &claimant, now, &self.policy);

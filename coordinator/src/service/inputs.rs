@@ -5,10 +5,12 @@ use std::sync::{Mutex, MutexGuard};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use tenfold_common::ids::Lane;
+use tenfold_common::objects::{ObjectError, ObjectKey};
 
 use super::Coordinator;
-use crate::Error;
 use crate::job::input_key;
+use crate::{Error, Submission};
 
 pub(crate) const PARALLEL_UPLOADS: usize = 16;
 
@@ -49,19 +51,28 @@ impl Drop for Unfinished<'_> {
 impl Coordinator {
     /// Stores the inputs of a new job. If that does not succeed, `folder` is deleted, so it must be
     /// one that no job has.
-    pub(super) async fn store_inputs(&self, folder: &str, inputs: &[Bytes]) -> Result<(), Error> {
+    pub(super) async fn store_inputs(
+        &self,
+        folder: &str,
+        submission: &Submission,
+    ) -> Result<(), Error> {
         // If the job's write then fails, it may still have happened, and the inputs must stay for an
         // hour. Submitters keep trying, so none are stored while that write is sure to fail.
         self.check_features().await?;
-        let writable = self.records.store.check_writes().await;
-        writable.inspect_err(|_| self.health.state.refused(()))?;
+        // A WinningPoSt is small and rare, and that check can be a write to the disk.
+        let lane = submission.circuit.lane();
+        if lane != Lane::WinningPost {
+            let writable = self.records.store.check_writes().await;
+            writable.inspect_err(|_| self.health.state.refused(()))?;
+        }
 
         let mut unfinished = Unfinished {
             folder: Some(folder),
             abandoned: &self.abandoned,
         };
-        let all = inputs.iter().cloned().enumerate().collect();
-        self.upload_inputs(folder, all).await?;
+        let all = submission.inputs.iter().cloned().enumerate().collect();
+        self.upload_inputs(lane, folder, all).await?;
+        self.store_statement(folder, submission).await?;
         unfinished.folder = None;
         Ok(())
     }
@@ -69,17 +80,31 @@ impl Coordinator {
     /// Stores inputs, each under its partition's index.
     pub(super) async fn upload_inputs(
         &self,
+        lane: Lane,
         folder: &str,
         inputs: Vec<(usize, Bytes)>,
     ) -> Result<(), Error> {
         let size = inputs.iter().map(|(_, input)| input.len() as u64).sum();
-        let upload = |(index, input)| async move {
-            self.objects.put(&input_key(folder, index), input).await
-        };
+        let upload =
+            |(index, input)| async move { self.put(lane, &input_key(folder, index), input).await };
         let uploads = stream::iter(inputs).map(upload);
         let uploaded = uploads.buffer_unordered(PARALLEL_UPLOADS).try_collect();
         let refused = |_: &_| self.health.objects.refused(size);
         Ok(uploaded.await.inspect_err(refused)?)
+    }
+
+    /// Stores an object of a job in `lane`. A WinningPoSt does not wait for the disk, since it would be
+    /// too late after a crash anyway.
+    pub(super) async fn put(
+        &self,
+        lane: Lane,
+        key: &ObjectKey,
+        bytes: Bytes,
+    ) -> Result<(), ObjectError> {
+        match lane {
+            Lane::WinningPost => self.objects.put_unsynced(key, bytes).await,
+            _ => self.objects.put(key, bytes).await,
+        }
     }
 
     /// Deletes the abandoned folders. One that cannot be deleted goes behind the others.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tenfold_common::api::{JobDetails, JobState, ProofFormat};
-use tenfold_common::ids::{Account, JobId};
+use tenfold_common::ids::{Account, JobId, Lane};
 use tokio::time::Instant;
 
 use super::Coordinator;
@@ -82,19 +82,20 @@ impl Coordinator {
         request: &JobRequest,
         submission: &Submission,
     ) -> Result<Option<Job>, Error> {
+        let lane = submission.circuit.lane();
         let quota = Quota {
             tally: Tally::OpenJobs,
             account: &request.submitter,
-            limit: self.policy.max_open_jobs,
+            limit: self.policy.of(lane).open_jobs(),
             what: "unfinished jobs",
         };
         // The write enforces the quota. Checking it early only saves the upload.
-        if self.full_quota(quota.account).await?.is_some() {
+        if self.full_quota(quota.account, lane).await?.is_some() {
             return Err(quota.exceeded());
         }
 
         let folder = FolderName::format(&id, self.now(), self.records.random() as u64);
-        self.store_inputs(&folder, &submission.inputs).await?;
+        self.store_inputs(&folder, submission).await?;
 
         let job = Job::new(id, request, submission, folder, self.now(), &self.policy);
         let insert = |slot: &mut Option<Job>| {
@@ -119,10 +120,14 @@ impl Coordinator {
         outcome
     }
 
-    /// The quota of unfinished jobs, if `account` has used it up.
-    pub(crate) async fn full_quota(&self, account: &Account) -> Result<Option<u64>, Error> {
+    /// The quota of unfinished jobs in `lane`, if `account` has used it up.
+    pub(crate) async fn full_quota(
+        &self,
+        account: &Account,
+        lane: Lane,
+    ) -> Result<Option<u64>, Error> {
         let open = self.records.counts(Tally::OpenJobs).await?.of(account);
-        Ok(Some(self.policy.max_open_jobs).filter(|&limit| open >= limit))
+        Ok(Some(self.policy.of(lane).open_jobs()).filter(|&limit| open >= limit))
     }
 
     pub(super) async fn view(&self, job: &Job) -> Result<JobDetails, Error> {
@@ -166,7 +171,8 @@ impl Coordinator {
         let job = self.load_within(id, scope).await?;
         let missing = || Error::Conflict(format!("job {id} has no proof: it is {}", job.state()));
         let proofs = job.proof().ok_or_else(missing)?;
-        match format == ProofFormat::Chain && self.circuits.is_aggregated(&job.statement) {
+        let may_aggregate = format == ProofFormat::Chain && job.lane() == Lane::Sealing;
+        match may_aggregate && self.circuits.is_aggregated(&job.statement) {
             true => self.aggregate(job, scope, proofs).await,
             false => Ok(proofs),
         }

@@ -73,7 +73,8 @@ impl Coordinator {
         }
         let mut needed: Vec<_> = submission.inputs.iter().cloned().enumerate().collect();
         needed.retain(|(index, _)| job.partitions[*index].proof.is_none());
-        let stored = self.upload_inputs(&job.folder, needed).await;
+        let stored = self.upload_inputs(job.lane(), &job.folder, needed).await;
+        let stored = stored.and(self.store_statement(&job.folder, submission).await);
         if !job.has_lost_inputs() {
             // As far as anybody knows, the job needed nothing. So an outage must not hide it.
             return Ok(job);

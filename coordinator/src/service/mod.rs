@@ -17,6 +17,7 @@ mod queue;
 mod reconcile;
 mod repair;
 mod reports;
+mod statements;
 mod turns;
 mod uptime;
 mod workers;
@@ -70,6 +71,7 @@ pub(crate) struct Environment {
     pub clock: LocalClock,
     pub seed: [u8; 32],
     pub verifiers: Pool,
+    pub urgent_verifiers: Pool,
 }
 
 /// A coordinator. What it keeps in memory can be lost without harm.
@@ -79,10 +81,12 @@ pub struct Coordinator {
     objects: Arc<dyn Objects>,
     pub(crate) circuits: Arc<dyn Circuits>,
     served: Vec<CircuitId>,
-    policy: Policy,
+    pub(crate) policy: Policy,
     clock: Clock,
     uptime: std::sync::Mutex<Uptime>,
     verifiers: Pool,
+    /// For a WinningPoSt, which must not wait behind an aggregate or a WindowPoSt's many inputs.
+    urgent_verifiers: Pool,
     /// Held while an aggregate is made, so that aggregates leave threads for verifying.
     aggregating: Arc<crate::sharing::Line>,
     /// A cache. See [`Self::fleet`].
@@ -106,6 +110,7 @@ impl Coordinator {
             clock: Box::new(Timestamp::now),
             seed: OsRng.r#gen(),
             verifiers: Pool::new("verify", cores().min(4))?,
+            urgent_verifiers: Pool::new("verify-urgent", cores().min(2))?,
         };
         Ok(Self::within(parts, policy, environment))
     }
@@ -123,6 +128,7 @@ impl Coordinator {
             clock: Clock::new(environment.clock),
             uptime: Default::default(),
             verifiers: environment.verifiers,
+            urgent_verifiers: environment.urgent_verifiers,
             aggregating: Arc::default(),
             fleet: Mutex::new(None),
             passed_over: Default::default(),

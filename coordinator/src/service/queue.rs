@@ -46,7 +46,8 @@ impl Coordinator {
             let remembered = find(&latest, circuit).and_then(|sample| sample.pace_ms);
             let (running, intervals) = (running.of(circuit), fleet.proof_intervals(circuit));
             let workers = intervals.len();
-            let demand = Demand::new(queued + running, intervals, remembered);
+            let mut demand = Demand::new(queued + running, intervals, remembered);
+            demand.at_most = self.policy.of(circuit.lane()).clear_within_at_most();
             let sample = CircuitSample {
                 circuit: circuit.clone(),
                 queued_by_priority,

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use tenfold_common::ids::{JobId, WorkerId};
+use tenfold_common::ids::{JobId, Lane, WorkerId};
 use tokio::sync::Mutex;
 
 use super::Coordinator;
@@ -64,7 +64,7 @@ impl Coordinator {
         outcome
     }
 
-    /// Asks for a second attempt at the slowest partitions, as far as there are idle workers for them.
+    /// Asks for a second attempt at the slowest partitions, as far as there are workers for them.
     pub(crate) async fn hedge_stragglers(&self) -> Result<(), Error> {
         let fleet = self.fleet().await?;
         if fleet.workers.is_empty() {
@@ -75,11 +75,16 @@ impl Coordinator {
             // Until some worker has delivered a proof, a guess must do. Otherwise those that hold
             // partitions and never deliver could leave the rest idle.
             let usual = fleet.usual_time(circuit).unwrap_or(self.policy.lease);
-            let idle = fleet
-                .with_key(circuit)
-                .filter(|w| held.of(&w.identity.id) == 0);
-            let cutoff = self.now() - self.policy.straggler_after(usual);
-            let slowest = Range::up_to(cutoff.0, idle.count());
+            let workers = fleet.with_key(circuit);
+            let takers = match circuit.lane() {
+                Lane::Sealing => workers.filter(|w| held.of(&w.identity.id) == 0).count(),
+                // Any other worker will put its sealing aside.
+                Lane::WindowPost => workers.count().saturating_sub(1),
+                // It never stops asking for attempts.
+                Lane::WinningPost => 0,
+            };
+            let cutoff = self.now() - self.policy.of(circuit.lane()).straggler_after(usual);
+            let slowest = Range::up_to(cutoff.0, takers);
             if slowest.limit == 0 {
                 continue;
             }

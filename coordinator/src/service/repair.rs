@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use tenfold_common::ids::{CircuitId, JobId};
 use tenfold_common::queue::{QueueError, QueueId};
+use tenfold_common::time::Timestamp;
 
 use super::Coordinator;
 use super::reconcile::BATCH;
@@ -15,8 +16,8 @@ use crate::job::Job;
 use crate::records::{Index, Tally};
 use crate::state::Range;
 
-/// Each circuit as the last pass found it.
-pub(crate) type Readings = BTreeMap<CircuitId, Reading>;
+/// Each circuit as it was last found, and when that was.
+pub(crate) type Readings = BTreeMap<CircuitId, (Reading, Timestamp)>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Reading {
@@ -57,15 +58,29 @@ fn unreachable(error: QueueError) -> Error {
 impl Coordinator {
     pub(crate) async fn repair_queues(&self, readings: &mut Readings) -> Result<(), Error> {
         let mut earlier = std::mem::take(readings);
+        let (pending, fleet) =
+            tokio::try_join!(biased; self.records.counts(Tally::Pending), self.fleet())?;
         for circuit in &self.served {
+            // A folder with all of Filecoin's verifying keys makes 80 queues, and few are in use.
+            let is_unused = |(reading, at): &(Reading, Timestamp)| {
+                (reading.depth, reading.pending) == (0, 0)
+                    && (*at..*at + self.policy.lease).contains(&self.now())
+                    && !pending.any_in(std::slice::from_ref(circuit))
+                    && fleet.with_key(circuit).next().is_none()
+            };
+            let last = earlier.remove(circuit);
+            if let Some(last) = last.filter(is_unused) {
+                readings.insert(circuit.clone(), last);
+                continue;
+            }
             let queues = self.read_queues(circuit).await?;
             let later = Reading {
                 depth: queues.iter().map(|(_, reading)| reading.depth).sum(),
                 pending: queues.iter().map(|(_, reading)| reading.pending).sum(),
             };
-            match earlier.remove(circuit).and_then(|it| repair(it, later)) {
+            match last.and_then(|(it, _)| repair(it, later)) {
                 None => {
-                    readings.insert(circuit.clone(), later);
+                    readings.insert(circuit.clone(), (later, self.now()));
                 }
                 Some(Repair::Republish(mut missing)) => {
                     for (queue, reading) in &queues {

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use tenfold_common::api::{Outcome, Stages};
+use tenfold_common::ids::Lane;
 use tenfold_common::objects::ObjectError;
 use tenfold_common::protocol::{Ending, Lease, MAX_INPUT_BYTES, MAX_PROOF_BYTES, Receipt, Report};
 
@@ -33,7 +34,7 @@ impl Coordinator {
             .ok_or(Error::NoLease)?;
         let attempt = job.attempt(lease).ok_or(Error::NoLease)?;
         let key = job.output_key(lease.partition.index, attempt);
-        Ok(self.objects.put(&key, proof).await?)
+        Ok(self.put(job.lane(), &key, proof).await?)
     }
 
     pub(crate) async fn report(&self, report: &Report) -> Result<Receipt, Error> {
@@ -77,7 +78,10 @@ impl Coordinator {
         };
         let key = job.output_key(index, attempt);
         let proof = match self.objects.get(&key, MAX_PROOF_BYTES).await {
-            Ok(proof) => self.verify(&job, index, proof).await?,
+            Ok(proof) => match self.statement(&job).await? {
+                Some(statement) => self.verify(&job, statement, index, proof).await?,
+                None => return self.park_unverified(lease).await.map(|()| Receipt::Stale),
+            },
             Err(error @ (ObjectError::Missing | ObjectError::TooLarge { .. })) => {
                 Err(error.to_string())
             }
@@ -120,17 +124,21 @@ impl Coordinator {
     async fn verify(
         &self,
         job: &Job,
+        statement: String,
         index: usize,
         proof: Bytes,
     ) -> Result<Result<Bytes, String>, Error> {
-        let circuits = self.circuits.clone();
-        let (circuit, statement) = (job.circuit.clone(), job.statement.clone());
+        let (circuits, circuit) = (self.circuits.clone(), job.circuit.clone());
         let verify = move || {
             circuits
                 .verify(&circuit, &statement, index, &proof)
                 .map(|()| proof)
         };
-        match self.verifiers.run(verify).await {
+        let pool = match job.lane() {
+            Lane::WinningPost => &self.urgent_verifiers,
+            _ => &self.verifiers,
+        };
+        match pool.run(verify).await {
             Some(Ok(proof)) => Ok(Ok(proof)),
             Some(Err(VerifyError::Invalid(fault))) => Ok(Err(fault)),
             Some(Err(VerifyError::Unable(cause))) => Err(Error::Unable(cause)),

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenfold_common::api::JobState;
-use tenfold_common::ids::{CircuitId, PartitionId, Priority};
-use tenfold_common::protocol::{Claim, Ending, Grant, Heartbeat, Lease, Report, Verdict};
+use tenfold_common::ids::{CircuitId, Lane, PartitionId, Priority};
+use tenfold_common::protocol::{
+    Claim, ClaimRequest, Ending, Grant, Heartbeat, Lease, Report, Verdict,
+};
 use tenfold_common::queue::QueueId;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::oracle::Said;
-use super::services::{Service, Sums, circuits, is_valid, target};
+use super::services::{Service, Sums, WINDOW_POST, WINNING_POST, circuits, proves, target};
 use super::world::World;
 use crate::fleet::Identity;
 use crate::job::JobRequest;
@@ -61,7 +63,12 @@ pub async fn submitter(world: &Arc<World>) {
 
 /// Submits one of a few inputs, twice at once, and sometimes cancels it.
 pub async fn submit(world: &Arc<World>) {
-    let (account, content) = (world.pick(&["alice", "bob"]), world.below(6) as u8);
+    let account = world.pick(&["alice", "bob"]);
+    let content = match world.below(8) {
+        6 => WINDOW_POST + world.below(2) as u8,
+        7 => WINNING_POST + world.below(2) as u8,
+        sealing => sealing as u8,
+    };
     let send = async |priority| {
         let request = move |coordinator: Arc<Coordinator>| async move {
             let request = JobRequest {
@@ -106,10 +113,7 @@ pub async fn fetch_proofs(world: &Arc<World>) {
         if let Some(proof) = proof {
             assert_eq!(proof.len(), 3 * job.partitions.len(), "invariant 1");
             let mut parts = proof.chunks(3).enumerate();
-            assert!(
-                parts.all(|(k, part)| is_valid(&job.statement, k, part)),
-                "invariant 1"
-            );
+            assert!(parts.all(|(k, part)| proves(&job, k, part)), "invariant 1");
         }
     }
 }
@@ -119,7 +123,7 @@ pub async fn saboteur(world: &Arc<World>) {
     loop {
         world.pause(20_000).await;
         let queue = QueueId {
-            circuit: circuits().swap_remove(world.pick(&[0, 1])),
+            circuit: circuits().swap_remove(world.below(4) as usize),
             priority: world.pick(&Priority::ALL),
         };
         let taken = std::mem::take(world.broker().queue(&queue));
@@ -204,7 +208,9 @@ impl Machine {
                 leases: RefCell::default(),
                 frozen_until: Cell::new(Instant::now()),
             };
-            let slots = async { tokio::join!(biased; worker.slot(), worker.slot()) };
+            let posts = worker.slot(&[Lane::WindowPost, Lane::WinningPost]);
+            let sealing = || worker.slot(&[Lane::Sealing]);
+            let slots = async { tokio::join!(biased; sealing(), sealing(), posts) };
             tokio::select! {
                 biased;
                 () = worker.send_heartbeats() => {}
@@ -264,20 +270,26 @@ impl Worker<'_> {
         }
     }
 
-    async fn slot(&self) {
+    /// Proves one partition after another, each time claiming in one of `lanes`.
+    async fn slot(&self, lanes: &[Lane]) {
         let world = self.world;
         loop {
             world.pause(1500).await;
             self.wait_while_frozen().await;
             let pop = |queue: QueueId| Some((world.broker().queue(&queue).pop_front()?, queue));
-            let message = QueueId::all(self.circuits).into_iter().find_map(pop);
+            let (lane, queues) = (world.pick(lanes), QueueId::all(self.circuits).into_iter());
+            let message = queues.filter(|it| it.circuit.lane() == lane).find_map(pop);
             let is_busy = !self.leases.borrow().is_empty();
             if message.is_none() && world.chance(0.8) {
                 continue;
             }
             let partition = message.as_ref().map(|(partition, _)| partition.clone());
-            match (self.claim(partition).await, message) {
+            match (self.claim(partition, lane).await, message) {
                 (Some(Verdict::Granted(grant)), _) => {
+                    assert!(
+                        grant.circuit.lane() >= lane,
+                        "a slot got what it has no room for"
+                    );
                     self.leases.borrow_mut().push(grant.lease.clone());
                     self.attempt(&grant).await;
                     self.leases
@@ -295,7 +307,7 @@ impl Worker<'_> {
         }
     }
 
-    async fn claim(&self, partition: Option<PartitionId>) -> Option<Verdict> {
+    async fn claim(&self, partition: Option<PartitionId>, lane: Lane) -> Option<Verdict> {
         let claim = Claim {
             worker: self.who.name.clone(),
             partition,
@@ -305,8 +317,9 @@ impl Worker<'_> {
             .oracle()
             .claiming(&self.who, &claim, self.world.now());
         let (who, ticket) = (self.who.clone(), claim.partition.clone());
-        let request =
-            |c: Arc<Coordinator>| async move { Ok(c.claim(&who, &claim.into()).await?.verdict) };
+        let mut asked = ClaimRequest::from(claim);
+        asked.lane = lane;
+        let request = |c: Arc<Coordinator>| async move { Ok(c.claim(&who, &asked).await?.verdict) };
         if let Some(verdict) = self.world.call(request.clone()).await {
             return Some(verdict);
         }

@@ -11,7 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use rayon::prelude::*;
 use tenfold_common::api::{JobState, WorkerStatus};
-use tenfold_common::ids::{JobId, Priority};
+use tenfold_common::ids::{JobId, Lane, Priority};
 use tokio::time::{sleep, timeout};
 
 use super::node::{Node, PROOF_TIME, Way};
@@ -320,7 +320,10 @@ fn a_hostile_token_costs_a_bounded_share_under_many_names() {
 #[test]
 #[ignore = "slow: simulates twelve hostile tokens for twelve minutes each"]
 fn a_hostile_token_costs_a_bounded_share_whatever_it_does() {
-    let almost_overdue = Policy::default().overdue_after(Duration::ZERO) - 5 * SECOND;
+    let almost_overdue = Policy::default()
+        .of(Lane::Sealing)
+        .overdue_after(Duration::ZERO)
+        - 5 * SECOND;
     let ways = [
         Way::Hoards,
         Way::PaysThenHoards(4),

@@ -11,6 +11,7 @@ mod node;
 mod oracle;
 mod ordering;
 mod services;
+mod urgency;
 mod world;
 
 use std::collections::BTreeSet;
@@ -57,6 +58,9 @@ const SITUATIONS: &[&str] = &[
     "a message was exchanged for another circuit",
     "a repeated claim found its grant in another job",
     "a retry waited behind more urgent work",
+    "a PoSt went before sealing of a higher priority",
+    "two workers raced for a WinningPoSt",
+    "a WindowPoSt was done",
     "a busy worker got more",
     "a busy worker yielded",
     "a worker was put on probation",
@@ -97,7 +101,7 @@ async fn chaos(world: &Arc<World>) {
     for account in ["good", "other"] {
         if world.chance(0.5) {
             let mut machine = Machine::new(account, Behaviour::Honest);
-            machine.circuits.truncate(world.pick(&[1, 2]));
+            machine.circuits.truncate(world.pick(&[1, 2, 4]));
             machines.push(machine);
         }
     }

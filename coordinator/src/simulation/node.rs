@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tenfold_common::api::WorkerStatus;
-use tenfold_common::ids::PartitionId;
+use tenfold_common::ids::{Lane, PartitionId};
 use tenfold_common::protocol::{Claim, Ending, Grant, Heartbeat, Lease, Report, Verdict};
 use tenfold_common::queue::QueueId;
 use tokio::sync::{Mutex, Semaphore};
@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep};
 
 use super::SECOND;
 use super::oracle::Said;
-use super::services::{Service, circuits, target};
+use super::services::{Service, circuits_in, target};
 use super::world::World;
 use crate::Coordinator;
 use crate::fleet::Identity;
@@ -112,7 +112,7 @@ impl<'a> Node<'a> {
             let beat = Heartbeat {
                 worker: self.who.name.clone(),
                 version: String::new(),
-                circuits: circuits(),
+                circuits: circuits_in(Lane::Sealing),
                 devices: Vec::new(),
                 leases: self.leases.borrow().clone(),
                 leaving: false,
@@ -133,7 +133,7 @@ impl<'a> Node<'a> {
 
     fn take_message(&self) -> Option<(PartitionId, QueueId)> {
         let pop = |queue: QueueId| Some((self.world.broker().queue(&queue).pop_front()?, queue));
-        let queues = QueueId::all(&circuits()).into_iter();
+        let queues = QueueId::all(&circuits_in(Lane::Sealing)).into_iter();
         queues
             .filter(|_| !self.world.is_down(Service::Broker))
             .find_map(pop)

@@ -6,12 +6,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenfold_common::ids::{Priority, ProofKind};
-use tenfold_common::protocol::{Claim, Ending, Grant, Heartbeat, Report, Verdict};
+use tenfold_common::ids::{JobId, Lane, Priority, ProofKind};
+use tenfold_common::protocol::{Claim, Ending, Grant, Heartbeat, Lease, Report, Verdict};
 use tenfold_common::queue::QueueId;
 use tokio::time::sleep;
 
-use super::services::{Sums, circuits, target};
+use super::oracle::Said;
+use super::services::{Sums, WINDOW_POST, WINNING_POST, circuits, target};
 use super::world::{COORDINATORS, World};
 use super::{SECOND, in_simulated_time};
 use crate::fleet::Identity;
@@ -23,6 +24,49 @@ const SEEDS: u64 = 8;
 
 /// The contents of jobs with five partitions, on the first circuit and on the second.
 const CONTENTS: [u8; 2] = [4, 9];
+
+/// Submits the input `content`, from a submitter of its own.
+pub async fn submit(world: &Arc<World>, content: u8, priority: Priority) -> JobId {
+    let request = JobRequest {
+        submitter: world.below(u64::MAX).to_string().parse().unwrap(),
+        priority,
+        label: None,
+        intake: Duration::ZERO,
+    };
+    let submission = Sums.read(&[content], &Default::default()).unwrap();
+    let submit = |c: Arc<Coordinator>| async move { c.submit(&request, &submission).await };
+    world.on(0, submit).await.unwrap().0.job.id
+}
+
+/// Sends the heartbeat of a worker that has every key.
+pub async fn heartbeat(world: &Arc<World>, who: &Identity, leases: Vec<Lease>) {
+    (leases.iter()).for_each(|lease| world.oracle().said(lease, Said::Renew));
+    let heartbeat = Heartbeat {
+        worker: who.name.clone(),
+        version: String::new(),
+        circuits: circuits(),
+        devices: Vec::new(),
+        leases,
+        leaving: false,
+    };
+    let send = async |c: Arc<Coordinator>| c.heartbeat(who, &heartbeat.into()).await;
+    world.on(0, send).await.unwrap();
+}
+
+pub async fn report(world: &Arc<World>, grant: Grant, ending: Ending) {
+    world.oracle().said(&grant.lease, (&ending).into());
+    let lease = grant.lease;
+    let send = async |c: Arc<Coordinator>| c.report(&Report { lease, ending }).await;
+    world.on(0, send).await.unwrap();
+}
+
+/// Uploads a valid proof, and reports it.
+pub async fn deliver(world: &Arc<World>, grant: Grant) {
+    let input = world.objects()[&target(&grant.input)].clone();
+    let proof = [&input[..], &[0]].concat().into();
+    world.objects().insert(target(&grant.output), proof);
+    report(world, grant, Ending::Proved(Default::default())).await;
+}
 
 struct Cluster {
     world: Arc<World>,
@@ -45,15 +89,7 @@ impl Cluster {
     }
 
     async fn submit_content(&self, content: u8, priority: Priority) {
-        let request = JobRequest {
-            submitter: self.world.below(u64::MAX).to_string().parse().unwrap(),
-            priority,
-            label: None,
-            intake: Duration::ZERO,
-        };
-        let submission = Sums.read(&[content], &Default::default()).unwrap();
-        let submit = |c: Arc<Coordinator>| async move { c.submit(&request, &submission).await };
-        self.world.on(0, submit).await.unwrap();
+        submit(&self.world, content, priority).await;
         sleep(Duration::from_millis(1)).await;
     }
 
@@ -61,16 +97,7 @@ impl Cluster {
     /// coordinator, and must get the same grant. No reconciler runs, so a missing message would show.
     async fn claim(&self) -> (Grant, Job) {
         let (world, who) = (&self.world, &self.worker);
-        let heartbeat = Heartbeat {
-            worker: who.name.clone(),
-            version: String::new(),
-            circuits: circuits(),
-            devices: Vec::new(),
-            leases: Vec::new(),
-            leaving: false,
-        };
-        let send = async |c: Arc<Coordinator>| c.heartbeat(who, &heartbeat.into()).await;
-        world.on(0, send).await.unwrap();
+        heartbeat(world, who, Vec::new()).await;
 
         let mut queues = QueueId::all(&circuits());
         queues.retain(|queue| !world.broker().queue(queue).is_empty());
@@ -107,23 +134,13 @@ impl Cluster {
         (grant, job.unwrap())
     }
 
-    async fn report(&self, grant: Grant, ending: Ending) {
-        self.world.oracle().said(&grant.lease, (&ending).into());
-        let lease = grant.lease;
-        let send = async |c: Arc<Coordinator>| c.report(&Report { lease, ending }).await;
-        self.world.on(0, send).await.unwrap();
-    }
-
     /// Proves `count` partitions, one a second. Returns the job of each, as it was just after the grant.
     async fn prove(&self, count: usize) -> Vec<Job> {
         let mut jobs = Vec::new();
         for _ in 0..count {
             let (grant, job) = self.claim().await;
             sleep(SECOND).await;
-            let input = self.world.objects()[&target(&grant.input)].clone();
-            let proof = [&input[..], &[0]].concat().into();
-            self.world.objects().insert(target(&grant.output), proof);
-            self.report(grant, Ending::Proved(Default::default())).await;
+            deliver(&self.world, grant).await;
             jobs.push(job);
         }
         jobs
@@ -166,7 +183,7 @@ fn a_retry_waits_for_more_urgent_work_and_then_passes_its_own_priority() {
         let (grant, _) = cluster.claim().await;
         let retried = grant.lease.partition.clone();
         cluster.submit(1, 0, Priority::High).await;
-        cluster.report(grant, Ending::Failed("error".into())).await;
+        report(&cluster.world, grant, Ending::Failed("error".into())).await;
 
         let queue = async |c: Arc<Coordinator>| c.queue(ProofKind::ALL).await;
         let (view, waits) = cluster.world.on(0, queue).await.unwrap();
@@ -195,9 +212,12 @@ fn retries_of_a_low_priority_do_not_hide_a_critical_job() {
             if index == 20 {
                 cluster.submit(1, 0, Priority::Critical).await;
             }
-            cluster
-                .report(grant, Ending::HandedBack("reclaimed".into()))
-                .await;
+            report(
+                &cluster.world,
+                grant,
+                Ending::HandedBack("reclaimed".into()),
+            )
+            .await;
             sleep(Duration::from_millis(1)).await;
         }
         let jobs = cluster.prove(5).await;
@@ -228,5 +248,24 @@ fn a_worker_changes_its_key_only_when_the_other_circuit_has_waited_for_the_limit
         let jobs = cluster.prove(100).await;
         let expected = [20, 20, 20, 20, 10, 10];
         assert_eq!(runs(&jobs, |job| job.circuit.clone()), expected);
+    });
+}
+
+#[test]
+fn each_post_goes_before_all_sealing_which_then_goes_on_with_the_same_key() {
+    on_each_seed(async |cluster| {
+        cluster.submit(1, 1, Priority::Critical).await;
+        cluster.submit(1, 0, Priority::Critical).await;
+        let mut jobs = cluster.prove(2).await;
+        for content in [WINDOW_POST + 2, WINNING_POST] {
+            cluster.submit_content(content, Priority::Low).await;
+        }
+        jobs.extend(cluster.prove(12).await);
+        assert_eq!(runs(&jobs, |job| job.id.clone()), [2, 1, 3, 3, 5]);
+        assert_eq!(
+            [2, 3].map(|at| jobs[at].lane()),
+            [Lane::WinningPost, Lane::WindowPost]
+        );
+        assert_eq!(jobs[0].id, jobs[6].id);
     });
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use tenfold_common::api::SubmitOptions;
-use tenfold_common::ids::{CircuitId, PartitionId};
+use tenfold_common::ids::{CircuitId, Lane, PartitionId};
 use tenfold_common::objects::{Access, ObjectError, ObjectKey, Objects};
 use tenfold_common::protocol::ObjectLocation;
 use tenfold_common::queue::{Publisher, QueueError, QueueId};
@@ -16,19 +16,43 @@ use tokio::sync::broadcast;
 use tokio_util::sync::CancellationToken;
 
 use super::world::World;
+use crate::job::Job;
 use crate::state::{Range, StateError, StateStore, Stored, Swap, Write};
 use crate::{Circuits, ReadError, Submission, VerifyError};
 
 /// A circuit whose input is one byte. A proof is that byte, the partition, and a random byte.
 pub struct Sums;
 
-/// The circuit is served under two ids, as if it had two keys.
+/// Inputs from this one on are WindowPoSts.
+pub const WINDOW_POST: u8 = 100;
+
+/// Inputs from this one on are WinningPoSts.
+pub const WINNING_POST: u8 = 200;
+
+/// The circuit is served under several ids: as if it had two keys for sealing, and as each PoSt.
 pub fn circuits() -> Vec<CircuitId> {
-    ["even", "odd"].map(|name| name.parse().unwrap()).into()
+    let names = ["even", "snap-odd", "window-post-0", "winning-post-0"];
+    names.map(|name| name.parse().unwrap()).into()
 }
 
-pub fn is_valid(statement: &str, partition: usize, proof: &[u8]) -> bool {
+/// The circuits of one lane.
+pub fn circuits_in(lane: Lane) -> Vec<CircuitId> {
+    let circuits = circuits().into_iter();
+    circuits.filter(|it| it.lane() == lane).collect()
+}
+
+fn is_valid(statement: &str, partition: usize, proof: &[u8]) -> bool {
     matches!(proof, &[content, index, _] if content.to_string() == statement && usize::from(index) == partition)
+}
+
+/// Whether `proof` is valid for the job, whose record may hold only its statement's digest.
+pub fn proves(job: &Job, partition: usize, proof: &[u8]) -> bool {
+    let claimed = proof.first().map(u8::to_string).unwrap_or_default();
+    let kept = match job.lane() {
+        Lane::WindowPost => blake3::hash(claimed.as_bytes()).to_string(),
+        _ => claimed.clone(),
+    };
+    kept == job.statement && is_valid(&claimed, partition, proof)
 }
 
 impl Circuits for Sums {
@@ -38,9 +62,14 @@ impl Circuits for Sums {
 
     fn read(&self, body: &[u8], _: &SubmitOptions) -> Result<Submission, ReadError> {
         let content = body[0];
-        let inputs = (0..=content % 5).map(|index| vec![content, index].into());
+        let (circuit, last) = match content {
+            WINNING_POST.. => (3, 0),
+            WINDOW_POST.. => (2, content % 5),
+            _ => (content % 2, content % 5),
+        };
+        let inputs = (0..=last).map(|index| vec![content, index].into());
         Ok(Submission {
-            circuit: circuits().swap_remove(usize::from(content % 2)),
+            circuit: circuits().swap_remove(usize::from(circuit)),
             test_key: true,
             kind: String::new(),
             digest: [content; 32],

@@ -216,6 +216,7 @@ impl World {
                 clock: Box::new(move || Timestamp(world.now().0.saturating_add_signed(skew))),
                 seed: self.random.lock().unwrap().r#gen(),
                 verifiers: Pool::Inline,
+                urgent_verifiers: Pool::Inline,
             };
             let coordinator = Coordinator::within(parts, self.policy.clone(), environment);
             (Arc::new(coordinator), life)

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tempfile::TempDir;
-use tenfold_client::{Client, ClientError};
+use tenfold_client::{Client, ClientError, Input};
 use tenfold_common::api::{
     AttemptView, JobState, JobView, Outcome, SubmitOptions, WorkerStatus, WorkerView,
 };
-use tenfold_common::ids::JobId;
+use tenfold_common::ids::{JobId, ProofKind};
 use tenfold_testkit::toy::{self, ToyEngine};
 use tenfold_testkit::{TIMEOUT, eventually};
 
@@ -23,7 +23,19 @@ pub async fn submit(client: &Client, root: u32) -> Job {
 }
 
 pub async fn submit_with(client: &Client, root: u32, options: &SubmitOptions) -> Job {
-    let input = toy::input(root);
+    submit_input(client, root, toy::input(root), options).await
+}
+
+pub async fn submit_kind(
+    client: &Client,
+    kind: ProofKind,
+    root: u32,
+    options: &SubmitOptions,
+) -> Job {
+    submit_input(client, root, toy::input_of(kind, root), options).await
+}
+
+async fn submit_input(client: &Client, root: u32, input: Input, options: &SubmitOptions) -> Job {
     let id = eventually("the job is accepted", async || {
         match client.submit(&input, options).await {
             Err(error) if error.is_transient() => None,
@@ -75,7 +87,7 @@ impl Job {
         let job = self.ended(client).await;
         assert_eq!(job.state, JobState::Done, "{job:#?}");
         let proof = client.proof(&self.id).await.unwrap();
-        assert!(toy::verifies(self.root, &proof));
+        assert!(toy::verifies_as(job.circuit.kind(), self.root, &proof));
         job
     }
 }

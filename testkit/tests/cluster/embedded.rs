@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use tenfold_client::Client;
-use tenfold_common::ids::CircuitId;
+use tenfold_common::ids::{CircuitId, ProofKind};
 use tenfold_common::objects::Bucket;
 use tenfold_common::queue::MemoryQueue;
 use tenfold_common::secret::Secret;
 use tenfold_coordinator::state::{FileState, StateStore};
 use tenfold_coordinator::tokens::{Role, TokenFile};
 use tenfold_coordinator::{Coordinator, Parts, Policy, Server, ServerOptions};
-use tenfold_testkit::toy::{ToyCircuits, ToyEngine, unique_circuit};
+use tenfold_testkit::toy::{ToyCircuits, ToyEngine, unique_circuit, unique_circuit_of};
 use tenfold_testkit::{TIMEOUT, until};
 use tenfold_worker::{Engine, Worker, WorkerError, WorkerOptions};
 use tokio_util::sync::CancellationToken;
@@ -62,6 +62,24 @@ impl Embedded {
         wrap: impl FnOnce(FileState) -> Arc<dyn StateStore>,
         adjust: impl FnOnce(&mut Policy, &mut ServerOptions),
     ) -> Self {
+        Self::serve(vec![unique_circuit(), unique_circuit()], dir, wrap, adjust).await
+    }
+
+    /// Serves a toy circuit of each kind.
+    pub async fn start_for_every_kind(
+        adjust: impl FnOnce(&mut Policy, &mut ServerOptions),
+    ) -> Self {
+        let circuits = ProofKind::ALL.iter().copied().map(unique_circuit_of);
+        let dir = TempDir::new().unwrap();
+        Self::serve(circuits.collect(), dir, |state| Arc::new(state), adjust).await
+    }
+
+    async fn serve(
+        circuits: Vec<CircuitId>,
+        dir: TempDir,
+        wrap: impl FnOnce(FileState) -> Arc<dyn StateStore>,
+        adjust: impl FnOnce(&mut Policy, &mut ServerOptions),
+    ) -> Self {
         let tokens = TokenFile::new(dir.path().join("tokens"));
         let admin = tokens
             .create("admin".parse().unwrap(), Role::Admin)
@@ -73,10 +91,7 @@ impl Embedded {
         options.tokens = Some(tokens.clone());
         adjust(&mut policy, &mut options);
 
-        let (queue, circuits) = (
-            MemoryQueue::default(),
-            vec![unique_circuit(), unique_circuit()],
-        );
+        let queue = MemoryQueue::default();
         let parts = Parts {
             state: wrap(FileState::open(&dir.path().join("state")).unwrap()),
             queue: Arc::new(queue.clone()),

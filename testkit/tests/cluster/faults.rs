@@ -8,11 +8,11 @@ use futures_util::future::join_all;
 use tenfold_common::api::{
     AttemptView, JobState, JobView, Outcome, SubmitOptions, Via, WorkerStatus,
 };
-use tenfold_common::ids::Priority;
+use tenfold_common::ids::{Priority, ProofKind};
 use tenfold_common::queue::{AmqpQueue, ConsumerPriority, Publisher, QueueId, Subscriber};
 use tenfold_testkit::node::CoordinatorNode;
 use tenfold_testkit::services::{Rabbit, RabbitVersion};
-use tenfold_testkit::toy::{Conduct, PARTITIONS, ToyEngine};
+use tenfold_testkit::toy::{Conduct, PARTITIONS, ToyEngine, unique_circuit_of};
 use tenfold_testkit::{Relay, eventually, until};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -21,6 +21,7 @@ use crate::deployment::{Deployment, assert_no_secrets, url};
 
 on_each_broker!(
     without_faults_every_partition_arrives_through_the_broker,
+    a_winning_post_reaches_two_workers_and_a_frozen_one_does_not_delay_it,
     a_killed_worker_loses_only_its_leases,
     a_worker_paused_past_its_lease_disturbs_nothing_when_it_wakes,
     a_worker_cut_off_from_the_network_is_replaced_and_returns,
@@ -59,6 +60,32 @@ async fn without_faults_every_partition_arrives_through_the_broker(version: Rabb
         assert!(attempts(job).all(|attempt| attempt.via == Via::Queue));
     }
     assert_no_secrets(&[cluster.coordinator.log(), first.log(), second.log()].concat());
+}
+
+async fn a_winning_post_reaches_two_workers_and_a_frozen_one_does_not_delay_it(
+    version: RabbitVersion,
+) {
+    // With so long a lease, the job would pass its deadline before any message was republished.
+    let winning = |node: &mut CoordinatorNode| {
+        node.lease = Duration::from_secs(900);
+        node.circuit = unique_circuit_of(ProofKind::WinningPost);
+    };
+    let cluster = Deployment::start_with(Rabbit::shared(version), winning).await;
+    let (client, brake) = (&cluster.client, Brake::new());
+    let first = cluster.worker("first", brake.on(cluster.engine())).await;
+    let _second = cluster.worker("second", brake.on(cluster.engine())).await;
+    let raced = submit(client, 1).await;
+    raced.held_by(client, "first").await;
+    raced.held_by(client, "second").await;
+    drop(brake);
+    raced.proved(client).await;
+
+    first.signal("STOP");
+    assert!(has(
+        &submit(client, 2).await.proved(client).await,
+        "second",
+        Outcome::Proved
+    ));
 }
 
 async fn a_killed_worker_loses_only_its_leases(version: RabbitVersion) {

@@ -32,6 +32,7 @@ mod faults;
 mod features;
 mod health;
 mod keys;
+mod kinds;
 mod limits;
 mod listing;
 mod outages;

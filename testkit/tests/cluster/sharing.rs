@@ -5,6 +5,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tenfold_client::Client;
+use tenfold_common::ids::ProofKind;
 use tenfold_common::net::http_client;
 use tenfold_common::secret::Secret;
 use tenfold_coordinator::tokens::Role;
@@ -231,4 +232,52 @@ async fn a_workers_metrics_port_keeps_only_its_newest_connections() {
     }
     let probe = http_client(TIMEOUT).get(format!("http://{address}/healthz"));
     assert_eq!(probe.send().await.unwrap().status(), 200);
+}
+
+fn padded_post(kind: ProofKind, root: u32, size: usize) -> Vec<u8> {
+    let mut body = format!(r#"{{"proof_kind":"{kind}","root":{root}}}"#).into_bytes();
+    body.resize(size, b' ');
+    body
+}
+
+#[tokio::test]
+async fn a_post_gets_in_when_its_tokens_sealing_has_taken_the_places_the_disk_and_the_quota() {
+    let server = Embedded::start_for_every_kind(|policy, options| {
+        let limits = &mut options.limits;
+        (limits.max_uploads, limits.client_timeout) = (1, TIMEOUT * 4);
+        (limits.max_body, limits.max_spool) = (8 * MIB as u64, 8 * MIB as u64);
+        policy.max_open_jobs = 1;
+    })
+    .await;
+    let [token] = server.secrets([("curio", Role::Submitter)]).await;
+    // An upload that stalls once it has its place and all the disk. It tries until it has them.
+    let stall = async |start: Vec<u8>| {
+        loop {
+            let length = format!("Content-Length: {}\r\n", 8 * MIB);
+            let mut socket = send_head(&server, &token, "POST /v1/jobs", &length).await;
+            socket.write_all(&start).await.unwrap();
+            let probe = async { while post(&server, &token, start.clone()).await != 429 {} };
+            tokio::select! {
+                () = probe => return socket,
+                _ = status(&mut socket) => {}
+            }
+        }
+    };
+    let cut_short = |kind| padded_post(kind, 0, 8 << 10).split_off(1);
+
+    let sealing = stall(cut_short(ProofKind::Snap)).await;
+    let window = padded_post(ProofKind::WindowPost, 1, MIB);
+    assert_eq!(post(&server, &token, window).await, 202);
+    let _window = stall(cut_short(ProofKind::WindowPost)).await;
+    let winning = |root, size| padded_post(ProofKind::WinningPost, root, size);
+    assert_eq!(post(&server, &token, winning(1, MIB)).await, 202);
+    assert_eq!(post(&server, &token, winning(2, 4 * MIB + 1)).await, 413);
+
+    // With a place again, sealing is still over its quota.
+    drop(sealing);
+    until("the place is free", async || {
+        post(&server, &token, b"{".into()).await == 400
+    })
+    .await;
+    assert_eq!(post(&server, &token, padded(1, 20)).await, 429);
 }

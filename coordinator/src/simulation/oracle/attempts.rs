@@ -1,6 +1,7 @@
 //! The invariants of attempts: only an attempt's own worker, or the clock, can change it.
 
 use tenfold_common::api::{Outcome, Via};
+use tenfold_common::ids::Lane;
 use tenfold_common::protocol::{Ending, Grant, Lease};
 use tenfold_common::time::Timestamp;
 
@@ -93,7 +94,9 @@ impl Oracle {
                     if attempt.via == Via::SafetyNet {
                         self.reached("the polling fallback served");
                     }
-                    if old.relied_on().next().is_some() {
+                    if job.lane() == Lane::WinningPost {
+                        self.check_race(old, attempt);
+                    } else if old.relied_on().next().is_some() {
                         self.reached("a straggler was hedged");
                     }
                 }
@@ -101,6 +104,22 @@ impl Oracle {
         }
         if old.proof.is_none() && new.proof.is_some() {
             self.note_failed_workers(old, new);
+        }
+    }
+
+    /// `attempt` has joined those at a WinningPoSt's `partition`.
+    fn check_race(&mut self, partition: &Partition, attempt: &Attempt) {
+        let patience = self.policy.lease / 12;
+        let is_fresh = |it: &&Attempt| attempt.started_at.since(it.started_at) < patience;
+        let racing: Vec<_> = partition.relied_on().filter(is_fresh).collect();
+        let is_full = racing.len() > 2
+            || (racing.len() == 2
+                && racing
+                    .iter()
+                    .any(|it| it.worker.account == attempt.worker.account));
+        assert!(!is_full, "invariant 14: too many workers race");
+        if !racing.is_empty() {
+            self.reached("two workers raced for a WinningPoSt");
         }
     }
 

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tenfold_common::api::{JobState, JobView};
-use tenfold_common::ids::Priority;
+use tenfold_common::ids::{Lane, Priority};
 use tenfold_common::objects::ObjectKey;
 use tenfold_common::time::Timestamp;
 
 use super::Oracle;
-use crate::job::{Job, input_key};
-use crate::simulation::services::{Tables, is_valid};
+use crate::job::{Job, input_key, statement_key};
+use crate::simulation::services::{Tables, proves};
 
 /// How far a coordinator's time may be from the state store's.
 const CLOCK_PRECISION: Duration = Duration::from_millis(100);
@@ -74,7 +74,7 @@ impl Oracle {
         for (index, partition) in job.partitions.iter().enumerate() {
             match &partition.proof {
                 Some(proof) => assert!(
-                    is_valid(&job.statement, index, proof),
+                    proves(job, index, proof),
                     "invariant 1: a bad proof was taken"
                 ),
                 None => assert_ne!(
@@ -88,6 +88,10 @@ impl Oracle {
                 has_input || job.end.is_some(),
                 "invariant 7: an input is missing"
             );
+        }
+        if job.lane() == Lane::WindowPost && job.end.is_none() {
+            let has_statement = objects.contains_key(&statement_key(&job.folder));
+            assert!(has_statement, "invariant 7: a statement is missing");
         }
         match before {
             None => self.check_creation(job),
@@ -109,7 +113,7 @@ impl Oracle {
             .values()
             .filter(|j| j.submitter == job.submitter && j.end.is_none());
         assert!(
-            (open.count() as u64) < self.policy.max_open_jobs,
+            (open.count() as u64) < self.policy.of(job.lane()).open_jobs(),
             "the cap on jobs was passed"
         );
         if job.id.generation() > 1 {
@@ -150,6 +154,9 @@ impl Oracle {
             self.check_attempts((job, index), old, now);
         }
         match job.state() {
+            JobState::Done if job.lane() == Lane::WindowPost => {
+                self.reached("a WindowPoSt was done")
+            }
             JobState::Done => self.reached("a job was done"),
             JobState::Cancelled => self.reached("a job was cancelled"),
             JobState::Failed => {
@@ -186,14 +193,19 @@ impl Oracle {
             for partition in job.partitions.iter().filter(|p| p.proof.is_none()) {
                 let workers: BTreeSet<_> = partition.running().map(|a| &a.worker.id).collect();
                 let relied_on = partition.relied_on().count();
-                assert!(relied_on <= 2 && workers.len() == partition.running().count());
+                let (is_pending, policy) =
+                    (partition.pending.is_some(), self.policy.of(job.lane()));
+                match job.lane() {
+                    Lane::WinningPost => assert!(is_pending, "invariant 14: the race is closed"),
+                    _ => assert!(relied_on <= 2),
+                }
+                assert_eq!(workers.len(), partition.running().count());
                 let (index, bound) = match relied_on == 0 {
-                    true => ("republish/", self.policy.republish_after(u32::MAX)),
+                    true => ("republish/", policy.republish_after(u32::MAX)),
                     false => ("due", self.policy.lease),
                 };
                 let is_due =
                     earliest(index, &key).is_some_and(|at| at <= (now + bound + CLOCK_PRECISION).0);
-                let is_pending = partition.pending.is_some();
                 assert!(
                     is_due && (is_pending || relied_on > 0),
                     "invariant 6: a partition is forgotten"

@@ -64,7 +64,15 @@ impl Oracle {
             let mut partitions = other.partitions.iter().filter(|it| it.attempts.is_empty());
             self.ranked_at[&other.id] < asked_at && partitions.any(|it| it.pending.is_some())
         };
-        let passed_over = (others.clone()).find(|it| it.priority > job.priority && has_waited(it));
+        let mut waiting = others.clone().filter(|it| has_waited(it));
+        assert!(
+            waiting.clone().all(|it| it.lane() <= job.lane()),
+            "invariant 13: job {} was served before a more urgent kind",
+            job.id
+        );
+        let has_overtaken =
+            (waiting.clone()).any(|it| it.lane() < job.lane() && it.priority > job.priority);
+        let passed_over = waiting.find(|it| it.lane() == job.lane() && it.priority > job.priority);
         // Ageing takes the turn of a more urgent job, but cannot before this many grants.
         assert!(
             passed_over.is_none() || self.grants > MAX_PASSED_OVER,
@@ -77,6 +85,9 @@ impl Oracle {
         if is_first_attempt && less_urgent.any(|it| it.pending().any(|(_, pending)| pending.retry))
         {
             self.reached("a retry waited behind more urgent work");
+        }
+        if has_overtaken {
+            self.reached("a PoSt went before sealing of a higher priority");
         }
     }
 }

@@ -4,7 +4,7 @@
 //! condition has held from before the claim was sent until its grant was written.
 
 use tenfold_common::api::Outcome;
-use tenfold_common::ids::WorkerId;
+use tenfold_common::ids::{Lane, WorkerId};
 use tenfold_common::protocol::Claim;
 use tenfold_common::time::Timestamp;
 
@@ -123,7 +123,7 @@ impl Oracle {
             );
             return self.reached("a worker on probation had a trial");
         }
-        if !is_before(own.busy_since, asked_at) {
+        if !is_before(own.busy_since, asked_at) || job.lane() == Lane::WinningPost {
             return;
         }
         let pending = partition
@@ -133,7 +133,7 @@ impl Oracle {
         let is_eligible = |other: &Worker| {
             other.circuits.contains(&job.circuit)
                 && now < other.last_seen + self.policy.lease
-                && now < pending.since + self.policy.republish_after(1)
+                && now < pending.since + self.policy.of(job.lane()).republish_after(1)
                 && !partition.by_account.contains_key(&other.identity.account)
         };
         let mut idle = self

@@ -33,6 +33,8 @@ async fn conforms(store: &dyn Objects) {
         store.put(key, bytes.into()).await.unwrap();
     }
     assert_eq!(store.get(&full, 4).await.unwrap(), "four");
+    store.put_unsynced(&other, "y".into()).await.unwrap();
+    assert_eq!(store.get(&other, 4).await.unwrap(), "y");
     assert_eq!(store.get(&empty, 4).await.unwrap(), "");
     assert!(matches!(
         store.get(&full, 3).await,

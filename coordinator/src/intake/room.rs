@@ -1,0 +1,95 @@
+//! The places, disk, memory and threads in which the bodies of one lane are received and checked.
+
+use std::sync::Arc;
+
+use tenfold_common::ids::{Lane, ProofKind};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::{IntakeError, Limits, MEMORY_PER_BYTE};
+use crate::Error;
+use crate::pool::Pool;
+use crate::sharing::{Line, Shares, User};
+
+/// The largest body of a WinningPoSt, which is kept in memory. At 64 GiB one has under 256 KiB.
+const MAX_WINNING_BODY: u64 = 4 << 20;
+
+pub(super) struct Room {
+    pub limits: Limits,
+    pub places: Arc<Shares>,
+    pub disk: Arc<Shares>,
+    /// The writes of inputs to the object store, each of which holds a socket or a file.
+    pub writes: Line,
+    /// The memory budget, with one permit for each KiB. Waiters are served in order, so small bodies
+    /// cannot starve a large one.
+    memory: Line,
+    /// The pool's threads. Waiting here and not on the pool lets the tokens take turns.
+    threads: Line,
+    pool: Pool,
+}
+
+impl Room {
+    /// The room of `lane`, where `limits` are those of sealing.
+    pub fn new(lane: Lane, limits: &Limits) -> Result<Self, Error> {
+        let mut limits = limits.clone();
+        if lane != Lane::Sealing {
+            limits.max_uploads = limits.max_uploads.div_ceil(4);
+        }
+        if lane == Lane::WinningPost {
+            limits.max_body = limits.max_body.min(MAX_WINNING_BODY);
+            limits.memory = limits.memory.min(MAX_WINNING_BODY * MEMORY_PER_BYTE);
+        }
+        let name = ["intake", "intake-window", "intake-win"][lane as usize];
+        Ok(Self {
+            places: Shares::new(limits.max_uploads as u64),
+            disk: Shares::new(limits.max_spool.max(limits.max_body)),
+            writes: Line::new(limits.max_uploads as u64),
+            memory: Line::new(limits.memory.div_ceil(1024)),
+            threads: Line::new(limits.threads as u64),
+            pool: Pool::new(name, limits.threads)?,
+            limits,
+        })
+    }
+
+    /// Runs `task` on the pool, once it can have a thread and `bytes` of the memory budget.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        user: &User,
+        bytes: u64,
+        task: impl FnOnce() -> Result<T, IntakeError> + Send + 'static,
+    ) -> Result<(T, OwnedSemaphorePermit), IntakeError> {
+        let memory = self.memory.acquire(user, bytes.div_ceil(1024)).await;
+        let thread = self.threads.acquire(user, 1).await;
+        // The task owns the permits, because it keeps running and using memory if the client leaves.
+        let task = move || {
+            let _thread = thread;
+            Ok((task()?, memory))
+        };
+        self.pool.run(task).await.ok_or(IntakeError::Panicked)?
+    }
+}
+
+/// The lane of the `proof_kind` that stands in the `start` of a body, if one does.
+///
+/// This only chooses the room. The job's kind is what the check then finds.
+pub(super) fn announced_lane(start: &[u8]) -> Option<Lane> {
+    let text = String::from_utf8_lossy(start);
+    let (_, rest) = text.split_once(r#""proof_kind""#)?;
+    let value = rest.trim_start().strip_prefix(':')?.trim_start();
+    let (name, _) = value.strip_prefix('"')?.split_once('"')?;
+    name.parse().ok().map(ProofKind::lane)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_is_found_in_json_as_people_save_it_and_never_in_a_part_of_its_name() {
+        let body = "\u{feff}{\r\n  \"miner\": 7,\r\n  \"proof_kind\" :\t\"window-post\"".as_bytes();
+        assert_eq!(announced_lane(body), Some(Lane::WindowPost));
+        assert!((0..body.len()).all(|cut| announced_lane(&body[..cut]).is_none()));
+        for other in [r#"{"note":"winning-post"}"#, r#"{"proof_kind":4}"#] {
+            assert_eq!(announced_lane(other.as_bytes()), None);
+        }
+    }
+}
