@@ -65,12 +65,14 @@ export function jobPath(id) {
 
 /**
  * @param {string} states
+ * @param {string} kind
  * @param {string} [after]
  * @returns {Promise<JobPage>}
  */
-function page(states, after) {
+function page(states, kind, after) {
   const query = new URLSearchParams({ limit: "10" });
   if (states) query.set("state", states);
+  if (kind) query.set("proof_kind", kind);
   if (after) query.set("after", after);
   return get(`v1/jobs?${query}`);
 }
@@ -81,9 +83,9 @@ function page(states, after) {
  * @param {Choices} choices
  * @returns {Promise<JobPage>}
  */
-async function jobs({ states, cursors }) {
-  if (states || cursors.length > 0) return page(states, cursors.at(-1));
-  const [proving, newest] = await Promise.all([page("proving"), page("")]);
+async function jobs({ states, kind, cursors }) {
+  if (states || cursors.length > 0) return page(states, kind, cursors.at(-1));
+  const [proving, newest] = await Promise.all([page("proving", kind), page("", kind)]);
   const others = newest.jobs.filter((job) => !proving.jobs.some(({ id }) => id === job.id));
   return { jobs: [...proving.jobs, ...others], next: newest.next };
 }

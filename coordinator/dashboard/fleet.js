@@ -2,6 +2,7 @@
 
 import { badge, button, empty, h, heading, table } from "./dom.js";
 import { ago, circuitName, count, duration, UNKNOWN } from "./format.js";
+import { kindTitles } from "./kinds.js";
 
 /** The table's order. Workers that need an operator come first, so the short list shows them. */
 const STATUSES = ["quarantined", "drained", "active", "gone"];
@@ -55,6 +56,7 @@ function row(worker, { caller, queue }) {
     ),
     h("td.state", {}, badge(state(worker))),
     h("td.text", {}, deviceLines(worker)),
+    h("td.kind.text", { title: worker.circuits.join("\n") }, kindTitles(worker.circuits)),
     times.length > 0
       ? h("td.number", { "data-label": "per partition" }, times)
       : h("td.number.unknown", {}, UNKNOWN),
@@ -95,6 +97,7 @@ export function fleet(snapshot, { wholeFleet }) {
     ["Worker"],
     ["Status"],
     ["Devices"],
+    ["Proves"],
     ["Per partition", "number"],
     ["Running", "number"],
     ["Proved", "number"],

@@ -2,6 +2,7 @@
 
 import { badge, button, empty, h, heading, table, tabs } from "./dom.js";
 import { ago, duration, shortId } from "./format.js";
+import { circuitsInUse, kindsOf, kindTitles } from "./kinds.js";
 
 /** @type {[string, string][]} */
 const FILTERS = [
@@ -58,7 +59,7 @@ function row(job, { caller, queue }) {
       job.state === "failed" && h("p.bad.small.clipped", { title: job.detail ?? "" }, job.detail),
     ),
     h("td", {}, h("span.priority", {}, h(`i.${job.priority}`), job.priority)),
-    h("td.optional.muted", {}, job.kind),
+    h("td.kind", { title: job.kind }, kindTitles([job.circuit])),
     h("td.muted.text", {}, job.submitter),
     h("td.number.muted", {}, ago(queue.at_ms - job.submitted_at_ms)),
     h("td.number.optional", {}, duration(job.timings.total_ms)),
@@ -67,15 +68,27 @@ function row(job, { caller, queue }) {
 }
 
 /**
+ * The tabs that choose a kind, if there are several.
+ * @param {Snapshot} snapshot
+ * @param {string} chosen
+ */
+function kindTabs(snapshot, chosen) {
+  const kinds = kindsOf(circuitsInUse(snapshot).map((c) => c.circuit));
+  /** @type {[string, string][]} */
+  const options = kinds.map(([kind, title]) => [title, kind]);
+  return (kinds.length > 1 || chosen !== "") && tabs("kind", [["Any", ""], ...options], chosen);
+}
+
+/**
  * @param {Snapshot} snapshot
  * @param {Choices} choices
  */
-export function jobs(snapshot, { states, cursors }) {
+export function jobs(snapshot, { states, kind, cursors }) {
   const { jobs, next } = snapshot.page;
   const url = new URL(".", location.href).href.replace(/\/$/, "");
   const nothing =
-    states || cursors.length > 0
-      ? empty(`No ${states || "older"} jobs`)
+    states || kind || cursors.length > 0
+      ? empty(`No ${[states, kind].join(" ").trim() || "older"} jobs`)
       : empty(
           "No jobs yet",
           "Submit a sector's commit phase 1 output (C1), and its job appears here.",
@@ -87,14 +100,14 @@ export function jobs(snapshot, { states, cursors }) {
     ["State"],
     ["Partitions"],
     ["Priority"],
-    ["Type", "optional"],
+    ["Kind"],
     ["Submitter"],
     ["Submitted", "number"],
     ["Time", "number.optional"],
     [""],
   ];
   return [
-    heading("Jobs", tabs("filter", FILTERS, states)),
+    heading("Jobs", kindTabs(snapshot, kind), tabs("filter", FILTERS, states)),
     jobs.length === 0
       ? nothing
       : table(

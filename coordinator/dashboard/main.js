@@ -7,6 +7,7 @@ import { button, byId, h, show } from "./dom.js";
 import { fleet } from "./fleet.js";
 import { circuitName, clock } from "./format.js";
 import { jobs } from "./jobs.js";
+import { circuitsInUse, isPost } from "./kinds.js";
 import { circuits, figures } from "./queue.js";
 import { details } from "./timeline.js";
 
@@ -15,7 +16,14 @@ const REFRESH_MS = 1000;
 const SLOW_REFRESH_MS = 10_000;
 
 /** @type {Choices} */
-const choices = { minutes: 15, pointer: null, states: "", cursors: [], wholeFleet: false };
+const choices = {
+  minutes: 15,
+  pointer: null,
+  states: "",
+  kind: "",
+  cursors: [],
+  wholeFleet: false,
+};
 
 /** The latest answers from the coordinator. */
 const known = {
@@ -61,8 +69,11 @@ function session() {
 
 function banners() {
   const { snapshot, error, outage } = known;
-  const withTestKey = snapshot?.queue.circuits.filter((circuit) => circuit.test_key) ?? [];
-  const names = withTestKey.map(({ circuit }) => circuitName(circuit)).join(", ");
+  const names = (/** @type {CircuitQueue[]} */ circuits) =>
+    circuits.map(({ circuit }) => circuitName(circuit)).join(", ");
+  const withTestKey = names(snapshot?.queue.circuits.filter((c) => c.test_key) ?? []);
+  const inUse = snapshot ? circuitsInUse(snapshot) : [];
+  const unserved = names(inUse.filter((c) => isPost(c.circuit) && c.workers === 0));
   const stale = snapshot ? ` The data shown is from ${clock(snapshot.queue.at_ms, "medium")}.` : "";
   /** @type {(look: string, title: string, text: string) => Element} */
   const banner = (look, title, text) =>
@@ -70,8 +81,10 @@ function banners() {
   return [
     error !== null && banner("error", "No live data.", error + stale),
     error === null && outage !== null && banner("error", "The coordinator is not ready.", outage),
-    names !== "" &&
-      banner("warn", "Test keys are in use.", `The chain rejects proofs of ${names}.`),
+    unserved !== "" &&
+      banner("error", "A PoSt would be missed.", `No active worker holds the key of ${unserved}.`),
+    withTestKey !== "" &&
+      banner("warn", "Test keys are in use.", `The chain rejects proofs of ${withTestKey}.`),
   ];
 }
 
@@ -91,7 +104,7 @@ function render() {
 
   show(part("figures"), figures(snapshot));
   show(part("chart"), chart(snapshot.queue, known.history, choices));
-  show(part("circuits"), circuits(snapshot.queue));
+  show(part("circuits"), circuits(snapshot));
   show(part("jobs"), jobs(snapshot, choices));
   show(part("fleet"), fleet(snapshot, choices));
   if (id !== null) {
@@ -166,6 +179,7 @@ const ACTIONS = {
     slowRoundAt = -Infinity;
   },
   filter: (states) => Object.assign(choices, { states, cursors: [] }),
+  kind: (kind) => Object.assign(choices, { kind, cursors: [] }),
   older: (cursor) => choices.cursors.at(-1) !== cursor && choices.cursors.push(cursor),
   newer: () => choices.cursors.pop(),
   fleet: () => Object.assign(choices, { wholeFleet: !choices.wholeFleet }),

@@ -2,6 +2,7 @@
 
 import { fact, h, heading } from "./dom.js";
 import { circuitName, count, counted, duration, PRIORITIES, sum, UNKNOWN } from "./format.js";
+import { circuitsInUse, isPost, kindTitles } from "./kinds.js";
 
 /**
  * @param {string} id
@@ -43,7 +44,7 @@ export function figures({ queue, workers }) {
   const { circuits } = queue;
   const queued = sum(circuits, (c) => c.queued);
   const running = sum(circuits, (c) => c.running);
-  const rate = sum(circuits, (c) => c.sectors_per_hour);
+  const rate = sum(circuits, (c) => (isPost(c.circuit) ? 0 : c.sectors_per_hour));
   const active =
     workers?.filter((worker) => worker.standing === "active").length ??
     Math.max(0, ...circuits.map((c) => c.workers));
@@ -92,7 +93,14 @@ function circuit(queue) {
   );
 }
 
-/** @param {Queue} queue */
-export function circuits(queue) {
-  return [heading("Queue by circuit"), ...queue.circuits.map(circuit)];
+/** @param {Snapshot} snapshot */
+export function circuits(snapshot) {
+  const inUse = circuitsInUse(snapshot);
+  const unused = snapshot.queue.circuits.filter((c) => !inUse.includes(c)).map((c) => c.circuit);
+  const note = `No worker or job yet for ${counted(unused.length, "circuit")} of ${kindTitles(unused)}.`;
+  return [
+    heading("Queue by circuit"),
+    ...inUse.map(circuit),
+    unused.length > 0 && h("p.circuit.unused.muted.small", { title: unused.join("\n") }, note),
+  ];
 }

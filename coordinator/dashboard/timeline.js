@@ -3,6 +3,7 @@
 import { badge, button, empty, fact, h } from "./dom.js";
 import { clock, duration, percent, sum } from "./format.js";
 import { cancelButton } from "./jobs.js";
+import { kindTitles } from "./kinds.js";
 
 const COLOURS = 6;
 const STAGES = ["download", "witness", "wait", "prove", "device", "verify", "upload"];
@@ -118,6 +119,7 @@ export function details(id, job, caller) {
     h(
       "dl.facts",
       {},
+      fact("Kind", kindTitles([job.circuit])),
       fact("Type", `${job.kind}${job.test_key ? " (test key)" : ""}`),
       fact("Submitter", job.submitter),
       job.label !== undefined && fact("Label", job.label),

@@ -2,6 +2,8 @@
 
 type Priority = "low" | "normal" | "high" | "critical";
 
+type ProofKind = "porep" | "snap" | "window-post" | "winning-post";
+
 interface Caller {
   account: string | null;
   role: "submitter" | "worker" | "viewer" | "admin";
@@ -66,6 +68,7 @@ interface Job {
   priority: Priority;
   submitter: string;
   kind: string;
+  circuit: string;
   label?: string;
   test_key: boolean;
   submitted_at_ms: number;
@@ -112,6 +115,8 @@ interface Choices {
   pointer: number | null;
   /** The states of the jobs to list, or "" for all. */
   states: string;
+  /** The kind of the jobs to list, or "" for all. */
+  kind: string;
   /** The cursor of each page of jobs after the first, up to the one shown. */
   cursors: string[];
   wholeFleet: boolean;

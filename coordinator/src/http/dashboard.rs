@@ -34,6 +34,7 @@ const FILES: &[(&str, &str, &str)] = files! {
         "fleet.js",
         "format.js",
         "jobs.js",
+        "kinds.js",
         "main.js",
         "queue.js",
         "timeline.js",

@@ -60,6 +60,7 @@ pub(super) async fn register(coordinator: &Coordinator, registry: &mut Registry)
         queues(registry, &queue, &waits);
         circuits(registry, &queue);
         workers(registry, &fleet);
+        kinds(registry, &fleet, &coordinator.policy.expected_kinds);
     }
 }
 
@@ -81,6 +82,18 @@ fn queues(registry: &mut Registry, queue: &QueueView, waits: &Waits) {
 }
 
 fn circuits(registry: &mut Registry, queue: &QueueView) {
+    let kinds = queue.circuits.iter().map(|CircuitQueue { circuit, .. }| {
+        (
+            labels([("circuit", circuit), ("proof_kind", &circuit.kind())]),
+            1.0,
+        )
+    });
+    gauge(
+        registry,
+        "circuit_info",
+        "The kind of each circuit that is served",
+        kinds,
+    );
     let mut each = |name, help, value: fn(&CircuitQueue) -> Option<f64>| {
         let series =
             |view: &CircuitQueue| Some((labels([("circuit", &view.circuit)]), value(view)?));
@@ -129,4 +142,15 @@ fn workers(registry: &mut Registry, fleet: &WorkerDetailsList) {
         "Workers seen lately, by status",
         series,
     );
+}
+
+fn kinds(registry: &mut Registry, fleet: &WorkerDetailsList, expected: &[ProofKind]) {
+    let series = expected.iter().map(|kind| {
+        let workers = fleet.workers.iter().map(|it| &it.worker);
+        let active = workers.filter(|it| it.standing == WorkerStatus::Active);
+        let able = active.filter(|it| it.circuits.iter().any(|it| it.kind() == *kind));
+        (labels([("proof_kind", kind)]), able.count() as f64)
+    });
+    let help = "Active workers that hold a key of each kind that the fleet is meant to prove";
+    gauge(registry, "kind_workers_active", help, series);
 }

@@ -43,6 +43,29 @@ groups:
         annotations:
           summary: Jobs wait for {{ $labels.circuit }}, and no active worker holds its key.
 
+      - alert: TenfoldNoPostWorker
+        # A verifying key alone does not show that a PoSt is expected. A kind is, if the coordinator's
+        # --kind names it, and a circuit is, if it has had a worker or a job in the last week.
+        expr: >-
+          max by (namespace, proof_kind) (tenfold_kind_workers_active{proof_kind=~".*-post"}) == 0
+          or (
+            max by (namespace, circuit) (tenfold_workers_active{circuit=~"(window|winning)-post-.*"}) == 0
+            and (
+              max by (namespace, circuit) (max_over_time(tenfold_workers_active[7d])) > 0
+              or sum by (namespace, circuit) (increase(tenfold_jobs_accepted_total[7d])) > 0
+            )
+          )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No active worker could prove {{ or $labels.circuit $labels.proof_kind }}.
+
+      - alert: TenfoldWindowPostWaiting
+        expr: max by (namespace, circuit) (tenfold_oldest_partition_age_seconds{circuit=~"window-post-.*"}) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: A partition of {{ $labels.circuit }} has waited for {{ $value | humanizeDuration }}.
+
       - alert: TenfoldPartitionsWaiting
         expr: max by (namespace, circuit, priority) (tenfold_oldest_partition_age_seconds) > 3600
         for: 5m

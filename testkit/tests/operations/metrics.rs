@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use tenfold_common::ids::Priority;
+use tenfold_common::ids::{Priority, ProofKind};
 use tenfold_coordinator::state::RedisState;
 use tenfold_testkit::services::Redis;
-use tenfold_testkit::toy::{Conduct, ToyEngine};
+use tenfold_testkit::toy::{Conduct, ToyEngine, unique_circuit_of};
 use tenfold_testkit::until;
 
 use crate::rig::{Node, Rig};
@@ -24,6 +24,32 @@ fn total(scrape: &str, name: &str, label: &str) -> Option<f64> {
     let series = lines.filter(|line| line.starts_with(&start) && line.contains(label));
     let values = series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
     values.reduce(|sum, value| sum + value)
+}
+
+#[tokio::test]
+async fn an_expected_kind_has_a_count_of_workers_before_any_has_come() {
+    let (mut rig, post) = (Rig::new(), unique_circuit_of(ProofKind::WinningPost));
+    rig.other_circuits = vec![post.clone(), unique_circuit_of(ProofKind::WindowPost)];
+    rig.policy.expected_kinds = vec![ProofKind::WinningPost];
+    let node = rig.coordinator().await;
+    let workers = async |kind| total(&scrape(&rig, &node).await, "kind_workers_active", kind);
+    assert_eq!(
+        (workers("winning-post").await, workers("window-post").await),
+        (Some(0.0), None)
+    );
+    let labels = format!(r#"circuit="{post}",proof_kind="winning-post""#);
+    assert_eq!(
+        total(&scrape(&rig, &node).await, "circuit_info", &labels),
+        Some(1.0)
+    );
+
+    let _sealer = rig.worker(&node, 0, "sealer", rig.engine());
+    let _post = rig.worker(&node, 0, "post", ToyEngine::new(&post));
+    until("both are there", async || {
+        node.client.workers().await.unwrap().len() == 2
+    })
+    .await;
+    assert_eq!(workers("winning-post").await, Some(1.0));
 }
 
 #[tokio::test]

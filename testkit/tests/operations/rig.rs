@@ -22,6 +22,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub struct Rig {
     pub circuit: CircuitId,
+    /// Further circuits that the coordinators serve.
+    pub other_circuits: Vec<CircuitId>,
     pub policy: Policy,
     pub state: Arc<dyn StateStore>,
     pub tokens: Option<TokenFile>,
@@ -74,6 +76,7 @@ impl Rig {
         policy.history_step = Duration::from_millis(200);
         Self {
             circuit: unique_circuit(),
+            other_circuits: Vec::new(),
             policy,
             state: Arc::new(FileState::open(&dir.path().join("state")).unwrap()),
             admin: create("admin", Role::Admin),
@@ -91,11 +94,12 @@ impl Rig {
     }
 
     pub async fn coordinator_on(&self, port: u16) -> Node {
+        let circuits = [&self.circuit].into_iter().chain(&self.other_circuits);
         let parts = Parts {
             state: self.state.clone(),
             queue: Arc::new(self.queue.clone()),
             objects: Arc::new(Bucket::folder(&self.dir.path().join("objects")).unwrap()),
-            circuits: Arc::new(ToyCircuits::new(vec![self.circuit.clone()])),
+            circuits: Arc::new(ToyCircuits::new(circuits.cloned().collect())),
         };
         let coordinator = Arc::new(Coordinator::new(parts, self.policy.clone()).unwrap());
         let mut options = ServerOptions::new(([127, 0, 0, 1], port).into());

@@ -2,9 +2,9 @@
 
 use tempfile::TempDir;
 use tenfold_common::api::{JobState, WorkerStatus};
-use tenfold_common::ids::Priority;
+use tenfold_common::ids::{Priority, ProofKind};
 use tenfold_testkit::TIMEOUT;
-use tenfold_testkit::toy::{Conduct, PARTITIONS, ToyEngine};
+use tenfold_testkit::toy::{self, Conduct, PARTITIONS, ToyEngine, unique_circuit_of};
 
 use super::browser::{Browser, PHONE_WIDTH};
 use crate::rig::Rig;
@@ -150,6 +150,45 @@ async fn each_role_sees_its_share_and_an_outage_is_shown() {
     browser.sees("#session", "open to all").await;
     browser.counts(".banner.error", 0).await;
     browser.counts("[data-action=cancel]", 2).await;
+    let errors = browser.errors().await;
+    assert!(errors.is_empty(), "{errors:#?}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn jobs_and_workers_show_their_kinds_and_a_post_without_a_worker_is_an_alarm() {
+    let mut rig = Rig::new();
+    rig.tokens = None;
+    rig.other_circuits = ProofKind::ALL[1..]
+        .iter()
+        .copied()
+        .map(unique_circuit_of)
+        .collect();
+    let (node, browser) = (rig.coordinator().await, Browser::start().await);
+    browser.open(&node.url).await;
+    let unused = "3 circuits of SnapDeals, WindowPoSt, WinningPoSt";
+    browser.sees("#circuits .unused", unused).await;
+    browser.counts(".banner.error, [data-action=kind]", 0).await;
+
+    node.submit(2, Priority::Normal).await;
+    let input = toy::input_of(ProofKind::WindowPost, 2);
+    let post = node.client.submit(&input, &Default::default()).await;
+    let post = post.unwrap().job.id;
+    let alarm = "No active worker holds the key of window-post-toy.";
+    browser.sees(".banner.error", alarm).await;
+    let worker = rig.worker(&node, 0, "post", ToyEngine::new(&rig.other_circuits[1]));
+    browser.sees(&row(&post), "done").await;
+    browser.sees("#fleet .kind", "WindowPoSt").await;
+    browser.counts(".banner.error", 0).await;
+    assert_eq!(browser.texts("#rate strong").await, ["0"]);
+
+    browser.counts("#jobs tbody tr", 2).await;
+    browser
+        .click("[data-action=kind][data-value=window-post]")
+        .await;
+    browser.counts("#jobs tbody tr", 1).await;
+    browser.sees("#jobs .kind", "WindowPoSt").await;
+    worker.stop().await;
+    browser.sees(".banner.error", alarm).await;
     let errors = browser.errors().await;
     assert!(errors.is_empty(), "{errors:#?}");
 }
