@@ -73,7 +73,8 @@ coordinator:
   serviceAccountName: ""
   resources:
     requests: {cpu: "1", memory: 1Gi}
-    # Checking a submission takes up to four times its size, so keep this above 4 × maxBodyMiB.
+    # Checking a submission takes up to four times its size, so keep this above 4 × maxBodyMiB. A
+    # WindowPoSt is checked beside the sealing, so add four times the largest that you send.
     limits: {memory: 4Gi}
   disruptionBudget:
     enabled: true
@@ -90,6 +91,8 @@ coordinator:
   priorityClassName: ""
 
 worker:
+  # What these workers prove: any of porep, snap, window-post and winning-post.
+  kinds: [porep]
   image:
     repository: tenfold-worker
     tag: ""
@@ -111,7 +114,8 @@ worker:
   graceSeconds: 12
   # The volume for keys and compiled circuits.
   cache:
-    # The proving keys for 32 and 64 GiB sectors take just under 48 GB each.
+    # The proving keys for 32 and 64 GiB sectors take just under 48 GB each for PoRep, 36 GB for
+    # SnapDeals and 63 GB for WindowPoSt.
     size: 100Gi
     # PerPod: each pod gets a volume of its own, and downloads its keys. Any storage class will do.
     # ReadWriteMany: all pods share one volume, so a new pod downloads nothing. It needs a class of
@@ -153,6 +157,13 @@ autoscaling:
   # How long a worker stays after it was last needed. It must exceed worker.coldStartSeconds.
   holdSeconds: 1800
   pollSeconds: 15
+
+# Further sets of workers, by name, such as one for PoSt on machines that are not reclaimed. Each has
+# the values of `worker` and `autoscaling`, with its own laid over them:
+#   post:
+#     worker: {kinds: [window-post, winning-post]}
+#     autoscaling: {minReplicas: 2}
+pools: {}
 
 # Reaches the coordinators from outside through a Gateway. It needs the Gateway API, 1.2 or later.
 httpRoute:

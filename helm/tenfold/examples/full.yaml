@@ -24,16 +24,28 @@ coordinator:
   volumeMounts: [{name: authorities, mountPath: /authorities, readOnly: true}]
 worker:
   image: {repository: registry.example.com/tenfold-worker}
+  kinds: [porep, snap]
   gpus: 2
   gpuMemory: 22GiB
   runtimeClassName: nvidia
   podLabels: {team: sealing}
-  cache: {size: 64Gi, accessMode: ReadWriteMany, storageClassName: shared}
+  cache: {size: 128Gi, accessMode: ReadWriteMany, storageClassName: shared}
   resources:
     requests: {cpu: "8", memory: 56Gi}
   env: [{name: TENFOLD_BATCH, value: "2"}]
   nodeSelector: {nvidia.com/gpu.present: "true"}
 autoscaling: {maxReplicas: 40, clearWithin: 15m}
+pools:
+  # Two machines that are always there, and are not spot machines.
+  post:
+    worker:
+      kinds: [window-post, winning-post]
+      gpus: 1
+      resources:
+        requests: {memory: 72Gi}
+      tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
+      disruptionBudget: {maxUnavailable: 1}
+    autoscaling: {minReplicas: 2, maxReplicas: 4}
 httpRoute:
   enabled: true
   parentRefs: [{name: public, namespace: gateways, sectionName: https}]

@@ -39,17 +39,49 @@ helm.sh/chart: {{ $.Chart.Name }}-{{ $.Chart.Version }}
 {{- toYaml $labels -}}
 {{- end }}
 
-{{/* The access mode of the workers' cache, or PerPod. values.yaml explains the choice. */}}
+{{/* The values as each set of workers sees them, by its component: `worker`, and `worker-NAME` for
+each pool. A set's own values are under `worker`, and under its component too. */}}
+{{- define "tenfold.pools" -}}
+{{- $pools := dict "worker" dict -}}
+{{- range $name, $pool := .Values.pools -}}
+{{- $_ := set $pools (print "worker-" $name) ($pool | default dict) -}}
+{{- end -}}
+{{- range $component, $pool := $pools -}}
+{{- $values := mergeOverwrite (deepCopy (omit $.Values "pools")) (deepCopy $pool) -}}
+{{- $_ := set $values.worker "kinds" ($values.worker.kinds | default (list "porep")) -}}
+{{- $_ := set $pools $component (set $values $component $values.worker) -}}
+{{- end -}}
+{{- toJson $pools -}}
+{{- end }}
+
+{{/* The kinds that a component needs keys of, with commas between them. Coordinators need all. */}}
+{{- define "tenfold.kinds" -}}
+{{- $kinds := (get (first .).Values (last .)).kinds | default list -}}
+{{- if not $kinds -}}
+{{- range include "tenfold.pools" (first .) | fromJson -}}
+{{- $kinds = concat $kinds .worker.kinds -}}
+{{- end -}}
+{{- end -}}
+{{- uniq $kinds | join "," -}}
+{{- end }}
+
+{{/* The component of a set of workers' shared cache. */}}
+{{- define "tenfold.cache" -}}
+cache{{ trimPrefix "worker" (last .) }}
+{{- end }}
+
+{{/* The access mode of a set of workers' cache, or PerPod. values.yaml explains the choice. */}}
 {{- define "tenfold.cacheMode" -}}
-{{- $cache := .Values.worker.cache -}}
+{{- $ := first . -}}
+{{- $cache := $.Values.worker.cache -}}
 {{- if $cache.accessMode -}}
 {{- $cache.accessMode -}}
 {{- else -}}
-{{- $claim := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (include "tenfold.name" (list . "cache")) -}}
+{{- $claim := lookup "v1" "PersistentVolumeClaim" $.Release.Namespace (include "tenfold.name" (list $ (include "tenfold.cache" .))) -}}
 {{- if eq (dig "status" "phase" "" $claim) "Bound" -}}
 {{- first $claim.spec.accessModes -}}
 {{- else -}}
-{{- or $cache.storageClassName (eq .Values.keys.from "present") | empty | ternary "PerPod" "ReadWriteMany" -}}
+{{- or $cache.storageClassName (eq $.Values.keys.from "present") | empty | ternary "PerPod" "ReadWriteMany" -}}
 {{- end -}}
 {{- end -}}
 {{- end }}
@@ -85,15 +117,21 @@ http://{{ include "tenfold.name" (list . "coordinator") }}.{{ .Release.Namespace
 {{- end }}
 
 {{- define "tenfold.env" -}}
+{{- $kinds := include "tenfold.kinds" . -}}
+{{- with first . -}}
 - {name: TENFOLD_LOG, value: {{ .Values.logs.level | quote }}}
 - {name: TENFOLD_LOG_FORMAT, value: {{ .Values.logs.format | quote }}}
 - {name: TENFOLD_SECTOR_SIZE, value: {{ join "," .Values.sectorSizes | quote }}}
+{{- if ne $kinds "porep" }}
+- {name: TENFOLD_KIND, value: {{ quote $kinds }}}
+{{- end }}
 - {name: TENFOLD_KEYS, value: /var/lib/tenfold/keys}
 - {name: TENFOLD_TEST_KEYS, value: {{ .Values.keys.test | quote }}}
 {{- if eq .Values.keys.from "fetch" }}
 - {name: TENFOLD_FETCH_KEYS, value: "true"}
 {{- with .Values.keys.source }}
 - {name: TENFOLD_KEY_SOURCE, value: {{ quote . }}}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}
@@ -143,13 +181,18 @@ imagePullSecrets: {{ toJson . }}
 {{- if eq $.Values.keys.from "generate" }}
 # Test keys come from a fixed seed, so all pods get the same key. Each volume generates it once.
 initContainers:
+  {{- range $kind := include "tenfold.kinds" $component | splitList "," }}
   {{- range $.Values.sectorSizes }}
-  - name: key-{{ lower . }}
+  {{- $key := eq $kind "porep" | ternary . (print $kind "-" .) }}
+  - name: key-{{ lower $key }}
     {{- include "tenfold.image" $component | nindent 4 }}
-    command: [sh, -c, 'test -e "$0" || { tenfold "$@" && touch "$0"; }', /var/lib/tenfold/made-{{ . }}]
+    command: [sh, -c, 'test -e "$0" || { tenfold "$@" && touch "$0"; }', /var/lib/tenfold/made-{{ $key }}]
     args:
       - keys
       - generate-test
+      {{- if ne $kind "porep" }}
+      - --kind={{ $kind }}
+      {{- end }}
       - --sector-size={{ . }}
       - --keys=/var/lib/tenfold/keys
       - --cache-dir=/var/lib/tenfold/cache
@@ -158,6 +201,7 @@ initContainers:
     volumeMounts:
       - {name: data, mountPath: /var/lib/tenfold}
       - {name: tmp, mountPath: /tmp}
+  {{- end }}
   {{- end }}
 {{- end }}
 {{- end }}

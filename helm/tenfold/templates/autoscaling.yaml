@@ -1,6 +1,9 @@
+{{- range $component, $values := include "tenfold.pools" . | fromJson }}
+{{- with dict "Release" $.Release "Chart" $.Chart "Values" $values }}
 {{- if .Values.autoscaling.enabled }}
-{{- $this := list . "worker" }}
+{{- $this := list . $component }}
 {{- $own := .Values.autoscaling }}
+---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 {{ include "tenfold.metadata" $this }}
@@ -23,7 +26,7 @@ spec:
     - type: metrics-api
       metricType: AverageValue
       metadata:
-        url: {{ include "tenfold.url" . }}/v1/queue
+        url: {{ include "tenfold.url" . }}/v1/queue{{ if $.Values.pools }}?proof_kind={{ include "tenfold.kinds" $this }}{{ end }}
         valueLocation: wanted_workers
         targetValue: "1"
         activationTargetValue: "0"
@@ -38,5 +41,7 @@ kind: TriggerAuthentication
 spec:
   secretTargetRef:
     - {{ include "tenfold.secret" (list . "viewerToken") | fromJson | merge (dict "parameter" "token") | toJson }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,11 +1,23 @@
 {{- /* Checks on combinations of values, which the schema cannot express. This file renders nothing. */}}
-{{- with .Values }}
+{{- range $component, $values := include "tenfold.pools" . | fromJson }}
+{{- $in := eq $component "worker" | ternary "" (printf "in pools.%s, " (trimPrefix "worker-" $component)) }}
 {{- if and .autoscaling.enabled (le (int .autoscaling.holdSeconds) (int .worker.coldStartSeconds)) }}
-{{- fail "autoscaling.holdSeconds must exceed worker.coldStartSeconds, or workers are removed before they have proved anything" }}
+{{- fail (print $in "autoscaling.holdSeconds must exceed worker.coldStartSeconds, or workers are removed before they have proved anything") }}
 {{- end }}
 {{- if gt (int .autoscaling.minReplicas) (int .autoscaling.maxReplicas) }}
-{{- fail "autoscaling.minReplicas must not exceed autoscaling.maxReplicas" }}
+{{- fail (print $in "autoscaling.minReplicas must not exceed autoscaling.maxReplicas") }}
 {{- end }}
+{{- if and .autoscaling.enabled (not .autoscaling.minReplicas) (join "," .worker.kinds | contains "-post") }}
+{{- fail (print $in "workers that prove a PoSt need autoscaling.minReplicas, since a PoSt cannot wait for a worker to start") }}
+{{- end }}
+{{- if and (eq .keys.from "present") (eq .worker.cache.accessMode "PerPod") (not .worker.cache.volume) }}
+{{- fail (print $in "keys.from=present needs a worker.cache that outlives its pods, and PerPod starts empty") }}
+{{- end }}
+{{- if ne .autoscaling.clearWithin $.Values.autoscaling.clearWithin }}
+{{- fail (print $in "autoscaling.clearWithin cannot be set, since it is the coordinators' setting") }}
+{{- end }}
+{{- end }}
+{{- with .Values }}
 {{- if and .anonymous (or (.httpRoute).enabled .ingress.enabled (ne .coordinator.service.type "ClusterIP")) }}
 {{- fail "anonymous would make everyone outside the cluster an admin: use tokens with an HTTPRoute, an Ingress, a NodePort or a LoadBalancer" }}
 {{- end }}
@@ -14,9 +26,6 @@
 {{- end }}
 {{- if and (.httpRoute).enabled (not .httpRoute.parentRefs) }}
 {{- fail "httpRoute.enabled needs httpRoute.parentRefs" }}
-{{- end }}
-{{- if and (eq .keys.from "present") (eq .worker.cache.accessMode "PerPod") (not .worker.cache.volume) }}
-{{- fail "keys.from=present needs a worker.cache that outlives its pods, and PerPod starts empty" }}
 {{- end }}
 {{- if and (eq .keys.from "generate") (not .keys.test) }}
 {{- fail "keys.from=generate makes test keys, whose proofs the chain rejects: set keys.test to accept that" }}

@@ -36,7 +36,7 @@ spec:
           {{- include "tenfold.image" $this | nindent 10 }}
           args: [coordinator]
           env:
-            {{- include "tenfold.env" . | nindent 12 }}
+            {{- include "tenfold.env" $this | nindent 12 }}
             - {name: TENFOLD_LISTEN, value: "0.0.0.0:7710"}
             - {name: TENFOLD_MAX_BODY, value: "{{ int $own.maxBodyMiB }}MiB"}
             - {name: TENFOLD_CLEAR_WITHIN, value: {{ quote .Values.autoscaling.clearWithin }}}

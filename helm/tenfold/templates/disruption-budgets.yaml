@@ -1,5 +1,5 @@
-{{- range $component := list "coordinator" "worker" }}
-{{- $budget := (get $.Values $component).disruptionBudget }}
+{{- range $component, $values := set (include "tenfold.pools" . | fromJson) "coordinator" .Values }}
+{{- $budget := (get $values $component).disruptionBudget }}
 {{- if $budget.enabled }}
 ---
 apiVersion: policy/v1

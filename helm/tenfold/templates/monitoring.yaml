@@ -1,16 +1,20 @@
 {{- $own := .Values.monitoring }}
 {{- if $own.serviceMonitor }}
+{{- $workers := include "tenfold.pools" . | fromJson | keys | sortAlpha }}
+{{- range $component := $workers }}
+---
 apiVersion: v1
 kind: Service
-{{ include "tenfold.metadata" (list . "worker") }}
+{{ include "tenfold.metadata" (list $ $component) }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
   ports:
     - {name: http, port: 7720}
   selector:
-    {{- include "tenfold.selector" (list . "worker") | nindent 4 }}
-{{- range $component := list "coordinator" "worker" }}
+    {{- include "tenfold.selector" (list $ $component) | nindent 4 }}
+{{- end }}
+{{- range $component := prepend $workers "coordinator" }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

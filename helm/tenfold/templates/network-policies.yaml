@@ -1,13 +1,19 @@
 {{- if .Values.networkPolicy.enabled }}
 {{- $own := .Values.networkPolicy }}
 {{- $coordinators := dict "podSelector" (dict "matchLabels" (include "tenfold.selector" (list . "coordinator") | fromYaml)) }}
-{{- $workers := dict "podSelector" (dict "matchLabels" (include "tenfold.selector" (list . "worker") | fromYaml)) }}
-{{- $callers := dict "coordinator" (concat (list $workers) $own.clients $own.scrapers) "worker" $own.scrapers }}
+{{- $ports := dict "coordinator" 7710 "rabbitmq" 5672 "redis" 6379 "s3" 8333 }}
+{{- $workers := list }}
+{{- $callers := dict }}
+{{- range $component, $values := include "tenfold.pools" . | fromJson }}
+{{- $workers = append $workers (dict "podSelector" (dict "matchLabels" (include "tenfold.selector" (list $ $component) | fromYaml))) }}
+{{- $_ := set $callers $component $own.scrapers }}
+{{- $_ := set $ports $component 7720 }}
+{{- end }}
+{{- $_ := set $callers "coordinator" (concat $workers $own.clients $own.scrapers) }}
 {{- if .Values.trial.enabled }}
-{{- $both := list $coordinators $workers }}
+{{- $both := prepend $workers $coordinators }}
 {{- $callers = merge $callers (dict "rabbitmq" $both "s3" $both "redis" (list $coordinators)) }}
 {{- end }}
-{{- $ports := dict "coordinator" 7710 "worker" 7720 "rabbitmq" 5672 "redis" 6379 "s3" 8333 }}
 {{- range $component, $peers := $callers }}
 ---
 apiVersion: networking.k8s.io/v1

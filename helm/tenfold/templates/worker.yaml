@@ -1,17 +1,21 @@
-{{- $this := list . "worker" }}
+{{- range $component, $values := include "tenfold.pools" . | fromJson }}
+{{- with dict "Release" $.Release "Chart" $.Chart "Values" $values }}
+{{- $this := list . $component }}
+{{- $cache := list . (include "tenfold.cache" $this) }}
 {{- $own := .Values.worker }}
 {{- $startup := mul $own.coldStartSeconds 4 }}
 {{- $resources := deepCopy $own.resources }}
 {{- if $own.gpus }}
 {{- $resources = merge $resources (dict "limits" (dict "nvidia.com/gpu" $own.gpus)) }}
 {{- end }}
-{{- $mode := include "tenfold.cacheMode" . }}
+{{- $mode := include "tenfold.cacheMode" $this }}
 {{- $isPerPod := eq $mode "PerPod" }}
 {{- $claim := dict "accessModes" (list ($isPerPod | ternary "ReadWriteOnce" $mode)) }}
 {{- $_ := set $claim "resources" (dict "requests" (dict "storage" $own.cache.size)) }}
 {{- with $own.cache.storageClassName }}
 {{- $_ := set $claim "storageClassName" . }}
 {{- end }}
+---
 apiVersion: apps/v1
 kind: Deployment
 {{ include "tenfold.metadata" $this }}
@@ -39,7 +43,7 @@ spec:
           {{- include "tenfold.image" $this | nindent 10 }}
           args: [worker]
           env:
-            {{- include "tenfold.env" . | nindent 12 }}
+            {{- include "tenfold.env" $this | nindent 12 }}
             - {name: TENFOLD_CACHE_DIR, value: /var/lib/tenfold/cache}
             - {name: TENFOLD_COORDINATOR, value: {{ include "tenfold.url" . | quote }}}
             - {name: TENFOLD_METRICS_LISTEN, value: "0.0.0.0:7720"}
@@ -89,7 +93,7 @@ spec:
             volumeClaimTemplate: {spec: {{ toJson $claim }}}
         {{- else }}
         - name: data
-          persistentVolumeClaim: {claimName: {{ include "tenfold.name" (list . "cache") }}}
+          persistentVolumeClaim: {claimName: {{ include "tenfold.name" $cache }}}
         {{- end }}
         - {name: tmp, emptyDir: {}}
         {{- range $own.volumes }}
@@ -99,6 +103,8 @@ spec:
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
-{{ include "tenfold.metadata" (list . "cache") }}
+{{ include "tenfold.metadata" $cache }}
 spec: {{ toJson $claim }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -157,7 +157,7 @@ async fn an_api_server_and_the_binary_accept_each_set_of_values() {
     assert!(rules[0]["alert"].is_string());
     let grafana = &full.find("ConfigMap", "grafana").unwrap()["data"]["tenfold.json"];
     serde_json::from_str::<Value>(grafana.as_str().unwrap()).unwrap();
-    for component in ["coordinator", "worker"] {
+    for component in ["coordinator", "worker", "worker-post"] {
         let selector = &full.spec("ServiceMonitor", component)["selector"]["matchLabels"];
         assert_eq!(selector, &full.spec("Service", component)["selector"]);
         assert_eq!(
@@ -166,6 +166,7 @@ async fn an_api_server_and_the_binary_accept_each_set_of_values() {
         );
     }
 
+    a_pool_has_its_own_kinds_scaler_and_cache(&cluster, &full);
     the_route_outlasts_a_long_poll(&full);
     the_cache_is_shared_only_where_it_can_bind(&cluster, &defaults);
     pods_get_the_label_of_azures_workload_identity(&cluster, &full);
@@ -181,6 +182,52 @@ async fn an_api_server_and_the_binary_accept_each_set_of_values() {
         "{refusal}"
     );
     assert!(release.find("NetworkPolicy", "redis").is_some());
+}
+
+fn a_pool_has_its_own_kinds_scaler_and_cache(cluster: &Kubernetes, full: &Release) {
+    let pod = |component| &full.spec("Deployment", component)["template"]["spec"];
+    let kinds = |component| {
+        let mut variables = items(&pod(component)["containers"][0]["env"]);
+        let kinds = variables.find(|entry| entry["name"] == "TENFOLD_KIND");
+        kinds.unwrap()["value"].as_str().unwrap()
+    };
+    assert_eq!(kinds("coordinator"), "porep,snap,window-post,winning-post");
+    for (component, own, least, cache) in [
+        ("worker", "porep,snap", 0, "cache"),
+        ("worker-post", "window-post,winning-post", 2, "cache-post"),
+    ] {
+        full.check_settings(component);
+        assert_eq!(kinds(component), own);
+        let scaler = full.spec("ScaledObject", component);
+        let url = scaler["triggers"][0]["metadata"]["url"].as_str().unwrap();
+        assert!(
+            url.ends_with(&format!("/v1/queue?proof_kind={own}")),
+            "{url}"
+        );
+        assert_eq!(scaler["minReplicaCount"], least);
+        let claim = &full.find("PersistentVolumeClaim", cache).unwrap()["metadata"]["name"];
+        assert_eq!(
+            &pod(component)["volumes"][0]["persistentVolumeClaim"]["claimName"],
+            claim
+        );
+        assert!(full.find("PodDisruptionBudget", component).is_some());
+    }
+    let resources = &pod("worker-post")["containers"][0]["resources"];
+    assert_eq!(
+        resources["requests"],
+        json!({ "cpu": "8", "memory": "72Gi" })
+    );
+
+    // Each kind's test key is made, and a pool's zero or false wins over the workers' value.
+    let pool = "--set=worker.gpus=1,pools.a.worker.gpus=0,pools.a.worker.kinds={snap}";
+    let trial = Release::install(cluster, "pooled", &[VALUES[1].1, pool]);
+    for (component, keys) in [("coordinator", 2), ("worker", 1), ("worker-a", 1)] {
+        trial.check_settings(component);
+        let pod = &trial.spec("Deployment", component)["template"]["spec"];
+        assert_eq!(items(&pod["initContainers"]).count(), keys);
+        let gpus = &pod["containers"][0]["resources"]["limits"]["nvidia.com/gpu"];
+        assert_eq!(gpus.is_string(), component == "worker");
+    }
 }
 
 fn the_route_outlasts_a_long_poll(full: &Release) {
