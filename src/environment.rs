@@ -29,11 +29,11 @@ const PROTECTIONS: [(&str, &str); 3] = [
     ("tls-key", "TLS"),
 ];
 
-/// Flags that set the same thing in two ways. Either one beats the variable of the other.
-const ALTERNATIVES: [[&str; 2]; 3] = [
-    ["token", "token-file"],
-    ["cpu", "gpus"],
-    ["forward", "porep-only"],
+/// Flags that set the same thing in different ways. Any one beats the variables of the others.
+const ALTERNATIVES: [&[&str]; 3] = [
+    &["token", "token-file"],
+    &["cpu", "gpus"],
+    &["all-kinds", "forward", "porep-only"],
 ];
 
 /// A flag of the chosen command that also has a variable.
@@ -114,11 +114,11 @@ fn is_ours(variable: &OsStr) -> bool {
     PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
-/// Whether the command line has this setting's flag, or its alternative.
+/// Whether the command line has this setting's flag, or an alternative to it.
 fn is_beaten(setting: &Setting, settings: &[Setting]) -> bool {
     let is_typed = |flag: &&str| settings.iter().any(|it| it.is_typed && it.flag == *flag);
-    let pair = (ALTERNATIVES.iter()).find(|pair| pair.contains(&setting.flag.as_str()));
-    setting.is_typed || pair.is_some_and(|pair| pair.iter().any(is_typed))
+    let group = (ALTERNATIVES.iter()).find(|group| group.contains(&setting.flag.as_str()));
+    setting.is_typed || group.is_some_and(|group| group.iter().any(is_typed))
 }
 
 fn allow_empty(setting: &Setting) -> Result<(), clap::Error> {

@@ -25,12 +25,15 @@ examples! {
         "tenfold worker --coordinator https://prover.example --token-file token --amqp-url amqps://rabbit",
         "tenfold worker --kind window-post,winning-post --token-file token --amqp-url amqps://rabbit";
     BRIDGE_CURIO:
+        "tenfold bridge curio --all-kinds --coordinator https://prover.example --token-file token",
+        "tenfold bridge curio --all-kinds --fallback 127.0.0.1:9820",
         "tenfold bridge curio --porep-only --coordinator https://prover.example --token-file token",
         "tenfold bridge curio --listen unix:///run/tenfold/curio.sock --forward 127.0.0.1:9820";
     BRIDGE_LOTUS:
         "tenfold bridge lotus --coordinator https://prover.example --token-file token";
     BRIDGE_DAMOCLES:
-        "tenfold bridge damocles --coordinator https://prover.example --token-file token";
+        "tenfold bridge damocles --coordinator https://prover.example --token-file token",
+        "tenfold bridge damocles --stage snap_prove";
     SUBMIT:
         "tenfold submit c1.json -o proof.bin",
         "tenfold submit sectors/*.json.zst -o proofs/ --priority high --label batch-7",

@@ -1,31 +1,26 @@
-//! The part that all three bridges share: submit a C1, and wait for its proof.
+//! The part that all three bridges share: submit an input, and wait for its proof.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::Retryable;
 use bytes::Bytes;
-use tenfold_circuit::{Claims, Compact};
-use tenfold_client::{Client, ClientError, Input, NoProof};
-use tenfold_common::api::{JobState, JobView, SubmitOptions};
+use tenfold_circuit::{Claims, Kind};
+use tenfold_client::{Client, ClientError, NoProof};
+use tenfold_common::api::{JobState, JobView};
 use tenfold_common::ids::{JobId, Priority};
 use tenfold_common::retry::upload_backoff;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::Failure;
 use crate::callers::{Caller, Callers};
+use crate::coverage::Coverage;
 use crate::hold::{retry_upload, retry_while_job_exists};
+use crate::limits::Limits;
+use crate::task::Task;
 use crate::test_keys;
 
 /// How long one request waits for a job to end. Most proxies allow a connection to idle for longer.
 const LONG_POLL: Duration = Duration::from_secs(25);
-
-/// How many C1s are parsed at once. It is low because the node's machine is busy sealing.
-const PARALLEL_PARSES: usize = 2;
-
-/// How many C1s are uploaded at once. With more, each upload on a slow connection could fall below
-/// the coordinator's minimum speed.
-const PARALLEL_UPLOADS: usize = 4;
 
 /// A bridge's settings.
 #[derive(Clone, Debug)]
@@ -36,7 +31,7 @@ pub struct BridgeOptions {
     /// How long a job keeps running after its last caller has left, before it is cancelled.
     pub cancel_after: Duration,
     /// Whether a node may get the proof of a 32 or 64 GiB sector under a test key. Otherwise its call
-    /// is held until the cluster has the ceremony's key.
+    /// is held until the cluster has the ceremony's key, or fails at once if it is for a PoSt.
     pub test_keys: bool,
 }
 
@@ -81,15 +76,15 @@ pub struct Proved {
     pub proof: Vec<u8>,
 }
 
-/// Submits a node's C1s to a cluster, and waits for their proofs. Its clones share their state.
+/// Submits a node's inputs to a cluster, and waits for their proofs. Its clones share their state.
 #[derive(Clone)]
 pub struct Bridge {
-    client: Client,
+    pub(crate) client: Client,
+    pub(crate) coverage: Arc<Coverage>,
     priority: Priority,
     test_keys: bool,
     callers: Arc<Callers>,
-    parses: Arc<Semaphore>,
-    uploads: Arc<Semaphore>,
+    limits: Arc<Limits>,
 }
 
 impl Bridge {
@@ -97,11 +92,11 @@ impl Bridge {
     pub fn new(client: Client, options: &BridgeOptions) -> Self {
         Self {
             callers: Callers::new(client.clone(), options.cancel_after),
+            coverage: Arc::new(Coverage::new(options.test_keys)),
             client,
             priority: options.priority,
             test_keys: options.test_keys,
-            parses: Arc::new(Semaphore::new(PARALLEL_PARSES)),
-            uploads: Arc::new(Semaphore::new(PARALLEL_UPLOADS)),
+            limits: Arc::default(),
         }
     }
 
@@ -110,73 +105,94 @@ impl Bridge {
     /// If the future is dropped, the job keeps running for [`BridgeOptions::cancel_after`]. A call
     /// with the same C1 in that time waits for the same job.
     pub async fn prove(&self, request: ProofRequest) -> Result<Proved, Failure> {
-        let outcome = self.submit_and_wait(request).await;
+        let priority = request.priority;
+        (self.prove_task(Kind::PoRep, priority, || Task::of_c1(request))).await
+    }
+
+    /// Has the cluster prove the task that `convert` makes. That consumes the node's request, so a
+    /// waiting call does not keep the original in memory.
+    pub(crate) async fn prove_task(
+        &self,
+        kind: Kind,
+        priority: Option<Priority>,
+        convert: impl FnOnce() -> Result<Task, Failure> + Send + 'static,
+    ) -> Result<Proved, Failure> {
+        let proving = async {
+            let permit = self.limits.conversion(kind).await;
+            let converting = tokio::task::spawn_blocking(move || {
+                let _permit = permit;
+                convert()
+            });
+            let panicked = |_| Failure::Refused("reading the input failed unexpectedly".to_owned());
+            let mut task = converting.await.map_err(panicked)??;
+            task.options.priority = priority.or(Some(match kind {
+                Kind::WinningPost => Priority::Critical,
+                Kind::WindowPost => Priority::High,
+                _ => self.priority,
+            }));
+            self.coverage.note_size(task.circuit.sector_size());
+            match kind.is_post() {
+                true => self.prove_or_fail_at_once(&task).await,
+                false => self.prove_or_hold(&task).await,
+            }
+        };
+        let outcome = proving.await;
         match &outcome {
             Ok(proved) => tracing::info!(job = %proved.job.id, "returning the proof"),
+            // The caller logs these, since it may have a fallback.
+            Err(_) if kind.is_post() => {}
             Err(failure) => tracing::warn!("returning an error: {failure}"),
         }
         outcome
     }
 
-    async fn submit_and_wait(&self, request: ProofRequest) -> Result<Proved, Failure> {
-        let priority = request.priority.unwrap_or(self.priority);
-        let compact = self.compact(request).await?;
-        let options = SubmitOptions {
-            priority: Some(priority),
-            proof_type: Some(compact.proof_type.to_string()),
-            ..SubmitOptions::default()
-        };
-        let (input, proof_type) = (Input::from(compact.bytes), compact.proof_type);
+    /// Proves a sector's PoRep or SnapDeals, and holds the call for as long as that may succeed.
+    async fn prove_or_hold(&self, task: &Task) -> Result<Proved, Failure> {
         let attempt = || async {
-            let upload = || self.upload(input.clone(), options.clone());
             let probe = || async { self.client.queue().await.map(drop) };
-            let (caller, job) = match retry_upload(upload, probe).await {
+            let (caller, job) = match retry_upload(|| self.upload(task), probe).await {
                 Ok(submitted) => submitted,
                 Err(refusal) => return Ok(Err(Failure::Refused(refusal.to_string()))),
             };
-            if job.test_key && !self.test_keys && test_keys::would_reach_the_chain(proof_type) {
-                test_keys::hold(&self.client, &job, proof_type).await;
+            if !self.may_return(&job, task) {
+                test_keys::hold(&self.client, &job, task).await;
                 return Err(SubmitAgain);
             }
-            if job.test_key {
-                tracing::warn!(job = %job.id, "a test key is in use: the chain would reject the proof");
-            }
-            let outcome = self.wait_for(&job.id).await;
+            let outcome = loop {
+                let poll = || poll(&self.client, &job.id, LONG_POLL);
+                let Some(progress) = retry_while_job_exists(poll).await else {
+                    tracing::warn!(job = %job.id, "the cluster has lost the job, so it is submitted again");
+                    break Err(SubmitAgain);
+                };
+                if let Some(outcome) = progress {
+                    break outcome;
+                }
+            };
             caller.job_ended();
             outcome
         };
         let outcome = attempt.retry(upload_backoff()).await;
-        outcome.expect("a C1 is submitted again without limit")
+        outcome.expect("an input is submitted again without limit")
     }
 
-    /// Converts the C1 to its smallest form. This consumes the request, so that a waiting call does
-    /// not keep the original in memory.
-    async fn compact(&self, request: ProofRequest) -> Result<Compact, Failure> {
-        let (permit, sector_size) = (acquire(&self.parses).await, request.sector_size);
-        let parsing = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
-            Compact::of(&request.c1, &request.claims)
-        });
-        let panicked = |_| Failure::Refused("reading the C1 failed unexpectedly".to_owned());
-        let compact = parsing.await.map_err(panicked)??;
-        let size = compact.proof_type.sector_size();
-        match sector_size {
-            Some(bytes) if bytes != size.bytes() => Err(Failure::Refused(format!(
-                "the sector size was given as {bytes}, but the C1 is for a {size} sector"
-            ))),
-            _ => Ok(compact),
+    /// Whether the node may get this job's proof, given its key. Warns if that is a test key.
+    pub(crate) fn may_return(&self, job: &JobView, task: &Task) -> bool {
+        if !job.test_key {
+            return true;
         }
+        let is_allowed = self.test_keys || !test_keys::would_reach_the_chain(task.circuit);
+        if is_allowed {
+            tracing::warn!(job = %job.id, "a test key is in use: the chain would reject the proof");
+        }
+        is_allowed
     }
 
     /// Submits the input once. The upload is a task of its own, which finishes even if the node
     /// drops its call. The bridge therefore learns the id of every job that it creates, and can
     /// cancel the job later.
-    async fn upload(
-        &self,
-        input: Input,
-        options: SubmitOptions,
-    ) -> Result<(Caller, JobView), ClientError> {
-        let (bridge, permit) = (self.clone(), acquire(&self.uploads).await);
+    pub(crate) async fn upload(&self, task: &Task) -> Result<(Caller, JobView), ClientError> {
+        let permit = self.limits.upload(task.circuit.kind()).await;
+        let (bridge, input, options) = (self.clone(), task.input.clone(), task.options.clone());
         let upload = tokio::spawn(async move {
             let _permit = permit;
             let submitted = bridge.client.submit(&input, &options).await?;
@@ -195,43 +211,35 @@ impl Bridge {
             Err(_) => std::future::pending().await,
         }
     }
-
-    /// Waits for the job to end, and returns its proof or the reason why it has none.
-    async fn wait_for(&self, id: &JobId) -> Result<Result<Proved, Failure>, SubmitAgain> {
-        let poll = || async {
-            let details = self.client.poll(id, LONG_POLL).await?;
-            let proof = match details.job.state {
-                JobState::Done => Some(self.client.proof(id).await?),
-                _ => None,
-            };
-            Ok((details, proof))
-        };
-        loop {
-            let Some((details, proof)) = retry_while_job_exists(&poll).await else {
-                tracing::warn!(job = %id, "the cluster has lost the job, so it is submitted again");
-                return Err(SubmitAgain);
-            };
-            let job = details.job;
-            if let Some(proof) = proof {
-                return Ok(Ok(Proved { job, proof }));
-            } else if job.abandoned {
-                tracing::info!(job = %id, "an earlier call abandoned the job, so it is submitted again");
-                return Err(SubmitAgain);
-            } else if job.state.is_final() {
-                return Ok(Err(NoProof::of(&job).into()));
-            } else if details.inputs_lost {
-                tracing::warn!(job = %id, "the cluster has lost the job's inputs, so it is submitted again");
-                return Err(SubmitAgain);
-            }
-        }
-    }
 }
 
-/// A C1's job or its inputs are lost, or the job was abandoned by an earlier call, or has a test key.
+/// An input's job or its inputs are lost, or the job was abandoned by an earlier call, or has a test key.
 #[derive(Debug)]
-struct SubmitAgain;
+pub(crate) struct SubmitAgain;
 
-async fn acquire(semaphore: &Arc<Semaphore>) -> OwnedSemaphorePermit {
-    let permit = semaphore.clone().acquire_owned().await;
-    permit.expect("the semaphore is never closed")
+/// How the wait for one job ends.
+pub(crate) type Ending = Result<Result<Proved, Failure>, SubmitAgain>;
+
+/// Waits up to `wait` for a job to end. Returns `None` if it is still under way.
+pub(crate) async fn poll(
+    client: &Client,
+    id: &JobId,
+    wait: Duration,
+) -> Result<Option<Ending>, ClientError> {
+    let details = client.poll(id, wait).await?;
+    let job = details.job;
+    Ok(if job.state == JobState::Done {
+        let proof = client.proof(id).await?;
+        Some(Ok(Ok(Proved { job, proof })))
+    } else if job.abandoned {
+        tracing::info!(job = %id, "an earlier call abandoned the job, so it is submitted again");
+        Some(Err(SubmitAgain))
+    } else if job.state.is_final() {
+        Some(Ok(Err(NoProof::of(&job).into())))
+    } else if details.inputs_lost {
+        tracing::warn!(job = %id, "the cluster has lost the job's inputs, so it is submitted again");
+        Some(Err(SubmitAgain))
+    } else {
+        None
+    })
 }

@@ -1,6 +1,6 @@
 //! Counts the calls that wait for each job, and cancels a job that has had none for a grace period.
 //!
-//! A node that restarts or times out sends the same C1 again. The grace period lets that call
+//! A node that restarts or times out sends the same input again. The grace period lets that call
 //! continue with the job, so that the finished partitions are not lost.
 
 use std::collections::HashMap;

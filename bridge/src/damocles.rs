@@ -5,22 +5,45 @@ use std::{fmt, io};
 use bytes::Bytes;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::{Value, json};
+use tenfold_circuit::{AnyInput, Claims, Kind};
 use tokio::io::{
     AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
 };
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use crate::Bridge;
+use crate::task::Task;
+use crate::{Bridge, Failure};
 
-const READY: &str = "c2 processor ready";
+/// The stage of Damocles that a processor serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Commit phase 2, which makes a PoRep.
+    C2,
+    /// The proof of a SnapDeals update.
+    SnapProve,
+}
+
+impl Stage {
+    /// Every stage.
+    pub const ALL: &[Stage] = &[Stage::C2, Stage::SnapProve];
+
+    /// The stage's name in Damocles's configuration, and in the line that says the processor is ready.
+    pub fn name(self) -> &'static str {
+        match self {
+            Stage::C2 => "c2",
+            Stage::SnapProve => "snap_prove",
+        }
+    }
+}
 
 /// The buffer is large because a request for a 32 GiB sector is one line of 39 MB.
 const READ_BUFFER: usize = 1 << 20;
 
 const DEFAULT_MAX_BODY: usize = 768 << 20;
 
-/// Answers requests, in any order, until `input` ends. The end of `input` means that Damocles has
+/// Answers `c2` requests, in any order, until `input` ends. The end of `input` means that Damocles has
 /// exited, so the calls under way are dropped. A request may have up to 768 MiB.
 pub async fn serve(
     bridge: Bridge,
@@ -34,10 +57,21 @@ pub async fn serve(
 pub async fn serve_up_to(
     bridge: Bridge,
     input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin,
+    max_body: usize,
+) -> io::Result<()> {
+    serve_stage(bridge, Stage::C2, input, output, max_body).await
+}
+
+/// Like [`serve_up_to`], for any stage.
+pub async fn serve_stage(
+    bridge: Bridge,
+    stage: Stage,
+    input: impl AsyncRead + Unpin,
     mut output: impl AsyncWrite + Unpin,
     max_body: usize,
 ) -> io::Result<()> {
-    write_line(&mut output, READY).await?;
+    write_line(&mut output, format!("{} processor ready", stage.name())).await?;
     let mut input = BufReader::with_capacity(READ_BUFFER, input);
     let (mut line, mut calls) = (Vec::new(), JoinSet::new());
     loop {
@@ -55,7 +89,7 @@ pub async fn serve_up_to(
                         tracing::warn!(id, "returning an error: {reason}");
                         write_line(&mut output, refusal(id, reason)).await?;
                     }
-                    Some(id) => drop(calls.spawn(answer(bridge.clone(), id, request))),
+                    Some(id) => drop(calls.spawn(answer(bridge.clone(), stage, id, request))),
                     None if request.trim_ascii().is_empty() => {}
                     None => tracing::error!("a line has no id, so it cannot be answered"),
                 }
@@ -67,11 +101,32 @@ pub async fn serve_up_to(
     }
 }
 
-async fn answer(bridge: Bridge, id: u64, request: Bytes) -> Value {
-    let span = tracing::info_span!("request", id);
-    match bridge.prove(request.into()).instrument(span).await {
-        Ok(proved) => json!({"id": id, "err_msg": null, "output": {"proof": proved.proof}}),
+async fn answer(bridge: Bridge, stage: Stage, id: u64, request: Bytes) -> Value {
+    let proving = async {
+        Ok::<_, Failure>(match stage {
+            Stage::C2 => json!({"proof": bridge.prove(request.into()).await?.proof}),
+            Stage::SnapProve => {
+                let convert = move || snap_task(&request);
+                json!(bridge.prove_task(Kind::Snap, None, convert).await?.proof)
+            }
+        })
+    };
+    match proving.instrument(tracing::info_span!("request", id)).await {
+        Ok(output) => json!({"id": id, "err_msg": null, "output": output}),
         Err(failure) => refusal(id, failure),
+    }
+}
+
+/// Rewrites the task's lists of numbers in base64, which takes less than half the space.
+fn snap_task(request: &[u8]) -> Result<Task, Failure> {
+    let input = AnyInput::read(request, &Claims::default())?;
+    let circuit = input.statement().circuit();
+    match circuit.kind() {
+        Kind::Snap => Ok(Task::of_json(circuit, input.to_json())),
+        other => Err(Failure::Refused(format!(
+            "this processor serves snap_prove, and the task is a {}",
+            other.title()
+        ))),
     }
 }
 

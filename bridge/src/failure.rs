@@ -13,6 +13,9 @@ pub enum Failure {
     /// The job failed, or someone cancelled it.
     #[error(transparent)]
     Ended(#[from] NoProof),
+    /// The cluster cannot prove a PoSt now, and later would be too late.
+    #[error("{0}")]
+    Unavailable(String),
 }
 
 impl From<C1Error> for Failure {

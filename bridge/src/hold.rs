@@ -8,7 +8,7 @@ use tenfold_client::ClientError;
 use tenfold_common::retry::{backoff, upload_backoff};
 
 /// The pause after an upload that will keep failing until a quota frees up or an operator acts.
-/// Each upload makes the coordinator check the whole C1. Its `Retry-After` for a quota is the same.
+/// Each upload makes the coordinator check the whole input. Its `Retry-After` for a quota is the same.
 const LONG_PAUSE: Duration = Duration::from_secs(10);
 
 /// Retries `upload` until it succeeds, or the coordinator rejects the input.

@@ -3,11 +3,13 @@
 //! Curio, Lotus and Damocles can each hand a sector's commit phase 2 (C2) to an external prover, and
 //! each has its own protocol for that. The modules [`curio`], [`lotus`] and [`damocles`] serve those
 //! protocols. All three pass the input, which is the output of commit phase 1 (a "C1"), to a
-//! [`Bridge`], which submits it to a coordinator and waits for the proof.
+//! [`Bridge`], which submits it to a coordinator and waits for the proof. Curio and Damocles also
+//! send SnapDeals that way, and Curio sends WindowPoSt and WinningPoSt.
 //!
 //! An error is costly for a node: it counts against the sector, or makes the node give the sector
 //! up. So a bridge *holds* a call, keeping it open and retrying, through every outage or full quota.
-//! It returns a [`Failure`] only when waiting cannot help.
+//! It returns a [`Failure`] only when waiting cannot help. A PoSt has a deadline, so its call is
+//! never held.
 //!
 //! # Example
 //!
@@ -39,11 +41,15 @@
 mod bridge;
 mod callers;
 mod compat;
+mod coverage;
 pub mod curio;
 pub mod damocles;
 mod failure;
 mod hold;
+mod limits;
 pub mod lotus;
+mod post;
+mod task;
 mod test_keys;
 
 pub use bridge::{Bridge, BridgeOptions, ProofRequest, Proved};

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
 use tenfold_bridge::curio::{self, Address, Forward, Listener, Others, UnixSocket};
+use tenfold_bridge::damocles::Stage;
 use tenfold_bridge::{Bridge, BridgeOptions, damocles, lotus};
 use tenfold_client::Client;
 use tenfold_common::origin::OriginGuard;
@@ -15,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::examples;
 use crate::exit::WrongFlags;
-use crate::flags::{BodyFlag, ConnectionFlags, ListenFlags, PriorityFlag, Time};
+use crate::flags::{BodyFlag, ConnectionFlags, ListenFlags, PriorityFlag, Time, one_of};
 use crate::runtime::{block_on, stop_on_signal};
 use crate::token_check;
 
@@ -42,15 +43,15 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Node {
-    /// Answer Curio's gRPC call Prove. It needs --forward or --porep-only
+    /// Answer Curio's gRPC call Prove. It needs --all-kinds, --forward or --porep-only
     #[command(after_help = examples::BRIDGE_CURIO)]
     Curio(CurioArgs),
     /// Answer Lotus's remote commit2 POST
     #[command(after_help = examples::BRIDGE_LOTUS)]
     Lotus(LotusArgs),
-    /// Be Damocles's external c2 processor, on standard input and output
+    /// Be Damocles's external processor for one stage, on standard input and output
     #[command(after_help = examples::BRIDGE_DAMOCLES)]
-    Damocles(BodyFlag),
+    Damocles(DamoclesArgs),
 }
 
 #[derive(clap::Args)]
@@ -58,6 +59,14 @@ enum Node {
 struct CurioArgs {
     #[command(flatten)]
     listener: ListenFlags<Address>,
+
+    /// Have the cluster prove PoRep, SnapDeals, WindowPoSt and WinningPoSt
+    #[arg(long, env = "TENFOLD_ALL_KINDS", value_parser = BoolishValueParser::new())]
+    all_kinds: bool,
+
+    /// With --all-kinds, give a PoSt that the cluster cannot prove in time to the prover at this address
+    #[arg(long, env = "TENFOLD_FALLBACK", value_name = "ADDR")]
+    fallback: Option<Address>,
 
     /// Pass SnapDeals and PoSt on to the prover at this address
     #[arg(long, env = "TENFOLD_FORWARD", value_name = "ADDR")]
@@ -73,6 +82,22 @@ struct CurioArgs {
 struct LotusArgs {
     #[command(flatten)]
     listener: ListenFlags<String>,
+}
+
+#[derive(clap::Args)]
+struct DamoclesArgs {
+    /// The stage under whose name Damocles lists this processor
+    #[arg(long, default_value = "c2", value_parser = one_of(Stage::ALL.iter().map(|&it| (it.name(), it))))]
+    stage: Stage,
+
+    #[command(flatten)]
+    body: BodyFlag,
+}
+
+/// What the Curio bridge does with SnapDeals and PoSt.
+enum CurioMode {
+    Prove { fallback: Option<Forward> },
+    Leave(Others),
 }
 
 /// Listens on a TCP address, which must be loopback unless `allow_anonymous` is set.
@@ -114,15 +139,22 @@ async fn check_cluster(client: Client) {
     }
 }
 
-/// Serves until `stop`, which ends the PoRep calls. Their jobs keep running, for the node's retry to find.
+/// Serves until `stop`, which ends the held calls. Their jobs keep running, for the node's retry to find.
 async fn serve(bridge: Bridge, node: Node, stop: CancellationToken) -> anyhow::Result<()> {
     match node {
         Node::Curio(args) => {
-            let others = args.others()?;
+            let mode = args.mode()?;
             let (listener, address) = args.bind().await?;
             tracing::info!("listening on {address}");
             let max_body = args.listener.body.max_body.to_usize();
-            curio::serve_until(bridge, others, listener, max_body, stop).await?;
+            match mode {
+                CurioMode::Prove { fallback } => {
+                    curio::serve_all_kinds(bridge, fallback, listener, max_body, stop).await?;
+                }
+                CurioMode::Leave(others) => {
+                    curio::serve_until(bridge, others, listener, max_body, stop).await?;
+                }
+            }
         }
         Node::Lotus(LotusArgs { listener: flags }) => {
             let listener = bind_tcp(&flags.listen, flags.allow_anonymous).await?;
@@ -132,9 +164,10 @@ async fn serve(bridge: Bridge, node: Node, stop: CancellationToken) -> anyhow::R
                 lotus::serve_guarded(bridge, listener, flags.body.max_body.to_usize(), guard);
             stop.run_until_cancelled(serving).await.transpose()?;
         }
-        Node::Damocles(BodyFlag { max_body }) => {
+        Node::Damocles(DamoclesArgs { stage, body }) => {
             let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
-            let serving = damocles::serve_up_to(bridge, input, output, max_body.to_usize());
+            let max_body = body.max_body.to_usize();
+            let serving = damocles::serve_stage(bridge, stage, input, output, max_body);
             stop.run_until_cancelled(serving).await.transpose()?;
         }
     }
@@ -142,20 +175,34 @@ async fn serve(bridge: Bridge, node: Node, stop: CancellationToken) -> anyhow::R
 }
 
 impl CurioArgs {
-    fn others(&self) -> anyhow::Result<Others> {
-        match (&self.forward, self.porep_only) {
-            (None, true) => Ok(Others::Refuse),
-            (Some(address), false) if *address == self.listener.listen => {
-                bail!(WrongFlags("--forward names this bridge's own address"))
-            }
-            (Some(address), false) => Ok(Others::Forward(Forward::to(address.clone())?)),
-            (Some(_), true) => bail!(WrongFlags("--forward and --porep-only exclude each other")),
-            (None, false) => bail!(WrongFlags(
+    fn mode(&self) -> anyhow::Result<CurioMode> {
+        ensure!(
+            self.all_kinds || self.fallback.is_none(),
+            WrongFlags("--fallback needs --all-kinds")
+        );
+        let connect = |address: &Address| {
+            ensure!(
+                *address != self.listener.listen,
+                WrongFlags("the other prover's address is this bridge's own address")
+            );
+            Ok(Forward::to(address.clone())?)
+        };
+        Ok(match (self.all_kinds, &self.forward, self.porep_only) {
+            (true, None, false) => CurioMode::Prove {
+                fallback: self.fallback.as_ref().map(connect).transpose()?,
+            },
+            (false, Some(address), false) => CurioMode::Leave(Others::Forward(connect(address)?)),
+            (false, None, true) => CurioMode::Leave(Others::Refuse),
+            (false, None, false) => bail!(WrongFlags(
                 "Curio also sends SnapDeals and PoSt to this address, and has no fallback, so a \
-                 bridge that ignored them would cost you blocks and power. Pass --forward ADDR to \
-                 hand them to another prover, or --porep-only if that Curio process runs neither"
+                 bridge that ignored them would cost you blocks and power. Pass --all-kinds to have \
+                 the cluster prove them, --forward ADDR to hand them to another prover, or \
+                 --porep-only if that Curio process runs neither"
             )),
-        }
+            _ => bail!(WrongFlags(
+                "--all-kinds, --forward and --porep-only exclude each other"
+            )),
+        })
     }
 
     async fn bind(&self) -> anyhow::Result<(Listener, String)> {

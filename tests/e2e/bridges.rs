@@ -1,43 +1,25 @@
 //! What the bridges do without a cluster: forwarding to another prover, and refusing to start.
 
-use std::convert::Infallible;
-
 use bytes::Bytes;
 use prost::encoding::{bytes as bytes_field, uint64};
-use tenfold_bridge::curio::Verbatim;
 use tenfold_common::net::http_client;
 use tenfold_testkit::{Process, TIMEOUT, free_port};
-use tokio::net::TcpListener;
-use tokio_util::task::AbortOnDropHandle;
-use tonic::codegen::http;
-use tonic::transport::server::{Server, TcpIncoming};
 use tonic::{Code, Request, Response, Status};
-use tower::service_fn;
 
-use crate::curio_client::{GET_STATUS, PROVE, ask_curio, channel, grpc, prove_request};
+use crate::curio_client::{
+    GET_STATUS, PROVE, ask_curio, channel, grpc, other_prover, prove_request,
+};
 use crate::support::{fails, tenfold};
 
-/// Starts a gRPC server that stands in for another prover. It answers each call with the call's own
-/// bytes and deadline, and refuses an empty call.
-async fn echo(port: u16) -> AbortOnDropHandle<()> {
-    let answer = |call: Request<Bytes>| async move {
-        if call.get_ref().is_empty() {
-            return Err(Status::resource_exhausted("the other prover's words"));
-        }
-        let deadline = call.metadata().get("grpc-timeout").unwrap().clone();
-        let mut response = Response::new(call.into_inner());
-        response.metadata_mut().insert("deadline", deadline);
-        Ok(response)
-    };
-    let service = service_fn(
-        move |request: http::Request<tonic::body::Body>| async move {
-            let mut server = tonic::server::Grpc::new(Verbatim);
-            Ok::<_, Infallible>(server.unary(service_fn(answer), request).await)
-        },
-    );
-    let listener = TcpListener::bind(("127.0.0.1", port)).await.unwrap();
-    let serving = Server::builder().serve_with_incoming(service, TcpIncoming::from(listener));
-    AbortOnDropHandle::new(tokio::spawn(async { serving.await.unwrap() }))
+/// Answers a call with the call's own bytes and deadline, and refuses an empty call.
+async fn echo(call: Request<Bytes>) -> Result<Response<Bytes>, Status> {
+    if call.get_ref().is_empty() {
+        return Err(Status::resource_exhausted("the other prover's words"));
+    }
+    let deadline = call.metadata().get("grpc-timeout").unwrap().clone();
+    let mut response = Response::new(call.into_inner());
+    response.metadata_mut().insert("deadline", deadline);
+    Ok(response)
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -69,7 +51,7 @@ async fn other_kinds_are_forwarded_byte_for_byte_even_when_the_cluster_is_down()
 
     let down = call(PROVE, &request(4)).await.unwrap_err();
     assert_eq!(down.code(), Code::Unavailable);
-    let _other = echo(other_port).await;
+    let _other = other_prover(other_port, echo).await;
     for kind in [2, 3, 4, 5] {
         let response = call(PROVE, &request(kind)).await.unwrap();
         assert!(response.metadata().contains_key("deadline"));
@@ -88,6 +70,14 @@ fn a_bridge_does_not_start_where_it_would_do_harm() {
     for (arguments, code, reason) in [
         ("curio", 2, "would cost you blocks and power"),
         ("curio --porep-only --forward=127.0.0.1:1", 2, "exclude"),
+        ("curio --all-kinds --porep-only", 2, "exclude"),
+        ("curio --all-kinds --forward=127.0.0.1:1", 2, "exclude"),
+        (
+            "curio --porep-only --fallback=127.0.0.1:1",
+            2,
+            "needs --all",
+        ),
+        ("curio --all-kinds --fallback=127.0.0.1:7711", 2, "own addr"),
         ("curio --forward=127.0.0.1:7711", 2, "own address"),
         ("curio --porep-only --listen=0.0.0.0:0", 1, "--allow-anon"),
         ("lotus --listen=0.0.0.0:0", 1, "--allow-anonymous"),

@@ -1,22 +1,15 @@
 //! The Curio bridge when it holds many calls, and when it is told to stop.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use prost::encoding::{bytes as bytes_field, uint64};
-use tenfold_bridge::curio::Verbatim;
 use tenfold_circuit::sample;
 use tenfold_testkit::{Process, eventually, free_port, until};
-use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, mpsc};
-use tokio_util::task::AbortOnDropHandle;
-use tonic::codegen::http;
-use tonic::transport::server::{Server, TcpIncoming};
 use tonic::{Code, Request, Response, Status};
-use tower::service_fn;
 
-use crate::curio_client::{PROVE, channel, grpc, prove_request};
+use crate::curio_client::{PROVE, channel, grpc, other_prover, prove_request};
 use crate::support::{SIZE, tenfold};
 
 const POREP: u64 = 1;
@@ -36,26 +29,21 @@ async fn ten_held_calls_bring_a_warning_and_sigterm_waits_for_forwarded_calls() 
     let ((arrived, mut arrivals), allowed) =
         (mpsc::unbounded_channel(), Arc::new(Semaphore::new(0)));
     let permits = allowed.clone();
-    let prove = service_fn(move |call: Request<Bytes>| {
+    let prove = move |call: Request<Bytes>| {
         let permits = permits.clone();
         arrived.send(()).unwrap();
         async move {
             permits.acquire().await.unwrap().forget();
             Ok::<_, Status>(Response::new(call.into_inner()))
         }
-    });
-    let service = service_fn(move |request: http::Request<tonic::body::Body>| {
-        let (prove, mut server) = (prove.clone(), tonic::server::Grpc::new(Verbatim));
-        async move { Ok::<_, Infallible>(server.unary(prove, request).await) }
-    });
-    let other = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    };
+    let other_port = free_port();
+    let _other = other_prover(other_port, prove).await;
     let (port, mut command) = (free_port(), tenfold());
     command
         .args(["bridge", "curio", &format!("--listen=127.0.0.1:{port}")])
         .arg(format!("--coordinator=http://127.0.0.1:{}", free_port()))
-        .arg(format!("--forward={}", other.local_addr().unwrap()));
-    let serving = Server::builder().serve_with_incoming(service, TcpIncoming::from(other));
-    let _other = AbortOnDropHandle::new(tokio::spawn(serving));
+        .arg(format!("--forward=127.0.0.1:{other_port}"));
     let mut bridge = Process::start("bridge", command);
     bridge.wait_for_port(port);
     let curio = channel(&format!("http://127.0.0.1:{port}"));

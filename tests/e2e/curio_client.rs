@@ -1,11 +1,20 @@
-//! Curio's gRPC client, written from the protocol alone so that it shares no message with the bridge.
+//! Curio's gRPC client, written from the protocol alone so that it shares no message with the bridge,
+//! and a stand-in for another prover.
+
+use std::convert::Infallible;
 
 use bytes::Bytes;
 use prost::Message;
-use prost::encoding::bytes as bytes_field;
+use prost::encoding::{bytes as bytes_field, string, uint64};
 use tenfold_bridge::curio::Verbatim;
+use tenfold_circuit::{AnyInput, Kind};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+use tonic::codegen::http;
+use tonic::transport::server::{Server, TcpIncoming};
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Request, Response, Status};
+use tower::service_fn;
 
 pub const PROVE: &str = "/cuzk.v1.ProvingEngine/Prove";
 pub const GET_STATUS: &str = "/cuzk.v1.ProvingEngine/GetStatus";
@@ -15,6 +24,68 @@ pub fn prove_request(submit: Vec<u8>) -> Bytes {
     let mut request = Vec::new();
     bytes_field::encode(1, &submit, &mut request);
     request.into()
+}
+
+/// The `Submit` that Curio sends for a SnapDeals or PoSt input. A `sector_size` of 0 is left out.
+pub fn vanilla_submit(input: &AnyInput, sector_size: u64) -> Vec<u8> {
+    let request = input.to_request().unwrap();
+    // All of a deadline's partitions have the same id.
+    let (id, kind, priority) = match request.kind {
+        Kind::Snap => ("snap-1000-1", 2, 2),
+        Kind::WindowPost => ("wdpost-1000-0-[1 2 3 4 5 6 7 8]", 3, 3),
+        _ => ("winpost-1000-0102030405060708", 4, 4),
+    };
+    let mut submit = Vec::new();
+    string::encode(1, &id.to_owned(), &mut submit);
+    let numbers = [
+        (2, kind),
+        (3, sector_size),
+        (4, request.registered_proof),
+        (5, priority),
+        (21, 1000),
+    ];
+    for (field, value) in numbers.into_iter().filter(|(_, value)| *value != 0) {
+        uint64::encode(field, &value, &mut submit);
+    }
+    bytes_field::encode_repeated(11, &request.vanilla_proofs, &mut submit);
+    for (field, value) in [
+        (22, request.randomness),
+        (30, request.comm_r_old),
+        (31, request.comm_r_new),
+        (32, request.comm_d_new),
+    ] {
+        if let Some(value) = value {
+            bytes_field::encode(field, &value.to_vec(), &mut submit);
+        }
+    }
+    submit
+}
+
+/// The response of a prover that has made this proof.
+pub fn completed(proof: Vec<u8>) -> Bytes {
+    let result = CurioResult {
+        status: 1,
+        proof,
+        error_message: String::new(),
+    };
+    ProveResponse { result }.encode_to_vec().into()
+}
+
+/// Starts a gRPC server that stands in for another prover, and gives every call to `answer`.
+pub async fn other_prover<F>(
+    port: u16,
+    answer: impl Fn(Request<Bytes>) -> F + Clone + Send + Sync + 'static,
+) -> AbortOnDropHandle<()>
+where
+    F: Future<Output = Result<Response<Bytes>, Status>> + Send + 'static,
+{
+    let service = service_fn(move |request: http::Request<tonic::body::Body>| {
+        let (answer, mut server) = (answer.clone(), tonic::server::Grpc::new(Verbatim));
+        async move { Ok::<_, Infallible>(server.unary(service_fn(answer), request).await) }
+    });
+    let listener = TcpListener::bind(("127.0.0.1", port)).await.unwrap();
+    let serving = Server::builder().serve_with_incoming(service, TcpIncoming::from(listener));
+    AbortOnDropHandle::new(tokio::spawn(async { serving.await.unwrap() }))
 }
 
 #[derive(Message)]

@@ -79,6 +79,19 @@ impl Simulator {
         Self::with_trapdoor(size, kinds, Arc::new(keys), secrets, input_secrets)
     }
 
+    /// Another prover for some of the same keys, whose proofs are held apart from this one's.
+    pub fn fork(&self, kinds: &[Kind]) -> Arc<Self> {
+        let (size, keys) = (self.verifier.circuit().sector_size(), self.keys.clone());
+        let (secrets, input_secrets) = (self.secrets.clone(), self.input_secrets.clone());
+        Arc::new(Self::with_trapdoor(
+            size,
+            kinds,
+            keys,
+            secrets,
+            input_secrets,
+        ))
+    }
+
     fn with_trapdoor(
         size: SectorSize,
         kinds: &[Kind],
@@ -150,6 +163,19 @@ impl Simulator {
     pub fn release(&self) {
         self.held.lock().unwrap().clear();
         self.released.notify_all();
+    }
+
+    /// A guard that releases held proofs, because a runtime cannot shut down while they block its threads.
+    pub fn release_on_drop(self: &Arc<Self>) -> ReleaseOnDrop {
+        ReleaseOnDrop(self.clone())
+    }
+}
+
+pub struct ReleaseOnDrop(Arc<Simulator>);
+
+impl Drop for ReleaseOnDrop {
+    fn drop(&mut self) {
+        self.0.release();
     }
 }
 

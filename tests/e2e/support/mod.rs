@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 
-use tenfold_circuit::{CircuitSpec, KeyDir, SectorSize};
+use tenfold_circuit::{AnyInput, CircuitSpec, KeyDir, Kind, SectorSize};
 use tenfold_testkit::shared_test_key;
 
 pub use self::seal::{Sealed, seal};
@@ -43,6 +43,11 @@ pub fn keys() -> &'static Path {
     static KEYS: LazyLock<PathBuf> =
         LazyLock::new(|| shared_test_key(env!("CARGO_BIN_EXE_tenfold").as_ref(), &cache_dir()));
     &KEYS
+}
+
+/// A sample at the tests' sector size.
+pub fn sample_of(kind: Kind, seed: u64) -> AnyInput {
+    AnyInput::sample(CircuitSpec::new(kind, SIZE), seed)
 }
 
 fn run(command: &mut Command) -> (Output, String) {

@@ -21,7 +21,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tonic::transport::Channel;
 
 use crate::curio_client::{Answer, ask_curio, channel, prove_request};
-use crate::with_services::rig::Rig;
+use crate::with_services::rig::Coordinators;
 
 /// A sector, as its node knows it.
 #[derive(Clone)]
@@ -54,7 +54,7 @@ impl Sector {
         json!({"SectorNum": self.number, "Phase1Out": c1, "SectorSize": size.bytes()}).to_string()
     }
 
-    fn for_curio(&self) -> Bytes {
+    pub fn for_curio(&self) -> Bytes {
         let mut submit = Vec::new();
         let request_id = format!("porep-{}-{}", self.miner.0, self.number);
         string::encode(1, &request_id, &mut submit);
@@ -94,7 +94,7 @@ async fn ask_lotus(url: String, request: String) -> Answer {
 pub struct Call(AbortOnDropHandle<Answer>);
 
 impl Call {
-    fn new(answer: impl Future<Output = Answer> + Send + 'static) -> Self {
+    pub fn new(answer: impl Future<Output = Answer> + Send + 'static) -> Self {
         Self(AbortOnDropHandle::new(tokio::spawn(answer)))
     }
 
@@ -122,7 +122,7 @@ pub enum Node {
 }
 
 impl Node {
-    pub fn start(kind: Kind, rig: &Rig, flags: &[&str]) -> Self {
+    pub fn start(kind: Kind, rig: &Coordinators, flags: &[&str]) -> Self {
         let port = free_port();
         let listening = |arguments: &[&str]| {
             let mut command = rig.command(["bridge"].iter().chain(arguments).chain(flags));
@@ -171,13 +171,26 @@ pub struct Processor {
 }
 
 impl Processor {
-    pub fn start(rig: &Rig, flags: &[&str]) -> Self {
+    pub fn start(rig: &Coordinators, flags: &[&str]) -> Self {
+        Self::of_stage("c2", |output| &output["proof"], rig, flags)
+    }
+
+    /// `proof_in` finds the proof in the stage's output.
+    pub fn of_stage(
+        stage: &str,
+        proof_in: fn(&Value) -> &Value,
+        rig: &Coordinators,
+        flags: &[&str],
+    ) -> Self {
         let log = NamedTempFile::new().unwrap();
         let mut command = rig.command(["bridge", "damocles"].iter().chain(flags));
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
-        assert_eq!(lines.next().unwrap().unwrap(), "c2 processor ready");
+        assert_eq!(
+            lines.next().unwrap().unwrap(),
+            format!("{stage} processor ready")
+        );
 
         let waiting = Arc::<Mutex<HashMap<_, oneshot::Sender<_>>>>::default();
         let callers = waiting.clone();
@@ -187,7 +200,7 @@ impl Processor {
                 let answer = match (line.get("err_msg").unwrap(), line.get("output").unwrap()) {
                     (Value::String(error), Value::Null) => Err(error.clone()),
                     (Value::Null, output) => {
-                        Ok(serde_json::from_value(output["proof"].clone()).unwrap())
+                        Ok(serde_json::from_value(proof_in(output).clone()).unwrap())
                     }
                     _ => panic!("{line}"),
                 };

@@ -1,49 +1,56 @@
-//! Answers a PoRep call, translating between Curio's messages and the bridge's types.
+//! Has the cluster prove a call, translating between Curio's messages and the bridge's types.
 
 use std::time::Instant;
 
-use tenfold_circuit::{Claims, Miner, ProofType};
+use bytes::Bytes;
+use tenfold_circuit::{Claims, Kind, Miner, ProofType};
 use tenfold_common::api::{JobState, Stages};
 use tenfold_common::ids::Priority;
-use tenfold_common::text::plain;
 use tenfold_common::time::millis;
-use tracing::Instrument;
 
 use super::messages::{self, Outcome, Status, Submit};
+use super::vanilla;
+use crate::task::Task;
 use crate::{Bridge, Failure, ProofRequest, Proved};
 
-pub(super) async fn prove(bridge: &Bridge, submit: Submit) -> Outcome {
+/// `submit` was decoded from `request`.
+pub(super) async fn prove(bridge: &Bridge, kind: Kind, submit: Submit, request: Bytes) -> Outcome {
     let started = Instant::now();
-    let span = tracing::info_span!("request", id = plain(&submit.request_id, 80));
-    let proved = async { bridge.prove(request(submit)?).await };
-    let outcome = proved.instrument(span).await.map_or_else(failed, completed);
+    let priority = match submit.priority() {
+        messages::Priority::Unset => None,
+        messages::Priority::Low => Some(Priority::Low),
+        messages::Priority::Normal => Some(Priority::Normal),
+        messages::Priority::High => Some(Priority::High),
+        messages::Priority::Critical => Some(Priority::Critical),
+    };
+    let convert = move || match kind {
+        Kind::PoRep => c1_task(submit),
+        _ => vanilla::task(kind, &submit, request),
+    };
+    let proved = bridge.prove_task(kind, priority, convert).await;
     Outcome {
         total_ms: millis(started.elapsed()),
-        ..outcome
+        ..proved.map_or_else(failed, completed)
     }
 }
 
-fn request(submit: Submit) -> Result<ProofRequest, Failure> {
-    // Protobuf cannot tell 0 from a field that was left out.
-    let given = |value: u64| (value != 0).then_some(value);
+/// Protobuf cannot tell 0 from a field that was left out.
+pub(super) fn given(value: u64) -> Option<u64> {
+    (value != 0).then_some(value)
+}
+
+fn c1_task(submit: Submit) -> Result<Task, Failure> {
     let proof_type = given(submit.registered_proof).map(ProofType::try_from);
     let unknown = |error| Failure::Refused(format!("registered_proof: {error}"));
     let miner = given(submit.miner_id).map(Miner);
-    Ok(ProofRequest {
+    Task::of_c1(ProofRequest {
         claims: Claims {
             miner,
             sector: miner.map(|_| submit.sector_number),
             proof_type: proof_type.transpose().map_err(unknown)?,
         },
         sector_size: given(submit.sector_size),
-        priority: match submit.priority() {
-            messages::Priority::Unset => None,
-            messages::Priority::Low => Some(Priority::Low),
-            messages::Priority::Normal => Some(Priority::Normal),
-            messages::Priority::High => Some(Priority::High),
-            messages::Priority::Critical => Some(Priority::Critical),
-        },
-        c1: submit.vanilla_proof,
+        ..submit.vanilla_proof.into()
     })
 }
 
@@ -62,9 +69,9 @@ fn completed(Proved { job, proof }: Proved) -> Outcome {
     }
 }
 
-fn failed(failure: Failure) -> Outcome {
+pub(super) fn failed(failure: Failure) -> Outcome {
     let (job_id, status) = match &failure {
-        Failure::Refused(_) => (String::new(), Status::Failed),
+        Failure::Refused(_) | Failure::Unavailable(_) => (String::new(), Status::Failed),
         Failure::Ended(end) if end.state == JobState::Cancelled => {
             (end.job.to_string(), Status::Cancelled)
         }

@@ -1,0 +1,176 @@
+//! Whether the cluster could prove a PoSt now, and the alarm that sounds when it could not.
+//!
+//! A coordinator accepts a job as soon as it has the verifying key. Only a live worker with the
+//! proving key shows that the job would be proved.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use tenfold_circuit::{CircuitSpec, Kind, SectorSize};
+use tenfold_client::Client;
+use tenfold_common::api::{CircuitQueue, QueueView};
+use tokio::time::{Instant, sleep};
+
+use crate::test_keys;
+
+/// How often the alarm asks the coordinator about its workers.
+const POLL: Duration = Duration::from_secs(5);
+
+/// How often the alarm repeats itself while nothing changes.
+const REMINDER: Duration = Duration::from_secs(300);
+
+pub(crate) struct Coverage {
+    allows_test_keys: bool,
+    /// The sector sizes of the node's calls so far. Nothing else tells the bridge which it has.
+    sizes: Mutex<BTreeSet<SectorSize>>,
+}
+
+impl Coverage {
+    pub fn new(allows_test_keys: bool) -> Self {
+        Self {
+            allows_test_keys,
+            sizes: Mutex::default(),
+        }
+    }
+
+    fn sizes(&self) -> MutexGuard<'_, BTreeSet<SectorSize>> {
+        self.sizes.lock().expect("nothing panics under this lock")
+    }
+
+    pub fn note_size(&self, size: SectorSize) {
+        self.sizes().insert(size);
+    }
+
+    /// Says why the cluster could not prove this circuit for the node, if it could not.
+    pub fn check(&self, queue: &QueueView, circuit: CircuitSpec) -> Result<(), String> {
+        let needs_real_key = !self.allows_test_keys && test_keys::would_reach_the_chain(circuit);
+        match find(queue, circuit) {
+            None => Err(format!("the coordinator lacks the {circuit} verifying key")),
+            Some(served) if served.test_key && needs_real_key => Err(test_keys::objection(circuit)),
+            Some(served) if served.workers == 0 => {
+                Err(format!("no live worker holds the {circuit} key"))
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Why each PoSt that the node may need would fail. Before its first call, any size is enough.
+    fn gaps(&self, queue: &QueueView) -> Vec<String> {
+        let sizes = self.sizes().clone();
+        let of_kind = |kind: Kind| {
+            let circuit = |size| CircuitSpec::new(kind, size);
+            if !sizes.is_empty() {
+                let gap = |&size| self.check(queue, circuit(size)).err();
+                return sizes.iter().filter_map(gap).collect();
+            }
+            let is_live = |it: &CircuitSpec| find(queue, *it).is_some_and(|it| it.workers > 0);
+            let live = SectorSize::ALL.map(circuit).into_iter().filter(is_live);
+            let verdicts: Vec<_> = live.map(|it| self.check(queue, it)).collect();
+            match verdicts.iter().any(Result::is_ok) {
+                true => Vec::new(),
+                false if verdicts.is_empty() => {
+                    vec![format!("no live worker holds a {} key", kind.title())]
+                }
+                false => verdicts.into_iter().filter_map(Result::err).collect(),
+            }
+        };
+        [Kind::WindowPost, Kind::WinningPost].map(of_kind).concat()
+    }
+
+    /// Logs an error whenever a PoSt would not be proved. `consequence` says what would become of it.
+    pub async fn watch(&self, client: &Client, consequence: &str) -> Infallible {
+        let mut reported: Option<(Vec<String>, Instant)> = None;
+        loop {
+            let gaps = match client.queue().await {
+                Ok(queue) => self.gaps(&queue),
+                Err(error) => vec![error.to_string()],
+            };
+            let is_news = reported.as_ref().is_none_or(|(known, at)| {
+                *known != gaps || (!gaps.is_empty() && at.elapsed() >= REMINDER)
+            });
+            if is_news {
+                match gaps.join("; ").as_str() {
+                    "" => tracing::info!("live workers hold the WindowPoSt and WinningPoSt keys"),
+                    why => tracing::error!("the cluster cannot prove PoSt: {why}. {consequence}"),
+                }
+                reported = Some((gaps, Instant::now()));
+            }
+            sleep(POLL).await;
+        }
+    }
+}
+
+/// The backlog of a circuit, whose id is its name and its key's digest.
+fn find(queue: &QueueView, circuit: CircuitSpec) -> Option<&CircuitQueue> {
+    let name = circuit.name();
+    let name_of = |served: &&CircuitQueue| {
+        let parts = served.circuit.as_str().rsplit_once('-');
+        parts.is_some_and(|(prefix, _)| prefix == name)
+    };
+    queue.circuits.iter().find(name_of)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A cluster with these circuits, each with its number of workers and whether it has a test key.
+    fn cluster(circuits: &[(&str, usize, bool)]) -> QueueView {
+        let circuit = |&(name, workers, test_key): &(&str, _, _)| {
+            json!({
+                "circuit": format!("{name}-0123"), "workers": workers, "test_key": test_key,
+                "queued": 0, "queued_by_priority": {}, "running": 0,
+            })
+        };
+        let circuits: Vec<_> = circuits.iter().map(circuit).collect();
+        serde_json::from_value(json!({"circuits": circuits})).unwrap()
+    }
+
+    #[test]
+    fn a_verifying_key_without_a_worker_is_a_gap() {
+        let queue = cluster(&[
+            ("porep-32GiB", 9, false),
+            ("window-post-2KiB", 0, false),
+            ("window-post-32GiB", 1, false),
+            ("winning-post-32GiB", 0, false),
+        ]);
+        let gaps = Coverage::new(false).gaps(&queue);
+        assert_eq!(gaps, ["no live worker holds a WinningPoSt key"]);
+    }
+
+    #[test]
+    fn once_the_node_has_called_only_its_sizes_count() {
+        let queue = cluster(&[
+            ("window-post-32GiB", 1, false),
+            ("window-post-64GiB", 0, false),
+            ("winning-post-32GiB", 1, false),
+        ]);
+        let coverage = Coverage::new(false);
+        assert!(coverage.gaps(&queue).is_empty());
+        coverage.note_size(SectorSize::GiB64);
+        assert_eq!(
+            coverage.gaps(&queue),
+            [
+                "no live worker holds the 64GiB WindowPoSt key",
+                "the coordinator lacks the 64GiB WinningPoSt verifying key"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_test_key_is_a_gap_only_at_the_chains_sizes_and_unless_allowed() {
+        let queue = cluster(&[
+            ("window-post-32GiB", 1, true),
+            ("winning-post-2KiB", 1, true),
+        ]);
+        let gaps = Coverage::new(false).gaps(&queue);
+        assert!(
+            matches!(&gaps[..], [gap] if gap.contains("32GiB WindowPoSt sectors with a test key"))
+        );
+        assert!(Coverage::new(true).gaps(&queue).is_empty());
+    }
+}
