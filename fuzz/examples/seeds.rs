@@ -1,0 +1,45 @@
+//! Writes valid inputs for each target, into the folder that is its argument.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use tenfold_circuit::{Form, Kind};
+use tenfold_coordinator::tokens::{Role, TokenFile};
+
+fn main() -> anyhow::Result<()> {
+    let corpus = PathBuf::from(std::env::args_os().nth(1).context("name a folder")?);
+    let path = |target: &str, name: &str| {
+        let folder = corpus.join(target);
+        std::fs::create_dir_all(&folder).map(|()| folder.join(name))
+    };
+    let save = |target: &str, name: &str, bytes: &[u8]| std::fs::write(path(target, name)?, bytes);
+
+    for &kind in Kind::ALL {
+        let sample = tenfold_fuzz::sample(kind);
+        for (name, form) in Form::NAMED {
+            if let Some(bytes) = sample.to_form(form, 1) {
+                save("input", &format!("{kind}-{name}"), &bytes)?;
+            }
+        }
+    }
+    for (index, request) in tenfold_fuzz::REQUESTS.iter().enumerate() {
+        let bytes = [&[index as u8], &request.vanilla_proofs[0][..]].concat();
+        save("vanilla_proof", request.kind.name(), &bytes)?;
+    }
+
+    let text = tenfold_fuzz::sample(Kind::WindowPost).to_json();
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    gzip.write_all(&text)?;
+    save("compressed", "gzip", &gzip.finish()?)?;
+    save("compressed", "zstd", &zstd::encode_all(&text[..], 3)?)?;
+
+    save("proof_file", "raw", &[0x91; 192])?;
+    save("proof_file", "hex", hex::encode([0x91; 192]).as_bytes())?;
+
+    let tokens = path("tokens_file", "created")?;
+    if !tokens.exists() {
+        TokenFile::new(tokens).create("miner".parse()?, Role::Submitter)?;
+    }
+    Ok(())
+}

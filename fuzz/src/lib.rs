@@ -1,0 +1,42 @@
+//! What the fuzz targets share.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use tempfile::NamedTempFile;
+use tenfold_circuit::{AnyInput, CircuitSpec, Claims, Kind, Request, SectorSize};
+
+/// A small valid input of this kind.
+pub fn sample(kind: Kind) -> AnyInput {
+    AnyInput::sample_of_sectors(CircuitSpec::new(kind, SectorSize::KiB2), 1, Some(1))
+}
+
+/// A valid request of each kind that has one. Each holds one vanilla proof.
+pub static REQUESTS: LazyLock<Vec<Request>> = LazyLock::new(|| {
+    let samples = Kind::ALL.iter().map(|&kind| sample(kind));
+    samples.filter_map(|input| input.to_request()).collect()
+});
+
+/// Reads an input. A refusal must be fit to log, and an accepted input must be fit to prove.
+pub fn read(bytes: &[u8], claims: &Claims) {
+    let input = match AnyInput::read(bytes, claims) {
+        Ok(input) => input,
+        Err(error) => {
+            let message = error.to_string();
+            assert!(message.len() < 2000 && !message.contains(char::is_control));
+            return;
+        }
+    };
+    let again = AnyInput::read(&input.to_json(), &Claims::default()).unwrap();
+    assert_eq!(again.digest(), input.digest());
+    let expected = input.statement().public_inputs(0);
+    let witness = input.into_partitions()[0].witness();
+    assert!(witness.inputs().skip(1).eq(expected));
+}
+
+/// Calls `read` with the path of a file that holds `bytes`.
+pub fn in_a_file<T>(bytes: &[u8], read: impl FnOnce(&Path) -> T) -> T {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    read(file.path())
+}
