@@ -66,7 +66,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let server_options = args.api.server(std::env::temp_dir())?;
-    let policy = args.policy.policy()?;
+    let mut policy = args.policy.policy()?;
+    policy.expected_kinds = args.circuits.proof_kinds();
     let mut bucket_options = args.fetch.bucket_options();
     block_on(async {
         let stop = stop_on_signal()?;

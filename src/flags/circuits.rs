@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 use tenfold_circuit::{CircuitSpec, KeyDir, Kind, SectorSize};
+use tenfold_common::ids::ProofKind;
 
 /// The sector sizes, for help texts.
 pub const SIZES: &str = "2KiB, 8MiB, 512MiB, 32GiB or 64GiB";
@@ -65,6 +66,12 @@ pub struct CircuitListFlags {
 }
 
 impl CircuitListFlags {
+    /// The kinds that the flags name, as a coordinator knows them.
+    pub fn proof_kinds(&self) -> Vec<ProofKind> {
+        let is_named = |it: &ProofKind| self.kind.iter().any(|kind| kind.name() == it.name());
+        ProofKind::ALL.iter().copied().filter(is_named).collect()
+    }
+
     /// The circuits that the flags name, in order. There are none unless they name a size.
     pub fn named(&self) -> Vec<CircuitSpec> {
         circuits(&self.kind, &self.sector_size).collect()
