@@ -18,6 +18,7 @@ mod mistakes;
 mod serve;
 mod simulator;
 mod stock;
+mod stock_snap;
 mod support;
 mod tokens;
 mod with_services;

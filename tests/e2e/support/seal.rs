@@ -11,6 +11,8 @@ pub struct Sealed {
     pub output: SealCommitPhase1Output,
     pub miner: Miner,
     pub sector: u64,
+    /// Holds the replica, `sealed`, and its trees in `cache`.
+    pub folder: tempfile::TempDir,
 }
 
 impl Sealed {
@@ -57,5 +59,6 @@ pub fn seal(kind: RegisteredSealProof, sector: u64) -> Sealed {
         output: output.unwrap(),
         miner,
         sector,
+        folder,
     }
 }
