@@ -71,7 +71,7 @@ pub(crate) fn to_utf8(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Fault> {
             Ok(Cow::Owned(utf8))
         }
         (DecoderResult::OutputFull, ..) => Err(Fault::Form(
-            "the input is not a C1: it is UTF-16, and much of it is not ASCII".to_owned(),
+            "the input is UTF-16, and much of it is not ASCII".to_owned(),
         )),
         (_, read, _) => Err(Fault::Form(format!(
             "the input is not valid UTF-16: there is an unpaired surrogate before byte {}",

@@ -39,21 +39,25 @@ pub(crate) fn fault(what: &str) -> Fault {
 
 /// Says what `text` is instead, once it has failed to parse as a C1.
 pub(crate) fn identify(text: &[u8]) -> Option<Fault> {
-    match text.trim_ascii_start() {
-        [b'{', ..] => by_keys(text).map(fault),
-        [b'[', ..] => Some(fault(
-            "a JSON list, as the vanilla proofs of SnapDeals and PoSt are; put them in an object with `proof_kind`",
-        )),
-        [b'<', ..] => Some(fault("HTML or XML, perhaps a failed download's error page")),
+    let what = match text.trim_ascii_start() {
+        [b'{', ..] => return by_keys(text).map(fault),
+        [b'[', ..] => {
+            "a JSON list, as the vanilla proofs of SnapDeals and PoSt are; put them \
+                       in an object with `proof_kind`"
+        }
+        [b'<', ..] => "HTML or XML, perhaps a failed download's error page",
         // A compressed point starts with these bits, and no text does.
         [0x80..0xc0, ..] if text.len().is_multiple_of(crate::PROOF_BYTES) => {
-            Some(fault("a finished proof, to judge by its length"))
+            "a finished proof, to judge by its length"
         }
-        other => Some(fault(&format!(
+        other => &format!(
             "neither a JSON object nor supraseal's bincode, and starts with \"{}\"",
             other[..other.len().min(12)].escape_ascii()
-        ))),
-    }
+        ),
+    };
+    Some(Fault::Form(format!(
+        "the input is not a C1 or a request: it is {what}"
+    )))
 }
 
 fn by_keys(text: &[u8]) -> Option<&'static str> {
@@ -81,7 +85,7 @@ pub(crate) fn archive(bytes: &[u8]) -> Option<Fault> {
         _ => return None,
     };
     Some(Fault::Form(format!(
-        "the input is {format}: send the C1 alone, plain or in one layer of gzip or zstd"
+        "the input is {format}: send the one file alone, plain or in one layer of gzip or zstd"
     )))
 }
 

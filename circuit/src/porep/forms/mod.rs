@@ -71,7 +71,8 @@ fn recognise(text: &[u8]) -> Result<Reader, Fault> {
         Ok(None) => Err(wrong_type::identify(text).unwrap_or_else(|| {
             let keys = FORMS.map(|(key, _)| format!("`{key}`")).join(", ");
             Fault::Form(format!(
-                "the JSON is not a commit phase 1 output: it has none of the keys {keys}"
+                "the JSON is not a commit phase 1 output or a request: it has none of the keys \
+                 {keys}, `proof_kind`"
             ))
         })),
         Err(error) => Err(wrong_type::identify(text).unwrap_or_else(|| json::fault(&error))),
