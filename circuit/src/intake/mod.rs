@@ -19,6 +19,7 @@ pub(crate) mod wrong_type;
 pub(crate) use error::Place;
 pub use error::{C1Error, Fault};
 pub use outline::abridged;
+pub(crate) use request::MAX_VANILLA_PROOFS;
 pub use request::Request;
 
 use crate::spec::Kind;

@@ -43,7 +43,7 @@ fn decide(text: &[u8], is_outermost: bool) -> (Option<Recognised>, Recognised) {
     let mut guess = Recognised::C1;
     let decided = json::find_key(text, |key, value| {
         match (key, value) {
-            ("proof_kind", _) if let Some(kind) = quoted_kind(value) => {
+            ("proof_kind", _) if is_outermost && let Some(kind) = quoted_kind(value) => {
                 return Some(Recognised::Request(Some(kind)));
             }
             // A C1 has `vanilla_proofs` too, but there it is an object.

@@ -12,7 +12,7 @@ use crate::porep::Miner;
 use crate::spec::{CircuitSpec, Kind};
 
 /// The longest list of vanilla proofs that is read. At 32 GiB, that many are a gigabyte of text.
-const MAX_VANILLA_PROOFS: usize = 1 << 15;
+pub(crate) const MAX_VANILLA_PROOFS: usize = 1 << 15;
 
 /// A request for a SnapDeals proof or a PoSt, as a node makes it. Nothing in it has been checked.
 #[derive(Clone, Debug, PartialEq, Eq)]

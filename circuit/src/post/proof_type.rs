@@ -4,6 +4,7 @@ use std::fmt;
 
 use filecoin_proofs_api::RegisteredPoStProof;
 
+use crate::intake::MAX_VANILLA_PROOFS;
 use crate::sector_size::SectorSize;
 use crate::spec::{CircuitSpec, Kind};
 
@@ -92,7 +93,8 @@ impl ProofType {
 
     /// The most sectors that one request may have.
     pub fn max_sectors(self) -> usize {
-        self.sectors() * if self.is_winning() { 1 } else { MAX_PARTITIONS }
+        let partitions = if self.is_winning() { 1 } else { MAX_PARTITIONS };
+        (partitions * self.sectors()).min(MAX_VANILLA_PROOFS)
     }
 
     /// The number of leaves that are opened in each sector.

@@ -52,6 +52,7 @@ fn every_way_to_save_a_request_gives_the_same_input() {
         with("comm_r_old", json!("")),
         with("note", json!({"task": [1, 2], "vanilla_proofs": {}})),
         with("task", json!("deadline 7")),
+        plain.replacen('{', r#"{"task":{"proof_kind":"snap"},"#, 1),
         format!(
             "\u{feff}{}\r\n",
             with("a", json!("Zürich")).replace('\n', "\r\n")
