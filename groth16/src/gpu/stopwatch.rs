@@ -6,6 +6,9 @@ use tenfold_kernels::{Event, Gpu, Result, Stream};
 
 use crate::timings::{Stage, Timings};
 
+/// How many stages the host may enqueue ahead of the GPU. They have a few hundred kernels.
+const STAGES_AHEAD: usize = 16;
+
 pub(super) struct Stopwatch {
     /// An event for the proof's start, and then one for the end of each of `stages`.
     marks: Vec<Event>,
@@ -41,9 +44,12 @@ impl Stopwatch {
         stream.record(&self.marks[self.stages.len()])
     }
 
-    /// Waits until the GPU has finished all but the last `count` stages.
-    pub fn wait_for_all_but(&self, count: usize) -> Result<()> {
-        let mark = self.stages.len().checked_sub(count);
+    /// Waits until the GPU has finished all but the last few stages.
+    ///
+    /// A proof in chunks has thousands of kernels. Enqueued at once they would fill the driver's
+    /// queue, and a launch that waits for room there also holds up an urgent proof's launches.
+    pub fn keep_pace(&self) -> Result<()> {
+        let mark = self.stages.len().checked_sub(STAGES_AHEAD);
         mark.map_or(Ok(()), |mark| self.marks[mark].wait())
     }
 

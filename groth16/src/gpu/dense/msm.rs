@@ -22,10 +22,6 @@ use crate::key::ProvingKey;
 use crate::scheme::Query;
 use crate::timings::Stage;
 
-/// How many stages the host may enqueue ahead of the GPU, which is a few chunks' worth. With the
-/// thousands of kernels of a whole proof, the driver's queue would fill, and block in a launch.
-const STAGES_AHEAD: usize = 6;
-
 /// The matrices that unpack a witness query's scalars.
 struct Selections {
     inputs: TiledMatrix,
@@ -203,6 +199,6 @@ impl Context<'_> {
 
     fn end_stage(&mut self, stage: Stage) -> Result<()> {
         self.stopwatch.end_stage(self.stream, stage)?;
-        self.stopwatch.wait_for_all_but(STAGES_AHEAD)
+        self.stopwatch.keep_pace()
     }
 }

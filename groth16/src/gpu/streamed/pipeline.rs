@@ -94,7 +94,7 @@ impl Pipeline {
 
     /// Enqueues the turn of `batch[turn]`, and after the last turn the download of all results.
     ///
-    /// It returns once the previous turn has ended. So the GPU has work while the next turn is
+    /// It returns only after the previous turn has ended. So the GPU has work while the next turn is
     /// chosen, but an urgent proof never queues behind more than this one.
     pub fn enqueue_turn(&mut self, batch: &mut [Slot], turn: usize) -> Result<()> {
         let stream = &self.workspace.stream;
@@ -134,6 +134,7 @@ impl Pipeline {
                 self.enqueue_sum(index, points, scalars, batch, turn)?;
                 delivery.release()?;
             }
+            batch[turn].stopwatch.keep_pace()?;
         }
         Ok(())
     }
