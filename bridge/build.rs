@@ -4,7 +4,7 @@ use std::error::Error;
 
 /// The fields that only SnapDeals and PoSt use. A bridge that forwards those calls must not judge
 /// them. Decoding `vanilla_proofs` could also take 16 times the size of the request, since an empty
-/// item has 2 bytes on the wire and 32 in memory. `src/curio/vanilla.rs` reads them, within a limit.
+/// item has 2 bytes on the wire and 32 in memory. `src/curio/fields.rs` reads them, within a limit.
 const SKIPPED_FIELDS: [&str; 6] = [
     "vanilla_proofs",
     "randomness",

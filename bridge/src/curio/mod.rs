@@ -7,6 +7,7 @@
 mod address;
 mod calls;
 mod codec;
+mod fields;
 mod forward;
 mod messages;
 mod post;

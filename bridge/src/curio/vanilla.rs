@@ -1,82 +1,13 @@
 //! A SnapDeals or PoSt call, whose input is a list of vanilla proofs, as the JSON that a coordinator takes.
 
 use bytes::Bytes;
-use prost::DecodeError;
-use prost::encoding::{
-    DecodeContext, WireType, bytes as bytes_field, decode_key, skip_field, uint32,
-};
 use tenfold_circuit::{Kind, Miner, Request};
 
+use super::fields::{Fields, MAX_VANILLA_PROOFS};
 use super::messages::Submit;
 use super::prove::given;
 use crate::Failure;
 use crate::task::{Task, check_size};
-
-/// Curio sends one partition in a call, which has at most 2,349 sectors. At the chain's sizes, this
-/// many would be twice the default `--max-body`.
-const MAX_VANILLA_PROOFS: usize = 1 << 16;
-
-/// The fields of `Submit` that the generated type leaves out.
-#[derive(Default)]
-struct Fields {
-    vanilla_proofs: Vec<Vec<u8>>,
-    partition_index: u32,
-    randomness: Vec<u8>,
-    comm_r_old: Vec<u8>,
-    comm_r_new: Vec<u8>,
-    comm_d_new: Vec<u8>,
-}
-
-impl Fields {
-    /// Reads them from a `ProveRequest`, and keeps at most one vanilla proof more than the limit.
-    fn read(request: Bytes) -> Result<Fields, DecodeError> {
-        let mut fields = Fields::default();
-        for_each_field(request, |tag, wire_type, rest| match tag {
-            1 => {
-                let mut submit = Bytes::new();
-                bytes_field::merge(wire_type, &mut submit, rest, DecodeContext::default())?;
-                for_each_field(submit, |tag, wire_type, rest| {
-                    fields.merge(tag, wire_type, rest)
-                })
-            }
-            _ => skip_field(wire_type, tag, rest, DecodeContext::default()),
-        })?;
-        Ok(fields)
-    }
-
-    fn merge(
-        &mut self,
-        tag: u32,
-        wire_type: WireType,
-        rest: &mut Bytes,
-    ) -> Result<(), DecodeError> {
-        let context = DecodeContext::default();
-        let value = match tag {
-            11 if self.vanilla_proofs.len() <= MAX_VANILLA_PROOFS => {
-                self.vanilla_proofs.push_mut(Vec::new())
-            }
-            22 => &mut self.randomness,
-            23 => return uint32::merge(wire_type, &mut self.partition_index, rest, context),
-            30 => &mut self.comm_r_old,
-            31 => &mut self.comm_r_new,
-            32 => &mut self.comm_d_new,
-            _ => return skip_field(wire_type, tag, rest, context),
-        };
-        bytes_field::merge(wire_type, value, rest, context)
-    }
-}
-
-/// Calls `read` with each field's number and type. It must consume the field's value.
-fn for_each_field(
-    mut message: Bytes,
-    mut read: impl FnMut(u32, WireType, &mut Bytes) -> Result<(), DecodeError>,
-) -> Result<(), DecodeError> {
-    while !message.is_empty() {
-        let (tag, wire_type) = decode_key(&mut message)?;
-        read(tag, wire_type, &mut message)?;
-    }
-    Ok(())
-}
 
 /// Converts `message`, from which `submit` was decoded. The coordinator checks the vanilla proofs.
 pub(super) fn task(kind: Kind, submit: &Submit, message: Bytes) -> Result<Task, Failure> {
@@ -122,6 +53,7 @@ mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use prost::encoding::{bytes as bytes_field, uint32};
 
     use super::*;
 
