@@ -137,7 +137,8 @@ async fn all_four_kinds_get_simulated_proofs_at_once_although_a_worker_dies() {
     let flags = ["--lease=4s", "--winning-post-deadline=10m"];
     let cluster = Coordinators::start(trapdoor.keys.path(), &flags, &[]).await;
     let provers = [(); 2].map(|()| trapdoor.fork(Kind::ALL));
-    for statement in every_kind().iter().map(AnyInput::statement) {
+    // A worker that held a WindowPoSt would take no sector, so only the sectors' proofs wait.
+    for statement in [Kind::PoRep, Kind::Snap].map(|kind| sample_of(kind, 1).statement()) {
         provers
             .iter()
             .for_each(|prover| prover.hold_any(&statement));
