@@ -38,6 +38,9 @@ const RETRY_EVERY: Duration = Duration::from_secs(1);
 /// for one huge submission may have room for all the others.
 const IMITATE_FOR: Duration = Duration::from_secs(60);
 
+/// The least time between two lines in the log about the changing cause of one outage.
+const LOG_CAUSE_EVERY: Duration = Duration::from_secs(30);
+
 pub(crate) struct Health {
     pub state: Monitor<()>,
     /// Imitates a message by publishing it again, which is harmless.
@@ -75,6 +78,25 @@ struct Reading {
     /// How many questions had been asked when its probe began.
     answers: u64,
     fault: Option<String>,
+    /// The cause that the log last gave for the present outage, and when.
+    logged: Option<(String, Instant)>,
+}
+
+impl Reading {
+    fn record(&mut self, service: &str, fault: Option<String>) {
+        self.fault = fault;
+        match (&self.logged, &self.fault) {
+            (None, Some(fault)) => tracing::warn!("not ready, and will keep trying: {fault}"),
+            (Some((cause, at)), Some(fault))
+                if cause != fault && at.elapsed() >= LOG_CAUSE_EVERY =>
+            {
+                tracing::info!("still not ready: {fault}");
+            }
+            (Some(_), None) => tracing::info!("the {service} works again"),
+            _ => return,
+        }
+        self.logged = self.fault.clone().map(|fault| (fault, Instant::now()));
+    }
 }
 
 impl<W: Clone + Default> Monitor<W> {
@@ -180,12 +202,7 @@ impl<W: Clone + Default> Monitor<W> {
     }
 
     fn record(&self, fault: Option<String>) {
-        match (self.last_fault(), &fault) {
-            (None, Some(fault)) => tracing::warn!("not ready, and will keep trying: {fault}"),
-            (Some(_), None) => tracing::info!("the {} works again", self.name),
-            _ => {}
-        }
-        self.reading.send_modify(|reading| reading.fault = fault);
+        self.reading.send_modify(|it| it.record(self.name, fault));
     }
 }
 
@@ -328,6 +345,20 @@ mod tests {
             assert_eq!(monitor.last_fault().unwrap(), "full", "nobody had to ask");
         })
         .await;
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_log_follows_a_cause_that_changes_but_not_each_change() {
+        let mut reading = Reading::default();
+        for (pause, fault, logged) in [
+            (Duration::ZERO, "refused", "refused"),
+            (RETRY_EVERY, "wrong password", "refused"),
+            (LOG_CAUSE_EVERY, "wrong password", "wrong password"),
+        ] {
+            sleep(pause).await;
+            reading.record("store", Some(fault.to_owned()));
+            assert_eq!(reading.logged.as_ref().unwrap().0, logged);
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -35,13 +35,6 @@ impl Coordinator {
             }
             _ => return None,
         }
-        if !job.has_lost_inputs() {
-            tracing::warn!(
-                job = %job.id,
-                "its inputs are missing or damaged, so it must be submitted again: either the \
-                 object store has lost them, or the coordinators do not share one store"
-            );
-        }
         Some(lost)
     }
 

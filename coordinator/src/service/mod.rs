@@ -228,7 +228,7 @@ impl Coordinator {
     }
 }
 
-/// Logs the attempts that have just failed, and the job's end.
+/// Logs the attempts that have just failed, a loss of inputs, and the job's end.
 fn log_change(before: &Job, job: &Job) {
     if before.end.is_some() {
         return;
@@ -242,6 +242,13 @@ fn log_change(before: &Job, job: &Job) {
                 tracing::warn!(job = %job.id, partition, %worker, %outcome, "{detail}");
             }
         }
+    }
+    if job.has_lost_inputs() && !before.has_lost_inputs() {
+        tracing::warn!(
+            job = %job.id,
+            "its inputs are missing or damaged, so it must be submitted again: either the object \
+             store has lost them, or the coordinators do not share one store"
+        );
     }
     if let Some(end) = &job.end {
         let seconds = end.at.since(job.submitted_at).as_secs_f64();

@@ -92,7 +92,7 @@ impl StateFile {
         if access == Access::Write && identity(&self.path).ok() != Some(open.identity) {
             let path = self.path.display();
             return Err(format!(
-                "{path} has been deleted, moved or replaced: put it back, or restart without its jobs"
+                "{path} has been deleted, moved or replaced: move it back, or restart to use what is there now"
             ));
         }
         let outcome = task(&open.database);

@@ -96,42 +96,55 @@ impl Sentinels {
     }
 }
 
+/// A primary, with the epoch of the failover that made it so.
+type Named = (u64, Address);
+
+/// The primary to use after a round of `answers`. Each failover has a higher epoch, so a Sentinel that
+/// has missed one is outvoted. Only a majority can lower the epoch, as Sentinels that were set up anew do.
+fn latest<'a>(known: Option<&'a Named>, answers: &'a [Result<Named, String>]) -> Option<&'a Named> {
+    let is_majority = 2 * answers.iter().flatten().count() > answers.len();
+    let remembered = known.filter(|_| !is_majority);
+    let named = remembered.into_iter().chain(answers.iter().flatten());
+    named.max_by_key(|(epoch, _)| *epoch)
+}
+
 async fn follow(url: SentinelUrl, primary: watch::Sender<Option<Result<Address, String>>>) {
     let mut connections = vec![None; url.sentinels.len()];
-    let (mut known, mut is_blind) = (None, false);
+    let (mut known, mut was_blind) = (None::<Named>, false);
     loop {
         let questions = url.sentinels.iter().zip(&mut connections);
         let questions =
             questions.map(|(sentinel, connection)| ask(sentinel, connection, &url.name));
         let answers = join_all(questions).await;
-        // Each failover has a higher epoch, so a Sentinel that has missed one is outvoted.
-        let latest = answers.iter().flatten().max_by_key(|(epoch, _)| *epoch);
         let errors = || {
             let errors = answers.iter().filter_map(|answer| answer.clone().err());
             let errors = errors.collect::<Vec<_>>().join("; ");
             format!("no Sentinel names the primary {:?}: {errors}", url.name)
         };
-        match latest {
-            Some((_, address)) if known.as_ref() != Some(address) => {
-                tracing::info!("Sentinel names {}:{} as the primary", address.0, address.1);
-                known = Some(address.clone());
-            }
-            // The last primary stays in use. Without Sentinels, nothing can replace it.
-            None if known.is_some() && !is_blind => tracing::warn!("{}", errors()),
-            _ => {}
+        // The last primary stays in use. Without Sentinels, nothing can replace it.
+        let is_blind = answers.iter().all(Result::is_err);
+        if is_blind && !was_blind && known.is_some() {
+            tracing::warn!("{}", errors());
         }
-        is_blind = latest.is_none();
-        primary.send_replace(Some(known.clone().ok_or_else(errors)));
+        let named = latest(known.as_ref(), &answers).cloned();
+        let address = named.clone().map(|(_, address)| address);
+        if let Some((host, port)) = &address
+            && address != known.map(|(_, address)| address)
+        {
+            tracing::info!("Sentinel names {host}:{port} as the primary");
+        }
+        (known, was_blind) = (named, is_blind);
+        primary.send_replace(Some(address.ok_or_else(errors)));
         tokio::time::sleep(ASK_EVERY).await;
     }
 }
 
-/// One Sentinel's primary, with the epoch of the failover that made it so.
+/// One Sentinel's primary.
 async fn ask(
     sentinel: &Client,
     kept: &mut Option<MultiplexedConnection>,
     name: &str,
-) -> Result<(u64, Address), String> {
+) -> Result<Named, String> {
     let asking = async {
         let mut connection = match kept.take() {
             Some(connection) => connection,
@@ -178,6 +191,21 @@ mod tests {
             assert_eq!(info.redis_settings().db(), 0);
         }
         assert_eq!(url.sentinels.len(), 2);
+    }
+
+    #[test]
+    fn a_minority_can_bring_a_later_primary_and_never_an_earlier_one() {
+        let named = |epoch: u64| (epoch, (format!("primary-{epoch}"), 6379));
+        for (epochs, expected) in [
+            ([None, None, None], 1),
+            ([None, None, Some(0)], 1),
+            ([Some(0), Some(1), None], 1),
+            ([None, Some(2), None], 2),
+            ([Some(0), Some(0), None], 0),
+        ] {
+            let answers = epochs.map(|epoch| epoch.map(named).ok_or_else(String::new));
+            assert_eq!(latest(Some(&named(1)), &answers), Some(&named(expected)));
+        }
     }
 
     #[test]
