@@ -97,7 +97,7 @@ fn locations(named: &[Secret], gateway: Option<&str>) -> Vec<Secret> {
 }
 
 /// Splits a list of sources. A comma in a URL or in a folder's name does not split it: only one that
-/// is followed by another URL, a path or nothing.
+/// follows a folder, or is followed by another URL, a path or nothing.
 fn split(list: &str) -> Vec<&str> {
     let is_folder = |text: &str| Path::new(text).is_dir();
     let starts_source = |rest: &str| {
@@ -107,15 +107,17 @@ fn split(list: &str) -> Vec<&str> {
     if is_folder(list) {
         return vec![list];
     }
-    let commas = list.match_indices(',').map(|(index, _)| index);
-    let ends = commas.filter(|index| starts_source(&list[index + 1..]));
-    let mut start = 0;
-    let sources = ends.chain([list.len()]).map(|end| {
-        let source = list[start..end].trim();
-        start = end + 1;
-        source
-    });
-    sources.filter(|source| !source.is_empty()).collect()
+    let (mut sources, mut start) = (Vec::new(), 0);
+    for (comma, _) in list.match_indices(',') {
+        let source = list[start..comma].trim();
+        if is_folder(source) || starts_source(&list[comma + 1..]) {
+            sources.push(source);
+            start = comma + 1;
+        }
+    }
+    sources.push(list[start..].trim());
+    sources.retain(|source| !source.is_empty());
+    sources
 }
 
 #[derive(clap::Args)]
@@ -177,5 +179,6 @@ mod tests {
         let folder = tempfile::Builder::new().suffix(",.old").tempdir().unwrap();
         let folder = folder.path().to_str().unwrap();
         assert_eq!(split(folder), [folder]);
+        assert_eq!(split("src,absent"), ["src", "absent"]);
     }
 }

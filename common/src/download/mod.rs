@@ -91,6 +91,8 @@ pub struct Downloader {
     pub parallel: usize,
     /// A source fails after this many requests in a row that bring no new byte.
     pub tries: u32,
+    /// How long a range may take while another source has not been tried.
+    pub range_time: Duration,
 }
 
 impl Downloader {
@@ -111,6 +113,7 @@ impl Downloader {
             range_bytes: 16 << 20,
             parallel: 16,
             tries: 30,
+            range_time: Duration::from_secs(180),
         }
     }
 
@@ -149,16 +152,18 @@ impl Downloader {
         while let Some(index) = turns.pop_front() {
             untried = untried.saturating_sub(1);
             let source = &self.sources[index];
+            let (patience, range_time) = match untried {
+                0 => (Duration::MAX, Duration::MAX),
+                _ => (PATIENCE_WITH_OTHERS_LEFT, self.range_time),
+            };
             let transfer = Transfer {
                 source: source.clone(),
                 file: file.clone(),
                 range_bytes: self.range_bytes,
                 parallel: self.parallel,
                 tries: self.tries,
-                patience: match untried {
-                    0 => Duration::MAX,
-                    _ => PATIENCE_WITH_OTHERS_LEFT,
-                },
+                patience,
+                range_time,
                 last_warning: Arc::default(),
             };
             tracing::info!(file = file.name, "downloading from {source}");
@@ -170,6 +175,8 @@ impl Downloader {
                 Failure::Source(SourceError::Transient(_)) if untried > 0 => turns.push_back(index),
                 Failure::Source(_) => {}
                 Failure::File(DownloadError::Digest { .. }) if count > 1 => {}
+                // The length is only this source's word.
+                Failure::File(DownloadError::NoRoom { .. }) if untried > 0 => {}
                 Failure::File(error) => return Err(error),
             }
             if let Some(&next) = turns.front() {

@@ -75,6 +75,11 @@ pub(super) struct Partial {
     hasher: blake2b_simd::State,
 }
 
+/// The digest of what has been hashed, as [`RemoteFile::digest`](super::RemoteFile::digest) gives it.
+pub(super) fn digest(hasher: &blake2b_simd::State) -> String {
+    hex::encode(&hasher.finalize().as_bytes()[..16])
+}
+
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     spawn_blocking(work).await.expect("it does not panic")
 }
@@ -138,9 +143,13 @@ impl Partial {
         written.map_err(disk_error(&self.path))
     }
 
+    pub fn digest(&self) -> String {
+        digest(&self.hasher)
+    }
+
     /// Gives the file its final name if it has this digest, and deletes it if not.
     pub async fn finish(self, expected: &str) -> Result<(), DownloadError> {
-        let actual = hex::encode(&self.hasher.finalize().as_bytes()[..16]);
+        let actual = self.digest();
         if actual != expected {
             fs::remove_file(&self.path).map_err(disk_error(&self.path))?;
             let expected = expected.to_owned();

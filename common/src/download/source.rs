@@ -145,10 +145,22 @@ async fn from_store(
     };
     let is_whole = range.is_none();
     let options = GetOptions::new().with_range(range);
-    let object = bucket
-        .get_under_prefix(&file.name, options)
-        .await
-        .map_err(classify)?;
+    let get = async |options| {
+        bucket
+            .get_under_prefix(&file.name, options)
+            .await
+            .map_err(classify)
+    };
+    let object = get(options).await;
+    // No range of an empty file is valid.
+    if let Err(SourceError::Transient(_)) = &object
+        && get(GetOptions::new().with_head(true))
+            .await
+            .is_ok_and(|it| it.meta.size == 0)
+    {
+        return Err(SourceError::Permanent("its file is empty".to_owned()));
+    }
+    let object = object?;
     let (total, body) = (
         object.meta.size,
         object.into_stream().map_err(classify).boxed(),

@@ -9,10 +9,10 @@ use std::time::Duration;
 use backon::Retryable;
 use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::partial::Partial;
+use super::partial::{Partial, digest};
 use super::source::{Body, Reply, Source, SourceError};
 use super::{DownloadError, Progress, RemoteFile};
 use crate::retry::backoff;
@@ -59,6 +59,8 @@ pub(super) struct Transfer {
     pub tries: u32,
     /// How long a request may keep failing, even if it has tries left.
     pub patience: Duration,
+    /// How long a range may take to arrive.
+    pub range_time: Duration,
     pub last_warning: Arc<Mutex<Option<Instant>>>,
 }
 
@@ -67,19 +69,39 @@ impl Transfer {
     pub async fn run(&self, path: &Path, progress: Progress<'_>) -> Result<(), Failure> {
         loop {
             let mut partial = Partial::open(path).await?;
-            let is_resumed = partial.len() > 0;
+            let earlier = partial.len();
             match self.fetch_ranges(&mut partial, progress).await {
                 Ok(()) => {}
                 Err(RangesError::Unsupported) => self.fetch_stream(&mut partial, progress).await?,
                 Err(RangesError::Failed(failure)) => return Err(failure),
             }
+            // Either the earlier bytes are wrong, or this source has only a stub or half a copy.
+            if partial.len() == earlier && partial.digest() != self.file.digest {
+                self.check_source().await?;
+            }
             match partial.finish(&self.file.digest).await {
                 // A power cut or another source may have damaged the earlier bytes, so start from zero.
-                Err(error @ DownloadError::Digest { .. }) if is_resumed => {
+                Err(error @ DownloadError::Digest { .. }) if earlier > 0 => {
                     tracing::warn!(file = self.file.name, "starting again: {error}");
                 }
                 outcome => return Ok(outcome?),
             }
+        }
+    }
+
+    /// Fails unless the source's file has the right digest. It stores nothing.
+    async fn check_source(&self) -> Result<(), SourceError> {
+        let (_, mut body) = self.retry(|| self.open_stream_at(0, &|_, _| {})).await?;
+        let (mut hasher, mut length) = (blake2b_simd::State::new(), 0);
+        while let Some(chunk) = body.try_next().await? {
+            hasher.update(&chunk);
+            length += chunk.len();
+        }
+        match digest(&hasher) == self.file.digest {
+            true => Ok(()),
+            false => Err(SourceError::Permanent(format!(
+                "its file has only {length} bytes, and the wrong digest"
+            ))),
         }
     }
 
@@ -124,7 +146,8 @@ impl Transfer {
             let range = start..total.min(start + self.range_bytes);
             // A task of its own keeps receiving while an earlier range is written to the disk.
             AbortOnDropHandle::new(tokio::spawn(async move {
-                this.fetch_range(range, STRAYS_LATER).await
+                let fetched = timeout(this.range_time, this.fetch_range(range, STRAYS_LATER)).await;
+                fetched.map_err(|_| SourceError::Transient("it is too slow".to_owned()))?
             }))
         };
         let starts = (partial.len()..total).step_by(self.range_bytes as usize);

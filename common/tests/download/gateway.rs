@@ -27,6 +27,8 @@ pub enum Behaviour {
     /// Sends the start of the file, whatever was asked.
     WrongRange,
     Redirects,
+    /// Never answers.
+    Stalls,
 }
 
 pub struct Gateway {
@@ -54,6 +56,9 @@ impl Gateway {
                         log.push(range.clone());
                         log.len() - 1
                     };
+                    if matches!(behaviour(number), Behaviour::Stalls) {
+                        std::future::pending::<()>().await;
+                    }
                     socket
                         .write_all(&answer(&file, range, behaviour(number)))
                         .await
@@ -122,7 +127,7 @@ fn answer(file: &[u8], range: Range<usize>, behaviour: Behaviour) -> Vec<u8> {
         )
     };
     match behaviour {
-        Behaviour::Correct => part(file, range, total, all),
+        Behaviour::Correct | Behaviour::Stalls => part(file, range, total, all),
         Behaviour::Status(status) => page(status),
         Behaviour::WebPage => page(200),
         Behaviour::Cut(sent) => part(file, range, total, sent),

@@ -1,13 +1,15 @@
 //! With several sources, a download needs only one that works.
 
 use std::fs;
+use std::time::Duration;
 
 use crate::gateway::{Behaviour, Gateway};
-use crate::{FILE, Folder, RANGE, downloader};
+use crate::{FILE, Folder, NAME, RANGE, downloader};
 
 #[tokio::test]
 async fn any_fault_of_the_first_source_costs_one_file_a_turn() {
-    let faults: [fn(usize) -> Behaviour; 6] = [
+    let faults: [fn(usize) -> Behaviour; 7] = [
+        |_| Behaviour::Claims(1 << 60),
         |_| Behaviour::Status(404),
         |_| Behaviour::Status(403),
         |_| Behaviour::Status(503),
@@ -34,6 +36,42 @@ async fn a_failing_source_is_left_long_before_its_tries_are_used() {
     downloader.tries = 30;
     assert_eq!(Folder::new().fetch_with(&downloader).await, Ok(true));
     assert!(first.requests.lock().unwrap().len() <= 8);
+}
+
+#[tokio::test]
+async fn a_slow_source_is_left_for_one_that_has_not_been_tried() {
+    let stalls = |number| match number {
+        0 => Behaviour::Correct,
+        _ => Behaviour::Stalls,
+    };
+    let first = Gateway::start(&FILE, stalls).await;
+    let second = Gateway::start(&FILE, |_| Behaviour::Correct).await;
+    let mut downloader = downloader(&[&first.url, &second.url]).unwrap();
+    downloader.range_time = Duration::from_millis(100);
+    assert_eq!(Folder::new().fetch_with(&downloader).await, Ok(true));
+    assert!(first.requests.lock().unwrap().len() <= 1 + downloader.parallel);
+}
+
+#[tokio::test]
+async fn a_source_with_a_stub_or_half_a_copy_costs_no_byte_that_has_arrived() {
+    let (folder, store) = (Folder::new(), tempfile::tempdir().unwrap());
+    let arrived = &FILE[..5 * RANGE];
+    fs::write(folder.part(), arrived).unwrap();
+    let stub = Gateway::start(br#"{"error":"busy"}"#, |_| {
+        Behaviour::IgnoresRange(usize::MAX)
+    })
+    .await;
+    let error = folder.fetch_from(&stub.url).await.unwrap_err();
+    assert!(error.contains("has only 16 bytes"), "{error}");
+    for (length, fault) in [(RANGE, "has only 10000 bytes"), (0, "is empty")] {
+        fs::write(store.path().join(NAME), &FILE[..length]).unwrap();
+        let error = folder
+            .fetch_from(store.path().to_str().unwrap())
+            .await
+            .unwrap_err();
+        assert!(error.contains(fault), "{error}");
+    }
+    assert_eq!(fs::read(folder.part()).unwrap(), arrived);
 }
 
 #[tokio::test]
