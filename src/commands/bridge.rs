@@ -1,7 +1,7 @@
 //! `tenfold bridge`: run beside a Filecoin node, act as its remote prover, and pass the work to a
 //! coordinator.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::BoolishValueParser;
@@ -182,7 +182,7 @@ impl CurioArgs {
         );
         let connect = |address: &Address| {
             ensure!(
-                *address != self.listener.listen,
+                !leads_to(address, &self.listener.listen),
                 WrongFlags("the other prover's address is this bridge's own address")
             );
             Ok(Forward::to(address.clone())?)
@@ -220,4 +220,17 @@ impl CurioArgs {
             }
         }
     }
+}
+
+/// Whether a connection to `address` would reach the server that listens at `listen`.
+fn leads_to(address: &Address, listen: &Address) -> bool {
+    let (Address::Tcp(to), Address::Tcp(at)) = (address, listen) else {
+        return address == listen;
+    };
+    let resolve = |text: &str| text.to_socket_addrs().into_iter().flatten();
+    let is_same = |to: SocketAddr, at: SocketAddr| {
+        to == at || (at.ip().is_unspecified() && to.ip().is_loopback())
+    };
+    to.port() == at.port()
+        && resolve(to.as_str()).any(|to| resolve(at.as_str()).any(|at| is_same(to, at)))
 }

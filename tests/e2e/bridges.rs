@@ -79,6 +79,7 @@ fn a_bridge_does_not_start_where_it_would_do_harm() {
         ),
         ("curio --all-kinds --fallback=127.0.0.1:7711", 2, "own addr"),
         ("curio --forward=127.0.0.1:7711", 2, "own address"),
+        ("curio --forward=localhost:7711", 2, "own address"),
         ("curio --porep-only --listen=0.0.0.0:0", 1, "--allow-anon"),
         ("lotus --listen=0.0.0.0:0", 1, "--allow-anonymous"),
     ] {

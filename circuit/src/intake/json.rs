@@ -60,18 +60,29 @@ fn parse_as<T: DeserializeOwned>(expected: Expected, text: &[u8]) -> Result<T, C
         return Err(expected.wrong_type(text).unwrap_or_else(dense).into());
     }
     match outline.abridged() {
-        Cow::Borrowed(text) => return parse_abridged(expected, text),
-        Cow::Owned(abridged) => drop(parse_abridged::<T>(expected, &abridged)?),
+        Cow::Borrowed(text) => return parse_abridged(expected, text, text),
+        Cow::Owned(abridged) => drop(parse_abridged::<T>(expected, &abridged, text)?),
     }
     // Each long string is base64 or is ignored, so no error will quote one.
     serde_json::from_slice(text).map_err(|error| expected.parser_fault(&error).into())
 }
 
 /// Tracking the place of a fault is slow, so that is done in a second pass, after a failure.
-fn parse_abridged<T: DeserializeOwned>(expected: Expected, text: &[u8]) -> Result<T, C1Error> {
-    serde_json::from_slice(text).map_err(|error| {
+fn parse_abridged<T: DeserializeOwned>(
+    expected: Expected,
+    text: &[u8],
+    whole: &[u8],
+) -> Result<T, C1Error> {
+    serde_json::from_slice(text).map_err(|mut error| {
         if let Some(fault) = expected.wrong_type(text) {
             return fault.into();
+        }
+        // A fault of syntax is found by its column, which abridging has moved.
+        if !error.is_data()
+            && text.len() != whole.len()
+            && let Err(unmoved) = serde_json::from_slice::<IgnoredAny>(whole)
+        {
+            error = unmoved;
         }
         let error = C1Error::from(expected.parser_fault(&error));
         let mut reader = serde_json::Deserializer::from_slice(text);

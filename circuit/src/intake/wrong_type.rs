@@ -74,7 +74,7 @@ fn by_keys(text: &[u8]) -> Option<&'static str> {
     Some(what)
 }
 
-/// Refuses a compressed file or an archive. The caller has already removed one layer of gzip or zstd.
+/// Refuses a compressed file or an archive. The caller has already removed what it can.
 pub(crate) fn archive(bytes: &[u8]) -> Option<Fault> {
     let format = match bytes {
         [0x1f, 0x8b, ..] | [0x28, 0xb5, 0x2f, 0xfd, ..] => "still compressed",
@@ -85,7 +85,8 @@ pub(crate) fn archive(bytes: &[u8]) -> Option<Fault> {
         _ => return None,
     };
     Some(Fault::Form(format!(
-        "the input is {format}: send the one file alone, plain or in one layer of gzip or zstd"
+        "the input is {format}: send the one file alone. The commands and the API take one layer \
+         of gzip or zstd, and a bridge takes none"
     )))
 }
 

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use tenfold_circuit::{AnyInput, Claims, Kind, Request, SectorSize, sample};
+use tenfold_circuit::{AnyInput, CircuitSpec, Claims, Kind, Request, SectorSize, sample};
 
 use crate::post::request;
 
@@ -174,4 +174,20 @@ proptest! {
             Err(error) => prop_assert!(error.len() < 400 && !error.contains(char::is_control)),
         }
     }
+}
+
+#[test]
+fn a_fault_of_syntax_after_long_strings_is_given_its_own_column() {
+    let circuit = CircuitSpec::new(Kind::WindowPost, SectorSize::KiB2);
+    let mut text = AnyInput::sample(circuit, 1)
+        .to_json()
+        .trim_ascii_end()
+        .to_vec();
+    text.insert(text.len() - 1, b',');
+    let error = AnyInput::read(&text, &Claims::default()).unwrap_err();
+    let column = text.split(|&byte| byte == b'\n').next_back().unwrap().len();
+    assert!(
+        error.to_string().contains(&format!("column {column}")),
+        "{error}"
+    );
 }
