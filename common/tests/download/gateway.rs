@@ -127,6 +127,9 @@ fn answer(file: &[u8], range: Range<usize>, behaviour: Behaviour) -> Vec<u8> {
         )
     };
     match behaviour {
+        Behaviour::Correct if range.len() == file.len() => {
+            message(200, "accept-ranges: bytes", file, all)
+        }
         Behaviour::Correct | Behaviour::Stalls => part(file, range, total, all),
         Behaviour::Status(status) => page(status),
         Behaviour::WebPage => page(200),
