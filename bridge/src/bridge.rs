@@ -130,11 +130,14 @@ impl Bridge {
                 Kind::WindowPost => Priority::High,
                 _ => self.priority,
             }));
-            self.coverage.note_size(task.circuit.sector_size());
-            match kind.is_post() {
+            let outcome = match kind.is_post() {
                 true => self.prove_or_fail_at_once(&task).await,
                 false => self.prove_or_hold(&task).await,
+            };
+            if !matches!(outcome, Err(Failure::Refused(_))) {
+                self.coverage.note_call(task.circuit);
             }
+            outcome
         };
         let outcome = proving.await;
         match &outcome {

@@ -23,8 +23,15 @@ const REMINDER: Duration = Duration::from_secs(300);
 
 pub(crate) struct Coverage {
     allows_test_keys: bool,
-    /// The sector sizes of the node's calls so far. Nothing else tells the bridge which it has.
-    sizes: Mutex<BTreeSet<SectorSize>>,
+    sizes: Mutex<Sizes>,
+}
+
+/// The sector sizes of the node's calls so far. Nothing else tells the bridge which it has.
+#[derive(Default)]
+struct Sizes {
+    of_posts: BTreeSet<SectorSize>,
+    /// It counts only until the first PoSt, since it may be another provider's, or only a trial.
+    of_last_sector: Option<SectorSize>,
 }
 
 impl Coverage {
@@ -35,12 +42,25 @@ impl Coverage {
         }
     }
 
-    fn sizes(&self) -> MutexGuard<'_, BTreeSet<SectorSize>> {
+    fn sizes(&self) -> MutexGuard<'_, Sizes> {
         self.sizes.lock().expect("nothing panics under this lock")
     }
 
-    pub fn note_size(&self, size: SectorSize) {
-        self.sizes().insert(size);
+    /// Notes a call that was not refused.
+    pub fn note_call(&self, circuit: CircuitSpec) {
+        let (mut sizes, size) = (self.sizes(), circuit.sector_size());
+        match circuit.kind().is_post() {
+            true => sizes.of_posts.extend([size]),
+            false => sizes.of_last_sector = Some(size),
+        }
+    }
+
+    fn needed_sizes(&self) -> BTreeSet<SectorSize> {
+        let sizes = self.sizes();
+        match sizes.of_posts.is_empty() {
+            true => sizes.of_last_sector.into_iter().collect(),
+            false => sizes.of_posts.clone(),
+        }
     }
 
     /// Says why the cluster could not prove this circuit for the node, if it could not.
@@ -58,7 +78,7 @@ impl Coverage {
 
     /// Why each PoSt that the node may need would fail. Before its first call, any size is enough.
     fn gaps(&self, queue: &QueueView) -> Vec<String> {
-        let sizes = self.sizes().clone();
+        let sizes = self.needed_sizes();
         let of_kind = |kind: Kind| {
             let circuit = |size| CircuitSpec::new(kind, size);
             if !sizes.is_empty() {
@@ -151,7 +171,7 @@ mod tests {
         ]);
         let coverage = Coverage::new(false);
         assert!(coverage.gaps(&queue).is_empty());
-        coverage.note_size(SectorSize::GiB64);
+        coverage.note_call(CircuitSpec::porep(SectorSize::GiB64));
         assert_eq!(
             coverage.gaps(&queue),
             [
@@ -159,6 +179,9 @@ mod tests {
                 "the coordinator lacks the 64GiB WinningPoSt verifying key"
             ]
         );
+        coverage.note_call(CircuitSpec::new(Kind::WinningPost, SectorSize::GiB32));
+        coverage.note_call(CircuitSpec::porep(SectorSize::GiB64));
+        assert!(coverage.gaps(&queue).is_empty());
     }
 
     #[test]

@@ -24,8 +24,8 @@ pub struct ProvingEngine {
     /// Proofs are verified on their own threads. On the global pool, verifying would wait behind the
     /// next witness or proof.
     verifying: rayon::ThreadPool,
-    /// A WinningPoSt's witness and its check have threads of their own too, since the other two pools
-    /// can be seconds behind a WindowPoSt. There are none unless that kind is proved.
+    /// A WinningPoSt's work on the CPU has threads of its own too, since the other two pools can be
+    /// seconds behind another proof. There are none unless that kind is proved.
     winning_post: Option<rayon::ThreadPool>,
 }
 
@@ -235,7 +235,12 @@ impl Engine for ProvingEngine {
     }
 
     fn prove_urgently(&self, device: usize, witness: KeyedWitness) -> Result<Proved, EngineError> {
-        self.prove_with(device, witness, Prover::prove_urgently)
+        let threads = self.reserved_threads(&self.circuits[witness.key].verifier);
+        let prove = || self.prove_with(device, witness, Prover::prove_urgently);
+        match (self.devices[device].0.keys.backend(), threads) {
+            (Backend::Cpu, Some(threads)) => threads.install(prove),
+            _ => prove(),
+        }
     }
 
     fn verify(&self, check: &Check, proof: &[u8]) -> Result<(), EngineError> {

@@ -135,7 +135,7 @@ async fn check_cluster(client: Client) {
             "the coordinator answers: {}",
             token_check::describe(&caller)
         ),
-        Err(fault) => tracing::warn!("calls will be held until this is fixed: {fault}"),
+        Err(fault) => tracing::warn!("a sector's calls will be held until this is fixed: {fault}"),
     }
 }
 

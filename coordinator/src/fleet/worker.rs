@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tenfold_common::api::{WorkerDetails, WorkerStatus, WorkerView};
-use tenfold_common::ids::{Account, CircuitId, JobId, WorkerId, WorkerName};
+use tenfold_common::ids::{Account, CircuitId, JobId, Lane, WorkerId, WorkerName};
 use tenfold_common::protocol::{HeartbeatRequest, MAX_HELD};
 use tenfold_common::text::plain;
 use tenfold_common::time::{Timestamp, millis};
@@ -139,12 +139,16 @@ impl Worker {
     pub(super) fn note_speed(&mut self, circuit: &CircuitId, took: Duration, now: Timestamp) {
         self.last_worked = now;
         // A worker holds several partitions at once, so only the time since its last proof counts.
-        let own = took.min(now.since(self.last_proved));
+        // A WinningPoSt runs beside those, so it neither waits for them nor ends their time.
+        let mut own = took;
+        if circuit.lane() != Lane::WinningPost {
+            own = took.min(now.since(self.last_proved));
+            self.last_proved = self.last_proved.max(now);
+        }
         self.proof_intervals
             .entry(circuit.clone())
             .or_default()
             .note(own);
-        self.last_proved = self.last_proved.max(now);
         let took = millis(took);
         let usual = self.usual_ms.entry(circuit.clone()).or_insert(took);
         *usual = (*usual * 3 + took) / 4;
@@ -284,6 +288,15 @@ mod tests {
         }
         assert_eq!(worker.proof_intervals[&circuit].millis(), 1000);
         assert!(worker.usual_ms[&circuit] > 2000);
+    }
+
+    #[test]
+    fn a_winning_post_leaves_the_time_of_the_partition_that_it_overtook() {
+        let (mut worker, circuit) = worker();
+        let winning_post = "winning-post-0".parse().unwrap();
+        worker.note_proof(&winning_post, SECOND, Timestamp(19_000));
+        worker.note_proof(&circuit, 10 * SECOND, Timestamp(20_000));
+        assert_eq!(worker.proof_intervals[&circuit].millis(), 10_000);
     }
 
     #[test]
