@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tenfold_common::ids::Lane;
 use tenfold_common::objects::{ObjectError, ObjectKey};
+use tenfold_common::time::Timestamp;
 
 use super::Coordinator;
 use crate::job::input_key;
@@ -19,17 +20,23 @@ const MAX_ABANDONED: usize = 4096;
 
 /// The folders of uploads that did not end, and so belong to no job.
 #[derive(Default)]
-pub(super) struct Abandoned(Mutex<VecDeque<String>>);
+pub(super) struct Abandoned(Mutex<VecDeque<Folder>>);
+
+struct Folder {
+    name: String,
+    /// When it was first deleted, if it has been.
+    deleted_at: Option<Timestamp>,
+}
 
 impl Abandoned {
-    fn folders(&self) -> MutexGuard<'_, VecDeque<String>> {
+    fn folders(&self) -> MutexGuard<'_, VecDeque<Folder>> {
         self.0.lock().expect("no holder panics")
     }
 
-    fn add(&self, folder: String) {
+    fn add(&self, name: String, deleted_at: Option<Timestamp>) {
         let mut folders = self.folders();
         if folders.len() < MAX_ABANDONED {
-            folders.push_back(folder);
+            folders.push_back(Folder { name, deleted_at });
         }
     }
 }
@@ -43,7 +50,7 @@ struct Unfinished<'a> {
 impl Drop for Unfinished<'_> {
     fn drop(&mut self) {
         if let Some(folder) = self.folder {
-            self.abandoned.add(folder.to_owned());
+            self.abandoned.add(folder.to_owned(), None);
         }
     }
 }
@@ -107,16 +114,23 @@ impl Coordinator {
         }
     }
 
-    /// Deletes the abandoned folders. One that cannot be deleted goes behind the others.
+    /// Deletes each abandoned folder, and again a lease later: a store that was frozen may carry out an
+    /// upload after the deletion. One that cannot be deleted goes behind the others.
     pub(super) async fn collect_abandoned(&self) -> Result<(), Error> {
-        loop {
-            let Some(folder) = self.abandoned.folders().pop_front() else {
-                return Ok(());
+        let count = self.abandoned.folders().len();
+        for _ in 0..count {
+            let Some(Folder { name, deleted_at }) = self.abandoned.folders().pop_front() else {
+                break;
             };
-            if let Err(error) = self.objects.delete_folder(&folder).await {
-                self.abandoned.add(folder);
+            if deleted_at.is_some_and(|at| self.now().since(at) < self.policy.lease) {
+                self.abandoned.add(name, deleted_at);
+            } else if let Err(error) = self.objects.delete_folder(&name).await {
+                self.abandoned.add(name, deleted_at);
                 return Err(error.into());
+            } else if deleted_at.is_none() {
+                self.abandoned.add(name, Some(self.now()));
             }
         }
+        Ok(())
     }
 }

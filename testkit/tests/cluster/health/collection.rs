@@ -29,6 +29,8 @@ struct Faulty {
     locked: Mutex<BTreeSet<String>>,
     /// Whether it has room for a few inputs, but not for all of a job's.
     nearly_full: AtomicBool,
+    /// Whether an upload will arrive just after the next deletion.
+    has_late_upload: AtomicBool,
     dir: TempDir,
 }
 
@@ -73,7 +75,14 @@ impl Objects for Faulty {
             self.locked.lock().unwrap().contains(job_of(folder)),
             "locked",
         )?;
-        self.inner.delete_folder(folder).await
+        self.inner.delete_folder(folder).await?;
+        if self.has_late_upload.swap(false, Ordering::SeqCst) {
+            let (folder, name) = (folder.to_owned(), "input-0".to_owned());
+            self.inner
+                .put(&ObjectKey { folder, name }, "late".into())
+                .await?;
+        }
+        Ok(())
     }
 
     async fn check(&self) -> Result<(), ObjectError> {
@@ -99,6 +108,7 @@ impl Faulty {
             inner: Bucket::folder(&dir.path().join("objects")).unwrap(),
             locked: Mutex::default(),
             nearly_full: AtomicBool::new(false),
+            has_late_upload: AtomicBool::new(false),
             dir,
         })
     }
@@ -194,6 +204,7 @@ async fn a_store_without_room_for_a_job_is_not_ready_and_keeps_no_part_of_it() {
     let store = Faulty::new();
     let (client, outside, _server) = store.serve(Duration::from_secs(3600)).await;
     store.nearly_full.store(true, Ordering::SeqCst);
+    store.has_late_upload.store(true, Ordering::SeqCst);
     outside.refuses(1, "no room").await;
     outside.shows("object store: no room", OBJECTS).await;
     store.holds_only(&[]).await;
