@@ -66,6 +66,10 @@ impl Coordinator {
         // If the job's write then fails, it may still have happened, and the inputs must stay for an
         // hour. Submitters keep trying, so none are stored while that write is sure to fail.
         self.check_features().await?;
+        // A frozen store would carry out every upload when it wakes, long after its submitter has left.
+        if let Some(fault) = self.health.objects.last_fault() {
+            return Err(Error::Unable(fault));
+        }
         // A WinningPoSt is small and rare, and that check can be a write to the disk.
         let lane = submission.circuit.lane();
         if lane != Lane::WinningPost {
