@@ -56,7 +56,9 @@ pub use compat::{load_pce, pce_path};
 pub use intake::{C1Error, Fault};
 #[doc(hidden)]
 pub use intake::{Form, Request, abridged};
-pub use keys::{KeyDir, KeyError, Published, SRS_FILE_NAME, Srs, SrsError, write_test_srs};
+pub use keys::{
+    KeyDir, KeyError, ProvingFile, Published, SRS_FILE_NAME, Srs, SrsError, write_test_srs,
+};
 pub use object::DecodeError;
 pub use parse_error::ParseError;
 pub use porep::{

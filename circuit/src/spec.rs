@@ -129,6 +129,13 @@ impl CircuitSpec {
         parameter_id(&self.stock_id())
     }
 
+    /// The name of the derived key's file. It has the version of that format, and is no name that
+    /// Filecoin's own software reads.
+    pub fn derived_file_name(self) -> String {
+        let stock = self.params_file_name();
+        format!("{}-derived-v1.key", stock.trim_end_matches(".params"))
+    }
+
     /// The stock name of the verifying key's file.
     pub fn vk_file_name(self) -> String {
         verifying_key_id(&self.stock_id())

@@ -35,6 +35,9 @@ pub enum Error {
         /// The bytes that are available.
         available: usize,
     },
+    /// A blinding with `r ≠ 0` needs B in G1, which a derived key does not have.
+    #[error("a derived key can prove with a given blinding only if its r is zero")]
+    BlindingNeedsStockKey,
     /// The witness belongs to another circuit.
     #[error(transparent)]
     Witness(#[from] ShapeError),
@@ -76,6 +79,23 @@ pub enum KeyFault {
         /// The point's index in the array.
         index: usize,
     },
+    /// It was opened as a derived key, and has no such header.
+    #[error("it is not a derived key of this circuit")]
+    NotDerived,
+    /// A derived key is in a format that this release does not know.
+    #[error("it has format version {found}, and this release reads version {known}")]
+    Version {
+        /// The file's version.
+        found: u32,
+        /// The version that this release reads.
+        known: u32,
+    },
+    /// A derived key records the digest of another circuit.
+    #[error("it was derived for another circuit of the same size, or its header is damaged")]
+    OtherConstraints,
+    /// A derived key's reference witness does not have its digest.
+    #[error("it is damaged: its reference witness does not match its checksum")]
+    BadReference,
 }
 
 /// Adds the key file's path to an error.

@@ -2,7 +2,8 @@
 //!
 //! A [`Prover`] joins a proving key with a recorded circuit (a `tenfold_pce::Pce`), and then proves
 //! any number of witnesses. It reads keys in bellperson's `.params` format, which this crate calls
-//! *stock*. For the same key and blinding, its proofs are bellperson's byte for byte.
+//! *stock*. For the same key and blinding, its proofs are bellperson's byte for byte. A *derived* key
+//! is the same key in another basis, in which a proof takes less work.
 //!
 //! A key that does not fit on a GPU streams from host memory. A [`KeyCache`] shares one device
 //! among several keys.
@@ -50,7 +51,7 @@ pub use backend::{Backend, Device};
 #[allow(deprecated)]
 pub use compat::{Bytes, Shelf};
 pub use error::{Error, KeyFault, Result};
-pub use key::{KeySource, ProvingKey, write_test_key};
+pub use key::{KeySource, ProvingKey, write_derived_test_key, write_test_key};
 pub use key_cache::KeyCache;
 pub use memory::{Budget, Needs, host_memory, require_host_memory};
 pub use proof::{Blinding, PROOF_BYTES};

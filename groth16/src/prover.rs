@@ -11,13 +11,13 @@ use tenfold_pce::{Pce, Witness};
 use crate::Progress;
 use crate::backend::{Backend, Device};
 use crate::cpu::CpuProver;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gpu::dense::DenseProver;
 use crate::gpu::{Server, resident, streamed};
 use crate::key::{KeySource, ProvingKey, VerifyingKey};
 use crate::memory::{Budget, Needs};
 use crate::proof::{Blinding, PROOF_BYTES, Proof};
-use crate::scheme::Scheme;
+use crate::scheme::{Form, Scheme};
 use crate::timings::Timings;
 
 /// A proof, and how long it took.
@@ -79,9 +79,10 @@ impl Prover {
         let (start, pce, scheme) = (Instant::now(), key.pce().clone(), key.scheme().clone());
         key.check_file()?;
         let needs = Needs::within(key, backend, budget)?;
+        let reference = key.reference()?;
         let (key, engine) = match backend {
             Backend::Cpu => {
-                let (key, prover) = CpuProver::new(key, progress)?;
+                let (key, prover) = CpuProver::new(key, reference, progress)?;
                 (key, Engine::Cpu(Box::new(prover)))
             }
             Backend::Gpu(gpu) if scheme.is_dense => {
@@ -89,12 +90,14 @@ impl Prover {
                 (key, Engine::Dense(Box::new(prover)))
             }
             Backend::Gpu(gpu) if needs.whole <= budget.bytes => {
-                let (key, server) = resident::start(gpu, key, budget.batch, progress)?;
+                let (key, server) =
+                    resident::start(gpu, key, reference.as_ref(), budget.batch, progress)?;
                 (key, Engine::Sparse(Box::new(server)))
             }
             Backend::Gpu(gpu) => {
                 let host = key.on_host(gpu, progress)?;
-                let server = streamed::start(gpu, key, host.clone(), budget.bytes, budget.batch)?;
+                let (reference, Budget { bytes, batch }) = (reference.as_ref(), budget);
+                let server = streamed::start(gpu, key, reference, host.clone(), bytes, batch)?;
                 (host.verifying_key.clone(), Engine::Sparse(Box::new(server)))
             }
         };
@@ -137,7 +140,7 @@ impl Prover {
     }
 
     /// Proves with given secrets, for comparing provers. Secrets that are known or used twice let
-    /// the proof reveal something of the witness.
+    /// the proof reveal something of the witness. With a derived key, `r` must be zero.
     pub fn prove_with(&self, witness: &Witness, blinding: Blinding) -> Result<Proved> {
         self.run(witness, blinding, false, |proof| proof)
     }
@@ -170,6 +173,9 @@ impl Prover {
     ) -> Result<Proved> {
         witness.check_shape(&self.pce)?;
         let blinds_a = blinding.r != Scalar::ZERO;
+        if blinds_a && self.scheme.form == Form::Derived {
+            return Err(Error::BlindingNeedsStockKey);
+        }
         let (sums, timings) = match &self.engine {
             Engine::Cpu(prover) => prover.sums(&self.pce, witness, blinds_a)?,
             Engine::Sparse(server) => server.sums(witness, is_urgent)?,

@@ -9,7 +9,7 @@ mod on_a_gpu {
     use tenfold_groth16::{Backend, Device};
     use tenfold_pce::toy::Toy;
 
-    use crate::suite::{self, dense, small_cards};
+    use crate::suite::{self, dense, derived, small_cards};
 
     fn open() -> Backend {
         Backend::open(Device::Gpu(0), env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap()
@@ -29,6 +29,7 @@ mod on_a_gpu {
             secret: 9,
         };
         suite::check_test_key(toy, &GPU);
+        derived::check_toy(toy, &GPU);
     }
 
     #[test]

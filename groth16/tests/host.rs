@@ -7,7 +7,7 @@ mod cpu {
     use tenfold_groth16::Backend;
     use tenfold_pce::toy::Toy;
 
-    use crate::suite::{self, dense};
+    use crate::suite::{self, dense, derived};
 
     suite!(Backend::Cpu);
 
@@ -26,7 +26,7 @@ mod emulated {
     use tenfold_groth16::Backend;
     use tenfold_kernels::emulator;
 
-    use crate::suite::{self, dense, small_cards};
+    use crate::suite::{self, dense, derived, small_cards};
 
     fn open() -> Backend {
         Backend::Gpu(emulator::open(env!("CARGO_TARGET_TMPDIR").as_ref()))

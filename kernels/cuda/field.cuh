@@ -60,6 +60,14 @@ struct alignas(16) Field {
         return finish(sum);
     }
 
+    // This element times `word`, divided by 2^32. It takes an eighth of a product's time or less.
+    INLINE Field times_word(u32 word) const {
+        Montgomery<Params> sum;
+        sum.start(limb, word);
+        sum.reduce();
+        return finish(sum);
+    }
+
     // Computes each cross product once, and doubles it. That needs two spare bits above the
     // modulus, which the scalar field does not have.
     INLINE Field squared() const {

@@ -198,11 +198,12 @@ KERNEL(ntt_share_roots, 1u << SHARED_LEVELS, 1, SmallRoots* roots) {
 
 // A DIF pass, with a fused prologue and epilogue. Each of these steps is skipped if its pointer is
 // null. The input is multiplied by `factors`. The last pass multiplies output k by entry
-// k / 2^top_levels of `scale`, and then subtracts the result from `minuend`.
+// k / 2^top_levels of `scale`, and with `has_ramp` by k / 2^32. It then subtracts the result from
+// `minuend`.
 KERNEL(ntt_dif, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 levels,
        const SmallRoots* __restrict__ small_roots, const Fr* __restrict__ roots, u32 deferred_bits,
        u32 is_inverse, const Fr* __restrict__ deferred, u32 top_levels,
-       const Fr* __restrict__ factors, const Fr* __restrict__ scale,
+       const Fr* __restrict__ factors, const Fr* __restrict__ scale, u32 has_ramp,
        const Fr* __restrict__ minuend) {
     __shared__ Tile tile;
     Pass pass = {log_size,      low_bits,   levels,   small_roots, roots,
@@ -259,6 +260,9 @@ KERNEL(ntt_dif, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 leve
         for (u32 i = 0; i < 2; i++) {
             if (multiplies) {
                 x[i] = x[i] * multipliers[i];
+            }
+            if (low_bits == 0 && has_ramp) {
+                x[i] = x[i].times_word(reverse_bits(positions[i], log_size));
             }
             if (low_bits == 0 && minuend) {
                 x[i] = Fr(minuend[positions[i]]) - x[i];

@@ -13,6 +13,10 @@ constexpr u32 CONSTANT_ONE = IN_HEADER | WIDE;
 // and its full-width values likewise; the header's start at zero. A shifted variable is the
 // header's bit that lies shifts[c] places further on. `shifts` is null if no variable is shifted.
 //
+// Unless `reference_bits` is null, the matrix is multiplied by the witness minus the reference,
+// which has the same layout. Unless `factors` is null, each row is multiplied by its factor, and
+// `factors` may be `values`. With `adds`, the result is added to what `values` holds.
+//
 // `lanes` neighbouring threads take neighbouring rows of one copy. That is 32 for short rows, so
 // that a warp writes consecutive memory, and 1 for long rows, so that a warp takes the copies of
 // one row and its threads finish together.
@@ -21,7 +25,8 @@ KERNEL(rows_evaluate, 256, 4, const u32* __restrict__ listed, u32 listed_count, 
        const u16* __restrict__ coefficient_ids, const Fr* __restrict__ coefficients,
        const u64* __restrict__ bits, u32 first_word, u32 words, const Fr* __restrict__ wide,
        u32 first_wide, u32 wide_count, const u32* __restrict__ shifts, u32 rows, u32 copies,
-       Fr* values) {
+       const u64* __restrict__ reference_bits, const Fr* __restrict__ reference_wide,
+       const Fr* factors, u32 adds, Fr* values) {
     u32 group = thread_index() / lanes;
     u32 copy = group % copies;
     u32 number = group / copies * lanes + thread_index() % lanes;
@@ -40,16 +45,34 @@ KERNEL(rows_evaluate, 256, 4, const u32* __restrict__ listed, u32 listed_count, 
         u32 var = vars[term];
         u32 index = (var & (SHIFTED - 1)) + (var & SHIFTED ? shift : 0);
         bool in_header = var & IN_HEADER;
-        if (!(var & WIDE) && !(bits[(in_header ? 0 : own_word) + index / 64] >> (index % 64) & 1)) {
+        // A bit or the constant one counts as `sign`, which is -1, 0 or 1.
+        int sign = 1;
+        if (!(var & WIDE)) {
+            u32 word = (in_header ? 0 : own_word) + index / 64;
+            sign = bits[word] >> (index % 64) & 1;
+            sign -= reference_bits && reference_bits[word] >> (index % 64) & 1;
+        } else if (var == CONSTANT_ONE && reference_bits) {
+            sign = 0;
+        }
+        if (sign == 0) {
             continue;
         }
         Fr value = coefficients[coefficient_ids[term]];
         if ((var & WIDE) && var != CONSTANT_ONE) {
-            value = value * Fr(wide[(in_header ? 0 : own_wide) + index]);
+            u32 place = (in_header ? 0 : own_wide) + index;
+            Fr own = wide[place];
+            value = value * (reference_wide ? own - reference_wide[place] : own);
         }
-        sum = sum + value;
+        sum = sign > 0 ? sum + value : sum - value;
     }
-    values[copy * rows + row] = sum;
+
+    u32 place = copy * rows + row;
+    if (!sum.is_zero()) {
+        sum = factors ? sum * Fr(factors[place]) : sum;
+        values[place] = adds ? sum + values[place] : sum;
+    } else if (!adds) {
+        values[place] = sum;
+    }
 }
 
 // Copies the listed items, of `quads` times 16 bytes each. NONE gives zeros.

@@ -30,7 +30,7 @@ enum Attribute { MAJOR = 75, MINOR = 76 };
 
 constexpr std::size_t MEMORY = std::size_t(4) << 30;
 // A launch passes this many words, as in `driver/stream.rs`.
-constexpr std::size_t PARAMETERS = 20;
+constexpr std::size_t PARAMETERS = 24;
 
 // The most that Linux 6.11 locks in one call.
 constexpr std::size_t MAX_LOCKED_AT_ONCE = 2'000'000'000;

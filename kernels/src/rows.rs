@@ -40,6 +40,41 @@ pub struct Copies {
     pub wide: usize,
 }
 
+/// What becomes of the rows' values, where `V` is a vector with an element for each row.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Store<V> {
+    /// They replace the target's elements.
+    Replace,
+    /// They multiply the target's elements.
+    Multiply,
+    /// They are multiplied by this vector's elements, and added to the target's.
+    AddTimes(V),
+}
+
+impl<V> Store<V> {
+    /// The same, with another kind of handle for the vector.
+    pub fn map<W>(self, convert: impl FnOnce(V) -> W) -> Store<W> {
+        match self {
+            Store::Replace => Store::Replace,
+            Store::Multiply => Store::Multiply,
+            Store::AddTimes(factors) => Store::AddTimes(convert(factors)),
+        }
+    }
+}
+
+/// What [`Matrix::evaluate_with`] does beyond [`Matrix::evaluate`].
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    /// `tenfold_pce::Pce::shifts`, for a tile whose copies each read their own bits of the header.
+    pub shifts: Option<View<'a, u32>>,
+    /// The bits and the full-width values of a witness to subtract from the assignment's.
+    pub reference: Option<(View<'a, u64>, View<'a, Scalar>)>,
+    /// What becomes of the rows' values.
+    pub store: Store<View<'a, Scalar>>,
+}
+
 /// One matrix of one tile, on the card.
 pub struct Matrix {
     starts: Buffer<u32>,
@@ -81,21 +116,33 @@ impl Matrix {
         copies: Copies,
         values: View<'_, Scalar>,
     ) -> Result<()> {
-        self.evaluate_shifted(stream, assignment, copies, None, values)
+        let options = Options {
+            shifts: None,
+            reference: None,
+            store: Store::Replace,
+        };
+        self.evaluate_with(stream, assignment, copies, options, values)
     }
 
-    /// Does the same for a tile whose copies each read their own bits of the header. `shifts` is
-    /// `tenfold_pce::Pce::shifts`.
+    /// Does the same, with options.
     #[doc(hidden)]
-    pub fn evaluate_shifted(
+    pub fn evaluate_with(
         &self,
         stream: &Stream,
         assignment: Assignment<'_>,
         copies: Copies,
-        shifts: Option<View<'_, u32>>,
+        options: Options<'_>,
         values: View<'_, Scalar>,
     ) -> Result<()> {
-        let rows = self.starts.view().len() - 1;
+        let (rows, shifts) = (self.starts.view().len() - 1, options.shifts);
+        let (reference_bits, reference_wide) = options.reference.unzip();
+        assert!(reference_bits.is_none_or(|it| it.len() == assignment.bits.len()));
+        assert!(reference_wide.is_none_or(|it| it.len() == assignment.wide.len()));
+        let (factors, adds) = match options.store {
+            Store::Replace => (None, 0u32),
+            Store::Multiply => (Some(values), 0),
+            Store::AddTimes(factors) => (Some(factors.slice(..values.len())), 1),
+        };
         assert!(shifts.is_none_or(|shifts| shifts.len() == copies.count));
         assert_eq!(values.len(), rows * copies.count);
         for (listed, lanes) in [(self.short_rows.view(), 32), (self.long_rows.view(), 1)] {
@@ -120,6 +167,10 @@ impl Matrix {
                     &shifts,
                     &rows,
                     &copies.count,
+                    &reference_bits,
+                    &reference_wide,
+                    &factors,
+                    &adds,
                     &values,
                 ],
             )?;

@@ -71,8 +71,18 @@ pub struct Density {
 impl Density {
     /// Every auxiliary variable and no input, as in the L query.
     pub fn aux_only(pce: &Pce) -> Density {
+        Density::with_aux(pce, false)
+    }
+
+    /// Every variable.
+    pub fn all(pce: &Pce) -> Density {
+        Density::with_aux(pce, true)
+    }
+
+    fn with_aux(pce: &Pce, has_inputs: bool) -> Density {
         let tiles = [pce.header(), pce.block()].map(|tile| {
             let mut present = Present::none(tile);
+            present.inputs.fill(has_inputs);
             (0..tile.aux()).for_each(|index| present.insert(Slot::Aux(index)));
             present
         });

@@ -10,20 +10,37 @@ use crate::witness::{ShapeError, Witness};
 impl Pce {
     /// The value of every row of one matrix, padded with zeros to the evaluation domain.
     pub fn evaluate(&self, side: Side, witness: &Witness) -> Result<Vec<Scalar>, ShapeError> {
-        witness.check_shape(self)?;
-        witness.complete();
+        self.evaluate_difference(side, witness, None)
+    }
+
+    /// Like [`Pce::evaluate`], for the witness minus `reference`, if there is one.
+    #[doc(hidden)]
+    pub fn evaluate_difference(
+        &self,
+        side: Side,
+        witness: &Witness,
+        reference: Option<&Witness>,
+    ) -> Result<Vec<Scalar>, ShapeError> {
+        for witness in [witness].into_iter().chain(reference) {
+            witness.check_shape(self)?;
+            witness.complete();
+        }
         let zeros = rayon::iter::repeat_n(Scalar::ZERO, 1 << self.log_domain());
         let mut values: Vec<_> = zeros.collect();
         for segment in 0..self.segments() {
             let rows = &mut values[self.offset(segment, Tile::rows)..][..self.tile(segment).rows()];
-            rows.par_iter_mut()
-                .enumerate()
-                .for_each(|(row, value)| *value = self.row_value(side, witness, segment, row));
+            rows.par_iter_mut().enumerate().for_each(|(row, value)| {
+                *value = self.row_value(side, witness, segment, row);
+                if let Some(reference) = reference {
+                    *value -= self.row_value(side, reference, segment, row);
+                }
+            });
         }
         if side == Side::A {
+            let mut subtracted = reference.into_iter().flat_map(Witness::inputs);
             let input_rows = values[self.total(Tile::rows)..].iter_mut();
             for (value, input) in input_rows.zip(witness.inputs()) {
-                *value = input;
+                *value = input - subtracted.next().unwrap_or_default();
             }
         }
         Ok(values)

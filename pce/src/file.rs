@@ -69,8 +69,20 @@ impl Pce {
             .preserve_mode(false)
             .preserve_owner(false)
             .open(path)?;
+        self.write(file.as_file(), circuit)?;
+        file.commit()
+    }
+
+    /// Identifies the circuit: it is the checksum of its file, with no name. Derived keys record it.
+    #[doc(hidden)]
+    pub fn digest(&self) -> [u8; 32] {
+        self.write(io::sink(), "").expect("a sink takes anything")
+    }
+
+    /// Writes the file's bytes, and gives their checksum.
+    fn write(&self, file: impl Write, circuit: &str) -> io::Result<[u8; 32]> {
         let mut writer = Writer {
-            file: file.as_file(),
+            file,
             hasher: blake3::Hasher::new(),
         };
         writer.bytes(&MAGIC)?;
@@ -86,7 +98,7 @@ impl Pce {
         }
         let digest = writer.hasher.finalize();
         writer.bytes(digest.as_bytes())?;
-        file.commit()
+        Ok(digest.into())
     }
 
     /// Reads a file that [`Pce::store`] wrote for the same circuit.
@@ -133,12 +145,12 @@ impl Pce {
     }
 }
 
-struct Writer<'a> {
-    file: &'a File,
+struct Writer<W> {
+    file: W,
     hasher: blake3::Hasher,
 }
 
-impl Writer<'_> {
+impl<W: Write> Writer<W> {
     fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.hasher.update(bytes);
         self.file.write_all(bytes)

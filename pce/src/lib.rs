@@ -45,6 +45,7 @@ mod segment;
 mod selection;
 mod system;
 mod witness;
+mod witness_bytes;
 
 #[cfg(test)]
 mod tests;

@@ -10,6 +10,7 @@ use blstrs::Scalar;
 use ff::Field;
 
 use crate::poseidon::Poseidon;
+use crate::system::{Slot, Tile};
 
 /// The values of the header, or of one copy of the block, in order of allocation.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,18 @@ impl Segment {
         let mut segment = Segment::default();
         segment.push_input(Scalar::ONE);
         segment
+    }
+
+    /// The segment of `tile` whose [`bits`](Self::bits) and [`wide`](Self::wide) are these.
+    pub(crate) fn from_parts(tile: &Tile, bits: Vec<u64>, wide: Vec<Scalar>) -> Segment {
+        let inputs = (tile.wide().zip(&wide)).filter(|(slot, _)| matches!(slot, Slot::Input(_)));
+        Segment {
+            aux: tile.aux(),
+            inputs: inputs.map(|(_, &value)| value).collect(),
+            bits,
+            stored: wide,
+            ..Segment::default()
+        }
     }
 
     /// Appends `count` boolean variables, at most 64, from the low end of `bits`.

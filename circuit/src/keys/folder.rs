@@ -21,6 +21,7 @@ const FILECOIN_FOLDER: &str = "/var/tmp/filecoin-proof-parameters";
 pub struct KeyDir {
     folder: PathBuf,
     allow_test_keys: bool,
+    uses_derived_keys: bool,
 }
 
 impl KeyDir {
@@ -32,7 +33,21 @@ impl KeyDir {
         KeyDir {
             folder,
             allow_test_keys,
+            uses_derived_keys: true,
         }
+    }
+
+    /// The same folder, in which a prover takes the stock key even if a derived key is there.
+    pub fn without_derived_keys(self) -> KeyDir {
+        KeyDir {
+            uses_derived_keys: false,
+            ..self
+        }
+    }
+
+    /// Whether a prover takes a derived key if one is there.
+    pub fn uses_derived_keys(&self) -> bool {
+        self.uses_derived_keys
     }
 
     /// The folder in which Filecoin's own software looks.
@@ -156,19 +171,26 @@ impl KeyDir {
     /// The path of a proving key that starts with its verifying key, and its entry in Filecoin's
     /// list unless it is a test key.
     fn find_params(&self, circuit: CircuitSpec) -> Result<(PathBuf, Option<Published>), KeyError> {
-        let vk = self.read_vk(circuit)?;
         let name = circuit.params_file_name();
         let path = self.folder.join(&name);
-        let start = read_start(&path, vk_bytes(circuit), circuit)?;
+        let is_test_key = self.check_start(&path, circuit)?;
+        Ok((path, (!is_test_key).then(|| ceremony(&name))))
+    }
+
+    /// Checks that a proving key starts with the circuit's verifying key. Returns whether that is a
+    /// test key.
+    pub(super) fn check_start(&self, path: &Path, circuit: CircuitSpec) -> Result<bool, KeyError> {
+        let vk = self.read_vk(circuit)?;
+        let start = read_start(path, vk_bytes(circuit), circuit)?;
         if start != vk.bytes {
-            refuse_placeholder(&start, &path)?;
+            refuse_placeholder(&start, path)?;
             let reason = match vk.bytes.starts_with(&start) {
                 true => "it is cut short",
                 false => "it does not start with the .vk beside it",
             };
-            return Err(damaged(&path, reason));
+            return Err(damaged(path, reason));
         }
-        Ok((path, (!vk.is_test_key).then(|| ceremony(&name))))
+        Ok(vk.is_test_key)
     }
 
     fn read_vk(&self, circuit: CircuitSpec) -> Result<VkFile, KeyError> {
@@ -199,10 +221,16 @@ struct VkFile {
     is_test_key: bool,
 }
 
-/// Whether the circuit's `.vk` or `.params` in the folder starts with the ceremony's verifying key.
+/// Whether the circuit's `.vk` or a proving key in the folder starts with the ceremony's verifying key.
 fn holds_ceremony_key(folder: &Path, circuit: CircuitSpec) -> bool {
     let vk = circuit.vk_file_name();
-    [&vk, &circuit.params_file_name()].into_iter().any(|name| {
+    [
+        &vk,
+        &circuit.params_file_name(),
+        &circuit.derived_file_name(),
+    ]
+    .into_iter()
+    .any(|name| {
         let start = read_start(&folder.join(name), vk_bytes(circuit), circuit).unwrap_or_default();
         hex::encode(short(blake2b_simd::blake2b(&start))) == ceremony(&vk).digest
     })

@@ -7,10 +7,12 @@
 mod content;
 mod error;
 mod folder;
+mod proving;
 mod published;
 mod srs;
 
 pub use error::KeyError;
 pub use folder::KeyDir;
+pub use proving::ProvingFile;
 pub use published::Published;
 pub use srs::{SRS_FILE_NAME, Srs, SrsError, write_test_srs};

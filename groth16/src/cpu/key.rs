@@ -8,7 +8,7 @@ use super::Generators;
 use super::points::Point;
 use crate::Progress;
 use crate::error::{InFile, Result};
-use crate::key::{KeyFile, KeySource, ProvingKey, Trapdoor, VerifyingKey, read_point};
+use crate::key::{KeyFile, Origin, ProvingKey, Trapdoor, VerifyingKey, read_point};
 use crate::scheme::{Group, Query};
 
 /// One query's points.
@@ -28,8 +28,8 @@ pub(super) fn load(
         Group::G2 => Points::G2(blank(query.points())),
     };
     let mut all: Vec<_> = scheme.queries.iter().map(allocate).collect();
-    let verifying_key = match key.source() {
-        KeySource::File(path) => {
+    let verifying_key = match key.origin() {
+        Origin::File(path) => {
             let (verifying_key, file) = KeyFile::open(path, scheme, progress)?;
             for (query, points) in scheme.queries.iter().zip(&mut all) {
                 match points {
@@ -39,9 +39,9 @@ pub(super) fn load(
             }
             verifying_key
         }
-        KeySource::TestSeed(seed) => {
+        &Origin::TestSeed(seed) => {
             let Generators { g1, g2 } = Generators::new(scheme);
-            Trapdoor::new(seed).expand(key.pce(), scheme, progress, |logs| {
+            Trapdoor::new(seed).expand(key.pce(), scheme, None, progress, |logs| {
                 let range = logs.first..logs.first + logs.scalars.len();
                 match &mut all[logs.query.index] {
                     Points::G1(points) => {

@@ -10,7 +10,9 @@ use std::sync::Arc;
 
 use blstrs::{G1Affine, G2Affine, Scalar};
 use group::Group;
+use rayon::prelude::*;
 use tenfold_kernels::ntt::{CpuNtt, Order};
+use tenfold_kernels::rows::Store;
 use tenfold_pce::{Density, Pce, Witness};
 
 pub(crate) use self::generators::Generators;
@@ -27,25 +29,33 @@ pub(crate) struct CpuProver {
     ntt: CpuNtt,
     /// For each query, its points in the file's order.
     key: Vec<Points>,
+    reference: Option<Witness>,
 }
 
 impl CpuProver {
-    pub fn new(key: &ProvingKey, progress: Progress<'_>) -> Result<(VerifyingKey, CpuProver)> {
+    pub fn new(
+        key: &ProvingKey,
+        reference: Option<Witness>,
+        progress: Progress<'_>,
+    ) -> Result<(VerifyingKey, CpuProver)> {
         let (verifying_key, points) = key::load(key, progress)?;
         let prover = CpuProver {
             scheme: key.scheme().clone(),
             ntt: CpuNtt::new(key.scheme().log_domain),
             key: points,
+            reference,
         };
         Ok((verifying_key, prover))
     }
 
     /// The memory that a prover takes while it proves.
     pub fn bytes(scheme: &Scheme) -> usize {
-        // Two vectors, the twiddles, and one more for a permutation or an MSM's digits. A dense
-        // witness is about as large again, and so are its scalars while they are being collected.
+        // Two vectors, the twiddles, and one more for rows, a permutation or an MSM's digits. A
+        // dense witness is about as large again, and so are its scalars while they are being collected.
         let vectors = if scheme.is_dense { 6 } else { 4 };
-        scheme.key_bytes() + vectors * scheme.domain() * size_of::<Scalar>()
+        scheme.key_bytes()
+            + scheme.reference_bytes
+            + vectors * scheme.domain() * size_of::<Scalar>()
     }
 
     /// Each query's MSM, in the table's order. Unless the proof `blinds_a`, a query that serves only
@@ -83,8 +93,11 @@ impl CpuProver {
         let mut vectors = [Vec::new(), Vec::new()];
         let mut run = |step: &Step| -> Result<()> {
             match *step {
-                Step::Rows(vector, side) => {
-                    vectors[vector as usize] = pce.evaluate(side, witness)?
+                Step::Rows(vector, side, store) => {
+                    let rows = pce.evaluate_difference(side, witness, self.reference.as_ref())?;
+                    let old = std::mem::take(&mut vectors[vector as usize]);
+                    let store = store.map(|other| &vectors[other as usize][..]);
+                    vectors[vector as usize] = stored(rows, store, &old);
                 }
                 Step::Ntt(vector, transform, fused) => {
                     let mut values = std::mem::take(&mut vectors[vector as usize]);
@@ -106,6 +119,19 @@ impl CpuProver {
         }
         Ok(output)
     }
+}
+
+/// What a vector that held `old` holds once `rows` have been stored in it.
+fn stored(mut rows: Vec<Scalar>, store: Store<&[Scalar]>, old: &[Scalar]) -> Vec<Scalar> {
+    let pairs = rows.par_iter_mut().zip(old);
+    match store {
+        Store::Replace => {}
+        Store::Multiply => pairs.for_each(|(row, old)| *row *= old),
+        Store::AddTimes(factors) => {
+            (pairs.zip(factors)).for_each(|((row, old), factor)| *row = *row * factor + old);
+        }
+    }
+    rows
 }
 
 /// The scalars of one proof's MSMs, and the time that they have taken so far.

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use blstrs::Scalar;
-use tenfold_kernels::rows::{Assignment, Copies, Matrix};
-use tenfold_kernels::{Allocator, Buffer, Result, Stream, View};
-use tenfold_pce::{Density, Pce, Side, Slot, Tile};
+use tenfold_kernels::rows::{Assignment, Copies, Matrix, Options, Store};
+use tenfold_kernels::{Allocator, Buffer, Plain, Result, Stream, View};
+use tenfold_pce::{Density, Pce, Segment, Side, Slot, Tile, Witness};
 
 /// A packed witness on the card, or a part of one: the header, and then consecutive blocks.
 pub(super) struct GpuWitness {
@@ -23,6 +23,18 @@ impl GpuWitness {
             bits: memory.buffer(pce.offset(1 + blocks, tile_words))?,
             wide: memory.buffer(pce.offset(1 + blocks, tile_wide))?,
             segments: 1..1 + blocks,
+        })
+    }
+
+    /// A copy of a whole witness.
+    fn upload(stream: &Stream, witness: &Witness) -> Result<GpuWitness> {
+        fn joined<T: Plain>(witness: &Witness, part: fn(&Segment) -> &[T]) -> Vec<T> {
+            witness.padded_segments().flat_map(part).copied().collect()
+        }
+        Ok(GpuWitness {
+            bits: stream.upload(&joined(witness, Segment::bits))?,
+            wide: stream.upload(&joined(witness, Segment::wide))?,
+            segments: 1..witness.padded_segments().len(),
         })
     }
 
@@ -81,6 +93,27 @@ impl TiledMatrix {
     }
 }
 
+/// Where rows go: a vector from some element on, and how they are stored there.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub values: View<'a, Scalar>,
+    pub store: Store<View<'a, Scalar>>,
+}
+
+impl<'a> Target<'a> {
+    pub fn replacing(values: View<'a, Scalar>) -> Target<'a> {
+        let store = Store::Replace;
+        Target { values, store }
+    }
+
+    fn skip(self, rows: usize) -> Target<'a> {
+        Target {
+            values: self.values.slice(rows..),
+            store: self.store.map(|factors| factors.slice(rows..)),
+        }
+    }
+}
+
 pub(super) struct Circuit {
     pce: Arc<Pce>,
     /// A, B and C.
@@ -90,6 +123,8 @@ pub(super) struct Circuit {
     coefficients: Buffer<Scalar>,
     /// Where each copy's own bits lie in the header, if it has any there.
     shifts: Option<Buffer<u32>>,
+    /// A derived key's reference, which is subtracted from every witness.
+    reference: Option<GpuWitness>,
 }
 
 fn tiles(pce: &Pce, side: Side) -> [&tenfold_pce::Matrix; 2] {
@@ -101,7 +136,7 @@ fn input_rows(pce: &Pce) -> [tenfold_pce::Matrix; 2] {
 }
 
 impl Circuit {
-    pub fn new(stream: &Stream, pce: &Arc<Pce>) -> Result<Circuit> {
+    pub fn new(stream: &Stream, pce: &Arc<Pce>, reference: Option<&Witness>) -> Result<Circuit> {
         let matrices = Side::ALL.map(|side| TiledMatrix::new(stream, tiles(pce, side)));
         let shifts = Some(pce.shifts()).filter(|shifts| !shifts.is_empty());
         Ok(Circuit {
@@ -110,10 +145,13 @@ impl Circuit {
             input_rows: TiledMatrix::new(stream, input_rows(pce).each_ref())?,
             coefficients: stream.upload(pce.coefficients())?,
             shifts: shifts.map(|shifts| stream.upload(shifts)).transpose()?,
+            reference: reference
+                .map(|it| GpuWitness::upload(stream, it))
+                .transpose()?,
         })
     }
 
-    /// The bytes that [`new`](Self::new) takes.
+    /// The bytes that [`new`](Self::new) takes, besides the reference.
     pub fn bytes(pce: &Pce) -> usize {
         let matrices = Side::ALL.map(|side| TiledMatrix::bytes(tiles(pce, side)));
         matrices.iter().sum::<usize>()
@@ -122,45 +160,43 @@ impl Circuit {
             + size_of_val(pce.shifts())
     }
 
-    /// Writes some segments' rows of each matrix times the witness, to their places in that matrix's
-    /// vector. The header comes with the zeros that pad the vector to the domain's size.
+    /// Stores some segments' rows of each matrix times the witness, at their places in that matrix's
+    /// target. The header comes with the rows of zeros that pad a matrix to the domain's size.
     pub fn evaluate(
         &self,
         stream: &Stream,
-        targets: &[(Side, View<'_, Scalar>)],
+        targets: &[(Side, Target<'_>)],
         witness: &GpuWitness,
         segments: Range<usize>,
     ) -> Result<()> {
         let (pce, first) = (&self.pce, segments.start);
         let multiply =
-            |matrix, values| self.multiply(stream, matrix, witness, segments.clone(), values);
-        for &(side, vector) in targets {
-            let rest = vector.slice(pce.total(Tile::rows)..);
-            if first == 0 {
-                stream.fill(rest, 0)?;
-            }
-            let rows = vector.slice(pce.offset(first, Tile::rows)..);
+            |matrix, target| self.multiply(stream, matrix, witness, segments.clone(), target);
+        for &(side, target) in targets {
+            let rows = target.skip(pce.offset(first, Tile::rows));
             multiply(&self.matrices[side as usize], rows)?;
+            let mut rest = target.skip(pce.total(Tile::rows));
             if side == Side::A {
-                multiply(
-                    &self.input_rows,
-                    rest.slice(pce.offset(first, Tile::inputs)..),
-                )?;
+                multiply(&self.input_rows, rest.skip(pce.offset(first, Tile::inputs)))?;
+                rest = rest.skip(pce.inputs());
+            }
+            if first == 0 && !matches!(target.store, Store::AddTimes(_)) {
+                stream.fill(rest.values, 0)?;
             }
         }
         Ok(())
     }
 
-    /// Writes some segments' rows of a matrix times the witness to the start of `values`, and gives
-    /// the rest of that array. A block past the witness's last has the values of that last one.
+    /// Stores some segments' rows of a matrix times the witness at the start of `target`, and gives
+    /// the rest of it. A block past the witness's last has the values of that last one.
     pub fn multiply<'a>(
         &self,
         stream: &Stream,
         TiledMatrix(tiles): &TiledMatrix,
         witness: &GpuWitness,
         segments: Range<usize>,
-        mut values: View<'a, Scalar>,
-    ) -> Result<View<'a, Scalar>> {
+        mut target: Target<'a>,
+    ) -> Result<Target<'a>> {
         let assignment = Assignment {
             bits: witness.bits.view(),
             wide: witness.wide.view(),
@@ -185,12 +221,16 @@ impl Circuit {
                 wide: stride * tile_wide(self.pce.block()),
             };
             let shifts = self.shifts.as_ref().filter(|_| run.start > 0);
-            let shifts = shifts.map(|shifts| shifts.slice(run.start - 1..run.end - 1));
+            let options = Options {
+                shifts: shifts.map(|shifts| shifts.slice(run.start - 1..run.end - 1)),
+                reference: (self.reference.as_ref()).map(|it| (it.bits.view(), it.wide.view())),
+                store: target.store,
+            };
             let (matrix, rows) = &tiles[place.min(1)];
-            let written = values.slice(..run.len() * rows);
-            matrix.evaluate_shifted(stream, assignment, copies, shifts, written)?;
-            values = values.slice(written.len()..);
+            let written = target.values.slice(..run.len() * rows);
+            matrix.evaluate_with(stream, assignment, copies, options, written)?;
+            target = target.skip(written.len());
         }
-        Ok(values)
+        Ok(target)
     }
 }

@@ -8,7 +8,7 @@ use tenfold_kernels::{Buffer, Curve, Pinned, Stream, View};
 use super::generators::Generators;
 use crate::Progress;
 use crate::error::{InFile, KeyFault, Result};
-use crate::key::{KeyFile, KeySource, ProvingKey, Trapdoor, VerifyingKey};
+use crate::key::{KeyFile, Origin, ProvingKey, Trapdoor, VerifyingKey};
 use crate::scheme::{Query, with_group};
 
 /// Receives a key's points, one range of consecutive points at a time.
@@ -29,8 +29,8 @@ pub(super) fn load_points(
     progress: Progress<'_>,
 ) -> Result<VerifyingKey> {
     let scheme = key.scheme();
-    match key.source() {
-        KeySource::File(path) => {
+    match key.origin() {
+        Origin::File(path) => {
             let (verifying_key, file) = KeyFile::open(path, scheme, progress)?;
             let mut reader = Reader::new(stream, file, key.bytes())?;
             for query in &scheme.queries {
@@ -38,9 +38,9 @@ pub(super) fn load_points(
             }
             Ok(verifying_key)
         }
-        KeySource::TestSeed(seed) => {
+        &Origin::TestSeed(seed) => {
             let generators = Generators::new(stream.gpu(), scheme)?;
-            Trapdoor::new(seed).expand(key.pce(), scheme, progress, |logs| {
+            Trapdoor::new(seed).expand(key.pce(), scheme, None, progress, |logs| {
                 generators.place(&logs, to)?;
                 to.written(stream, logs.query, logs.first, logs.scalars.len())
             })

@@ -7,6 +7,7 @@ use tenfold_kernels::ntt::{GpuNtt, GpuTransform};
 use tenfold_kernels::{Buffer, Result, Stream, View};
 use tenfold_pce::Side;
 
+use super::circuit::Target;
 use super::stopwatch::Stopwatch;
 use crate::scheme::{Scheme, Step, Vector};
 
@@ -36,14 +37,14 @@ impl Steps {
 
     /// Enqueues the steps, and gives the vector that will hold the domain's scalars.
     ///
-    /// `evaluate` fills vectors with the rows of matrices. It gets consecutive steps together, so
+    /// `evaluate` stores the rows of matrices in vectors. It gets consecutive steps together, so
     /// that it can go through the witness once for them all.
     pub fn enqueue<'a>(
         &self,
         stream: &Stream,
         vectors: &'a [Buffer<Scalar>; 2],
         stopwatch: &mut Stopwatch,
-        mut evaluate: impl FnMut(&[(Side, View<'a, Scalar>)], &mut Stopwatch) -> Result<()>,
+        mut evaluate: impl FnMut(&[(Side, Target<'a>)], &mut Stopwatch) -> Result<()>,
     ) -> Result<View<'a, Scalar>> {
         let mut transforms = self.transforms.iter();
         let view = |vector: Vector| vectors[vector as usize].view();
@@ -51,7 +52,10 @@ impl Steps {
             let mut rows = Vec::new();
             for step in steps {
                 match *step {
-                    Step::Rows(vector, side) => rows.push((side, view(vector))),
+                    Step::Rows(vector, side, store) => {
+                        let (values, store) = (view(vector), store.map(view));
+                        rows.push((side, Target { values, store }));
+                    }
                     Step::Ntt(vector, _, fused) => {
                         let transform = transforms.next().expect("each one was prepared");
                         (self.ntt).run_fused(stream, transform, view(vector), fused.map(view))?;

@@ -5,8 +5,9 @@ use std::ops::Range;
 use blstrs::Scalar;
 use tenfold_kernels::msm::{Selection, Subset};
 use tenfold_kernels::{Buffer, Gpu, Result, Spare, Stream, View};
+use tenfold_pce::Witness;
 
-use super::circuit::Circuit;
+use super::circuit::{Circuit, GpuWitness};
 use super::slot::Slot;
 use super::steps::Steps;
 use super::wide::WideSums;
@@ -28,6 +29,7 @@ impl Workspace {
     pub fn new(
         gpu: &Gpu,
         key: &ProvingKey,
+        reference: Option<&Witness>,
         gather: impl Fn(&Query, &[u32]) -> Result<Buffer<u8>>,
     ) -> Result<Workspace> {
         let (scheme, stream) = (key.scheme(), Stream::new(gpu)?);
@@ -43,7 +45,7 @@ impl Workspace {
             _ => WideSums::new(&stream, layout, gpu, gather),
         };
         Ok(Workspace {
-            circuit: Circuit::new(&stream, key.pce())?,
+            circuit: Circuit::new(&stream, key.pce(), reference)?,
             steps: Steps::new(&stream, scheme)?,
             vectors,
             wide: wide?,
@@ -53,8 +55,9 @@ impl Workspace {
 
     /// The GPU memory that [`new`](Self::new) takes.
     pub fn bytes(key: &ProvingKey) -> usize {
-        let scheme = key.scheme();
-        Circuit::bytes(key.pce())
+        let (scheme, pce) = (key.scheme(), key.pce());
+        Circuit::bytes(pce)
+            + usize::from(key.is_derived()) * GpuWitness::bytes(pce, pce.copies())
             + Steps::bytes(scheme)
             + 2 * scheme.domain() * size_of::<Scalar>()
             + key.wide_layout().kept_bytes()

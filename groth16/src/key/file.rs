@@ -1,4 +1,4 @@
-//! Reading a `.params` file a range of points at a time, so that the host never holds all of it.
+//! Reading a key file a range of points at a time, so that the host never holds all of it.
 
 use std::fs::File;
 use std::ops::Range;
@@ -6,12 +6,14 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use rayon::prelude::*;
+use tenfold_pce::{Pce, Witness};
 
+use super::header;
 use super::layout::{self, COUNT_BYTES};
 use super::verifying::VerifyingKey;
 use crate::Progress;
 use crate::error::{InFile, KeyFault, Result};
-use crate::scheme::{Query, Scheme};
+use crate::scheme::{Form, Query, Scheme};
 
 /// A file whose counts and length are right for a circuit.
 pub(crate) struct KeyFile<'a> {
@@ -31,7 +33,7 @@ impl<'a> KeyFile<'a> {
         progress: Progress<'a>,
     ) -> Result<(VerifyingKey, KeyFile<'a>)> {
         let file = File::open(path).in_file(path)?;
-        let key = read_header(&file, scheme).in_file(path)?;
+        let key = read_frame(&file, scheme).in_file(path)?;
         let file = KeyFile {
             file,
             path,
@@ -43,6 +45,11 @@ impl<'a> KeyFile<'a> {
 
     pub fn path(&self) -> &Path {
         self.path
+    }
+
+    /// Reads a derived key's reference witness, and checks that the key is for this very circuit.
+    pub fn reference(&self, pce: &Pce) -> Result<Witness> {
+        header::reference(&self.file, self.scheme, pce).in_file(self.path)
     }
 
     /// Splits a query's points into the ranges to read at once.
@@ -67,7 +74,10 @@ impl<'a> KeyFile<'a> {
 }
 
 /// Checks the file's counts and length, and reads its verifying key.
-fn read_header(file: &File, scheme: &Scheme) -> std::result::Result<VerifyingKey, KeyFault> {
+fn read_frame(file: &File, scheme: &Scheme) -> std::result::Result<VerifyingKey, KeyFault> {
+    if scheme.form == Form::Derived {
+        header::check_format(file, scheme)?;
+    }
     let length = file.metadata()?.len();
     let ic = ("ic", VerifyingKey::IC_COUNT as u64, scheme.inputs);
     let queries = (scheme.queries.iter()).map(|query| {

@@ -1,4 +1,4 @@
-//! Writing a test key in the stock layout, so that the stock prover and verifier can use it too.
+//! Writing a test key: in the stock layout, which the stock prover can use too, or derived.
 
 use std::fs;
 use std::io::{self, Write};
@@ -7,10 +7,10 @@ use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
 use atomic_write_file::unix::OpenOptionsExt;
-use tenfold_pce::Pce;
+use tenfold_pce::{Pce, Witness};
 
-use super::layout;
 use super::trapdoor::{Logarithms, Trapdoor};
+use super::{layout, write_frame};
 use crate::backend::Backend;
 use crate::error::{InFile, Result};
 use crate::scheme::Scheme;
@@ -27,57 +27,59 @@ pub fn write_test_key(
     backend: &Backend,
     progress: Progress<'_>,
 ) -> Result<()> {
-    write_key(
-        params,
-        vk,
-        pce,
-        &Scheme::stock(pce),
-        seed,
-        backend,
-        progress,
-    )
+    write_key([params, vk], pce, None, seed, backend, progress)
 }
 
-pub(crate) fn write_key(
-    params: &Path,
+/// Writes the key that deriving gives from [`write_test_key`]'s, but straight from the seed.
+pub fn write_derived_test_key(
+    derived: &Path,
     vk: &Path,
     pce: &Pce,
-    scheme: &Scheme,
+    reference: &Witness,
     seed: u64,
     backend: &Backend,
     progress: Progress<'_>,
 ) -> Result<()> {
+    write_key([derived, vk], pce, Some(reference), seed, backend, progress)
+}
+
+fn write_key(
+    [params, vk]: [&Path; 2],
+    pce: &Pce,
+    reference: Option<&Witness>,
+    seed: u64,
+    backend: &Backend,
+    progress: Progress<'_>,
+) -> Result<()> {
+    let scheme = &match reference {
+        None => Scheme::stock(pce),
+        Some(_) => Scheme::derived(pce),
+    };
     // Both are opened first, so that a bad path fails before the long part.
     let params_file = create(params).in_file(params)?;
     let mut vk_file = create(vk).in_file(vk)?;
-    let write = |bytes: &[u8], offset| params_file.write_all_at(bytes, offset).in_file(params);
     let write_points = |logs: &Logarithms, points: &[u8]| {
-        write(points, layout::point_offset(scheme, logs.query, logs.first))
+        let offset = layout::point_offset(scheme, logs.query, logs.first);
+        params_file.write_all_at(points, offset).in_file(params)
     };
 
     let trapdoor = Trapdoor::new(seed);
     let key = match backend {
         Backend::Cpu => {
             let generators = cpu::Generators::new(scheme);
-            trapdoor.expand(pce, scheme, progress, |logs| {
+            trapdoor.expand(pce, scheme, reference, progress, |logs| {
                 write_points(&logs, &generators.encode(&logs))
             })?
         }
         Backend::Gpu(card) => {
             let mut generators = gpu::Generators::new(card, scheme)?;
-            trapdoor.expand(pce, scheme, progress, |logs| {
+            trapdoor.expand(pce, scheme, reference, progress, |logs| {
                 write_points(&logs, generators.encode(&logs)?)
             })?
         }
     };
-    let key = key.to_bytes();
-    write(&key, 0)?;
-    for query in &scheme.queries {
-        let count = query.points() as u32;
-        write(&count.to_be_bytes(), layout::count_offset(scheme, query))?;
-    }
-
-    vk_file.write_all(&key).in_file(vk)?;
+    write_frame(&params_file, scheme, pce, &key, reference).in_file(params)?;
+    vk_file.write_all(&key.to_bytes()).in_file(vk)?;
     params_file.commit().in_file(params)?;
     vk_file.commit().in_file(vk)
 }

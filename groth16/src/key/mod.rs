@@ -1,8 +1,9 @@
-//! Proving keys: the `.params` file's layout, reading it, and making test keys.
+//! Proving keys: the files' layout, reading them, and making test keys.
 
 mod file;
 mod generate;
-mod layout;
+mod header;
+pub(crate) mod layout;
 mod proving;
 mod trapdoor;
 mod verifying;
@@ -10,9 +11,9 @@ mod verifying;
 use std::path::Path;
 
 pub(crate) use self::file::KeyFile;
-#[cfg(test)]
-pub(crate) use self::generate::write_key;
-pub use self::generate::write_test_key;
+pub use self::generate::{write_derived_test_key, write_test_key};
+pub(crate) use self::layout::write_frame;
+pub(crate) use self::proving::Origin;
 pub use self::proving::ProvingKey;
 pub(crate) use self::trapdoor::{Logarithms, Trapdoor};
 pub(crate) use self::verifying::{VerifyingKey, read_point};
@@ -23,6 +24,8 @@ pub(crate) use self::verifying::{VerifyingKey, read_point};
 pub enum KeySource<'a> {
     /// A `.params` file.
     File(&'a Path),
+    /// A derived key's file. It gives the same proofs as the `.params` file that it came from, sooner.
+    Derived(&'a Path),
     /// The test key of this seed, made in the device's own memory. Anyone can forge its proofs.
     TestSeed(u64),
 }

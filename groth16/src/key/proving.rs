@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use tenfold_kernels::Gpu;
-use tenfold_pce::Pce;
+use tenfold_pce::{Pce, Witness};
 
 use super::{KeyFile, KeySource};
 use crate::Progress;
 use crate::error::Result;
 use crate::gpu::{HostKey, WideLayout, lock};
 use crate::memory::require_host_memory;
-use crate::scheme::Scheme;
+use crate::scheme::{Form, Scheme};
 
 /// A circuit, and where its key comes from. Cards that stream it share one copy on the host.
 pub struct ProvingKey {
@@ -23,7 +23,8 @@ pub struct ProvingKey {
     host: Mutex<Weak<HostKey>>,
 }
 
-enum Origin {
+/// Where the points come from. The scheme says how a file is laid out.
+pub(crate) enum Origin {
     File(PathBuf),
     TestSeed(u64),
 }
@@ -31,16 +32,13 @@ enum Origin {
 impl ProvingKey {
     /// Describes a circuit's key. Nothing is read until a prover loads it.
     pub fn new(source: KeySource<'_>, pce: Arc<Pce>) -> ProvingKey {
-        let scheme = Scheme::stock(&pce);
-        ProvingKey::with_scheme(source, pce, scheme)
-    }
-
-    pub(crate) fn with_scheme(source: KeySource<'_>, pce: Arc<Pce>, scheme: Scheme) -> ProvingKey {
+        let (origin, scheme) = match source {
+            KeySource::File(path) => (Origin::File(path.to_owned()), Scheme::stock(&pce)),
+            KeySource::Derived(path) => (Origin::File(path.to_owned()), Scheme::derived(&pce)),
+            KeySource::TestSeed(seed) => (Origin::TestSeed(seed), Scheme::stock(&pce)),
+        };
         ProvingKey {
-            origin: match source {
-                KeySource::File(path) => Origin::File(path.to_owned()),
-                KeySource::TestSeed(seed) => Origin::TestSeed(seed),
-            },
+            origin,
             scheme: Arc::new(scheme),
             pce,
             wide_layout: OnceLock::new(),
@@ -50,10 +48,15 @@ impl ProvingKey {
 
     /// Checks a file's length and counts against the circuit. Its points are checked at loading.
     pub fn check_file(&self) -> Result<()> {
-        match self.source() {
-            KeySource::File(path) => KeyFile::open(path, &self.scheme, &|_, _| {}).map(drop),
-            KeySource::TestSeed(_) => Ok(()),
+        match &self.origin {
+            Origin::File(path) => KeyFile::open(path, &self.scheme, &|_, _| {}).map(drop),
+            Origin::TestSeed(_) => Ok(()),
         }
+    }
+
+    /// Whether it is a derived key.
+    pub fn is_derived(&self) -> bool {
+        self.scheme.form == Form::Derived
     }
 
     /// The size of the key's points once they are loaded.
@@ -61,10 +64,18 @@ impl ProvingKey {
         self.scheme.key_bytes()
     }
 
-    pub(crate) fn source(&self) -> KeySource<'_> {
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// Reads the reference witness, if the key has one.
+    pub(crate) fn reference(&self) -> Result<Option<Witness>> {
         match &self.origin {
-            Origin::File(path) => KeySource::File(path),
-            Origin::TestSeed(seed) => KeySource::TestSeed(*seed),
+            Origin::File(path) if self.is_derived() => {
+                let (_, file) = KeyFile::open(path, &self.scheme, &|_, _| {})?;
+                file.reference(&self.pce).map(Some)
+            }
+            _ => Ok(None),
         }
     }
 

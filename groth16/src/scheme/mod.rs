@@ -8,18 +8,18 @@
 //! 2. the steps that compute that vector from the constraint rows;
 //! 3. how the MSMs' results make a proof.
 //!
-//! The CPU and GPU provers, the key file and the test keys only follow it. Another form of key is
-//! another constructor beside [`Scheme::stock`].
+//! The CPU and GPU provers, the key file and the test keys only follow it. There is one for each
+//! form of key: [`Scheme::stock`] and [`Scheme::derived`].
 
+mod derived;
 mod query;
 mod stock;
-#[cfg(test)]
-mod tests;
 
 use std::sync::Arc;
 
 use tenfold_kernels::ntt::{Fused, Transform};
-use tenfold_pce::{Density, Pce, Side};
+use tenfold_kernels::rows::Store;
+use tenfold_pce::{Density, Pce, Side, Witness};
 
 pub(crate) use self::query::{Formula, Group, Query, Scalars, Sum, with_group};
 use crate::key::VerifyingKey;
@@ -38,8 +38,9 @@ pub(crate) enum Vector {
 /// A step from the constraint rows to the domain's scalars.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Step {
-    /// Fills a vector with one matrix times the witness.
-    Rows(Vector, Side),
+    /// Multiplies one matrix by the witness, less the key's reference witness if it has one, and
+    /// stores the result in a vector. The operand, if any, is the other vector.
+    Rows(Vector, Side, Store<Vector>),
     /// Transforms a vector in place. The fused operand, if any, is the other vector.
     Ntt(Vector, Transform, Fused<Vector>),
 }
@@ -56,13 +57,25 @@ impl Step {
 /// Makes a proof from the MSMs' results, which are in the table's order.
 type Assemble = fn(&[Sum], &VerifyingKey, Blinding) -> Proof;
 
+/// The forms of key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    Stock,
+    /// It holds a reference witness, and the steps evaluate the difference from that.
+    Derived,
+}
+
 /// How one circuit is proved with one form of key.
 pub(crate) struct Scheme {
+    pub form: Form,
+    /// The size of the key's reference witness in its file, or zero.
+    pub reference_bytes: usize,
     /// The number of public inputs, with the constant one.
     pub inputs: usize,
     pub log_domain: u32,
     /// Whether most variables are full-width. The witness queries are then summed like the
-    /// domain's. Otherwise the bits are summed apart from the few full-width values.
+    /// domain's. Otherwise the bits are summed apart from the few full-width values. A derived
+    /// key pays only for sparse circuits, and the dense prover cannot use one.
     pub is_dense: bool,
     /// In the key file's order.
     pub queries: Vec<Query>,
@@ -73,6 +86,7 @@ pub(crate) struct Scheme {
 impl Scheme {
     fn new(
         pce: &Pce,
+        form: Form,
         table: impl IntoIterator<Item = (&'static str, Group, Scalars, Formula)>,
         steps: Vec<Step>,
         assemble: Assemble,
@@ -86,9 +100,16 @@ impl Scheme {
         };
         let wide = pce.total(|tile| tile.wide().len());
         let scheme = Scheme {
+            form,
+            reference_bytes: match form {
+                Form::Stock => 0,
+                Form::Derived => Witness::encoded_len(pce),
+            },
             inputs: pce.inputs(),
             log_domain: pce.log_domain(),
-            is_dense: pce.copies() > 0 && 2 * wide > pce.inputs() + pce.aux(),
+            is_dense: form == Form::Stock
+                && pce.copies() > 0
+                && 2 * wide > pce.inputs() + pce.aux(),
             queries: table.into_iter().enumerate().map(query).collect(),
             steps,
             assemble,

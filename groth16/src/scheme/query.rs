@@ -64,6 +64,11 @@ pub(crate) enum Formula {
     Combination,
     /// `u(τ)`, `v(τ)` or `w(τ)`.
     Polynomial(Side),
+    /// A derived key's `E`: the inverse transform of the vanishing powers, divided by `n`.
+    EvaluationBasis,
+    /// A derived key's `L′`: the combination, and the part of the quotient that is linear in the
+    /// witness.
+    DerivedCombination,
 }
 
 /// An array of points in the key. A proof takes one MSM over it.

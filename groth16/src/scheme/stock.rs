@@ -5,11 +5,12 @@ use std::sync::Arc;
 use blstrs::Scalar;
 use ff::{Field, PrimeField};
 use tenfold_kernels::ntt::{Direction, Fused, Order, Transform};
+use tenfold_kernels::rows::Store::Replace;
 use tenfold_pce::{Density, Pce, Side};
 
 use super::Formula::{Combination, Polynomial, VanishingPowers};
 use super::Vector::{Output, Scratch};
-use super::{Group, Scalars, Scheme, Step, Sum};
+use super::{Form, Group, Scalars, Scheme, Step, Sum};
 use crate::key::VerifyingKey;
 use crate::proof::{Blinding, Proof};
 
@@ -33,7 +34,13 @@ impl Scheme {
             ("b_g1", Group::G1, in_b.clone(), Polynomial(Side::B)),
             ("b_g2", Group::G2, in_b, Polynomial(Side::B)),
         ];
-        Scheme::new(pce, table, quotient_steps(pce.log_domain()), assemble)
+        Scheme::new(
+            pce,
+            Form::Stock,
+            table,
+            quotient_steps(pce.log_domain()),
+            assemble,
+        )
     }
 }
 
@@ -57,14 +64,14 @@ fn quotient_steps(log_domain: u32) -> Vec<Step> {
     let interpolate_shifted = interpolate.on_coset(invert(g));
     let divide = interpolate.times(invert(g.pow_vartime([1 << log_domain]) - Scalar::ONE));
     vec![
-        Step::Rows(Scratch, Side::A),
-        Step::Rows(Output, Side::B),
+        Step::Rows(Scratch, Side::A, Replace),
+        Step::Rows(Output, Side::B, Replace),
         Step::Ntt(Scratch, interpolate_shifted, Fused::NONE),
         Step::Ntt(Scratch, evaluate, Fused::NONE),
         Step::Ntt(Output, interpolate_shifted, Fused::NONE),
         Step::Ntt(Output, evaluate, Fused::NONE),
         Step::Ntt(Scratch, divide.on_coset(g), Fused::multiply_by(Output)),
-        Step::Rows(Output, Side::C),
+        Step::Rows(Output, Side::C, Replace),
         Step::Ntt(Output, divide, Fused::subtract_from(Scratch)),
     ]
 }

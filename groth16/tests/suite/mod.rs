@@ -5,6 +5,7 @@ mod shifted;
 pub mod small_cards;
 
 pub mod dense;
+pub mod derived;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -31,6 +32,11 @@ macro_rules! suite {
             a_bad_key_is_refused_by_name
         );
         suite!(@each dense, $backend, [$(#[$attribute])?], a_dense_circuit_gives_bellpersons_proof);
+        suite!(@each derived, $backend, [$(#[$attribute])?],
+            a_derived_key_gives_bellpersons_proof,
+            a_derived_key_serves_shifted_blocks,
+            a_bad_derived_key_is_refused_by_name
+        );
     };
     (@each $module:ident, $backend:expr, $attributes:tt, $($test:ident),*) => {
         $(suite!(@one $module, $backend, $attributes, $test);)*

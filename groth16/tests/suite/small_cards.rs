@@ -21,6 +21,7 @@ macro_rules! small_cards {
             a_dense_key_streams_within_any_budget,
             a_pinned_key_is_never_evicted
         );
+        suite!(@each derived, $open, [$(#[$attribute])?], a_derived_key_streams_within_its_budget);
         suite!(@each small_cards, $open, [#[$slow]],
             a_batch_shares_one_pass_over_the_key,
             two_devices_share_the_hosts_copy,

@@ -13,7 +13,7 @@ use crate::compile::Module;
 use crate::error::{During, Result};
 
 /// No kernel has more parameters than this.
-const MAX_PARAMETERS: usize = 20;
+const MAX_PARAMETERS: usize = 24;
 
 /// A host array of any item type, held only to keep it alive.
 type Source = Arc<dyn Send + Sync>;

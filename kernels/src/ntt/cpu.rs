@@ -56,6 +56,11 @@ impl CpuNtt {
         if let (Direction::Inverse, Some(scaling)) = (direction, scaling) {
             self.scale(values, transform.output, scaling);
         }
+        if transform.has_ramp {
+            values.par_iter_mut().enumerate().for_each(|(i, value)| {
+                *value *= Scalar::from(transform.output.index(i, self.log_size) as u64);
+            });
+        }
         if let Some(minuend) = fused.epilogue {
             let pairs = values.par_iter_mut().zip(minuend);
             pairs.for_each(|(value, minuend)| *value = minuend - *value);

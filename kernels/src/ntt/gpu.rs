@@ -37,7 +37,9 @@ pub struct GpuTransform {
 /// whose entries each cost a product.
 fn split_scaling(passes: Passes, transform: &Transform) -> (Scaling, Option<Scaling>) {
     let scales_last_pass = transform.direction == Direction::Inverse && !transform.is_dit();
-    match transform.scaling(passes.log_size) {
+    // The kernel's ramp also divides by 2^32.
+    let ramp_factor = Scalar::from(if transform.has_ramp { 1 << 32 } else { 1 });
+    match transform.times(ramp_factor).scaling(passes.log_size) {
         Some(scaling) if scales_last_pass && passes.deferred_bits > 0 => {
             let (factor, base) = (Scalar::ONE, scaling.base);
             (
@@ -145,6 +147,7 @@ impl GpuNtt {
         }
         self.reorder(stream, values, transform.input, Order::Natural)?;
         let high_powers = scale_after.map(|table| self.high_powers(table));
+        let has_ramp = u32::from(transform.has_ramp);
         for (low_bits, levels) in passes.all().rev() {
             let factors = fused
                 .prologue
@@ -152,7 +155,7 @@ impl GpuNtt {
             launch(
                 "dif",
                 (low_bits, levels),
-                &[&factors, &high_powers, &fused.epilogue],
+                &[&factors, &high_powers, &has_ramp, &fused.epilogue],
             )?;
         }
         self.reorder(stream, values, Order::BitReversed, transform.output)

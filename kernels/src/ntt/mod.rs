@@ -60,6 +60,7 @@ pub struct Transform {
     output: Order,
     shift: Scalar,
     factor: Scalar,
+    has_ramp: bool,
 }
 
 impl Transform {
@@ -71,6 +72,7 @@ impl Transform {
             output,
             shift: Scalar::ONE,
             factor: Scalar::ONE,
+            has_ramp: false,
         }
     }
 
@@ -87,6 +89,20 @@ impl Transform {
     pub fn times(self, factor: Scalar) -> Transform {
         let factor = self.factor * factor;
         Transform { factor, ..self }
+    }
+
+    /// The same transform, with coefficient `k` multiplied by `k`. So in place of the polynomial
+    /// `P(x)` it gives `x·P′(x)`.
+    ///
+    /// # Panics
+    /// Unless it is an inverse transform from natural order.
+    pub fn ramped(self) -> Transform {
+        assert_eq!(
+            (self.direction, self.input),
+            (Direction::Inverse, Order::Natural)
+        );
+        let has_ramp = true;
+        Transform { has_ramp, ..self }
     }
 
     /// Whether the butterflies decimate in time (DIT), from bit-reversed to natural order.

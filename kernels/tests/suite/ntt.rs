@@ -90,6 +90,13 @@ pub fn check_transforms(stream: &Stream, log_size: u32) {
                 check(transform(input, output), &from, Fused::NONE, &to);
             }
 
+            if direction == Direction::Inverse {
+                let ramped = (0..).zip(&to).map(|(k, value)| Scalar::from(k) * value);
+                let ramped = arranged(&ramped.collect::<Vec<_>>(), Order::BitReversed);
+                let transform = transform(Order::Natural, Order::BitReversed).ramped();
+                check(transform, from, Fused::NONE, &ramped);
+            }
+
             let dif = transform(Order::Natural, Order::BitReversed);
             let to = arranged(&to, Order::BitReversed);
             let difference: Vec<_> = other.iter().zip(&to).map(|(a, b)| a - b).collect();

@@ -15,7 +15,7 @@ use tenfold_pce::{Density, Pce};
 
 use super::layout::{Layout, QueryLayout, block_points};
 use super::points::{Pass, Points};
-use crate::gpu::circuit::{Circuit, GpuWitness, TiledMatrix};
+use crate::gpu::circuit::{Circuit, GpuWitness, Target, TiledMatrix};
 use crate::gpu::results::Results;
 use crate::gpu::stopwatch::Stopwatch;
 use crate::key::ProvingKey;
@@ -137,7 +137,10 @@ impl Msms {
         let msm = self.start::<G>(context, layout, variables.first_aux(distinct))?;
         let sort = |segments: Range<usize>| {
             let multiply = |matrix, segments, values| {
-                circuit.multiply(stream, matrix, witness, segments, values)
+                let target = Target::replacing(values);
+                circuit
+                    .multiply(stream, matrix, witness, segments, target)
+                    .map(|rest| rest.values)
             };
             let (all, mut rest) = (self.scalars.view(), self.scalars.view());
             if segments.start == 0 {

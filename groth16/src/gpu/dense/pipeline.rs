@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use blstrs::Scalar;
-use tenfold_kernels::{Allocator, Buffer, Result, Spare, Stream, View};
+use tenfold_kernels::{Allocator, Buffer, Result, Spare, Stream};
 use tenfold_pce::{Pce, Side, Witness};
 
 use super::layout::Layout;
 use super::msm::{Context, Msms};
 use super::points::Points;
 use super::witness::Loader;
-use crate::gpu::circuit::{Circuit, GpuWitness};
+use crate::gpu::circuit::{Circuit, GpuWitness, Target};
 use crate::gpu::results::{ResultLayout, Results};
 use crate::gpu::steps::Steps;
 use crate::gpu::stopwatch::Stopwatch;
@@ -62,7 +62,7 @@ impl Pipeline {
             pce: pce.clone(),
             msms: Msms::new(stream, key, &layout, &for_msms)?,
             points: points(&layout, &for_msms)?,
-            circuit: Circuit::new(stream, pce)?,
+            circuit: Circuit::new(stream, pce, None)?,
             steps: Steps::new(stream, scheme)?,
             loader: Loader::new(gpu, pce)?,
             results: Results::new(gpu, &ResultLayout::for_any_plans(scheme))?,
@@ -98,7 +98,7 @@ impl Pipeline {
         }
 
         let in_steps = self.partial.as_mut().unwrap_or(&mut self.whole);
-        let evaluate = |rows: &[(Side, View<'_, Scalar>)], stopwatch: &mut Stopwatch| {
+        let evaluate = |rows: &[(Side, Target<'_>)], stopwatch: &mut Stopwatch| {
             let step = self.layout.blocks_in_steps;
             for first in blocks.clone().step_by(step) {
                 let end = blocks.end.min(first + step);

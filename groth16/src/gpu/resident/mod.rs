@@ -8,6 +8,7 @@ use std::sync::Arc;
 use blstrs::G1Affine;
 use tenfold_kernels::msm::{Overlapped, Plan, Selection, Subset};
 use tenfold_kernels::{Buffer, Error, Event, Gpu, Result, Stream, rows};
+use tenfold_pce::Witness;
 
 use self::sharing::Stages;
 use super::circuit::{bit_masks, bit_words};
@@ -49,6 +50,7 @@ fn capacity(batch: Option<NonZeroUsize>) -> Capacity {
 pub(crate) fn start(
     gpu: &Gpu,
     key: &ProvingKey,
+    reference: Option<&Witness>,
     batch: Option<NonZeroUsize>,
     progress: Progress<'_>,
 ) -> crate::Result<(VerifyingKey, Server)> {
@@ -58,7 +60,7 @@ pub(crate) fn start(
     let selections = (scheme.by_variables())
         .map(|(_, variables)| Selection::new(&stream, bit_masks(pce, variables)));
     let gather = |query: &Query, positions: &[u32]| gather(&stream, &points, query, positions);
-    let workspace = Workspace::new(gpu, key, gather)?;
+    let workspace = Workspace::new(gpu, key, reference, gather)?;
     let prover = Resident {
         scheme: scheme.clone(),
         domain_msm: Overlapped::new::<G1Affine>(

@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use tenfold_kernels::{Gpu, Result};
+use tenfold_pce::Witness;
 
 use self::calibrate::{SLOW_PCIE_BATCH, choose_batch};
 use self::chunks::{Chunk, result_layout};
@@ -52,6 +53,7 @@ fn working_bytes(
 pub(crate) fn start(
     gpu: &Gpu,
     key: &ProvingKey,
+    reference: Option<&Witness>,
     host: Arc<HostKey>,
     room: usize,
     asked: Option<NonZeroUsize>,
@@ -62,7 +64,7 @@ pub(crate) fn start(
     let streamed = chunks.iter().filter(|chunk| !chunk.is_resident);
     let streamed = ByteSize(streamed.map(Chunk::bytes).sum::<usize>() as u64);
     let results = result_layout(key, &chunks);
-    let mut pipeline = Pipeline::new(gpu, key, host, chunks)?;
+    let mut pipeline = Pipeline::new(gpu, key, reference, host, chunks)?;
 
     let slot = || Slot::new(gpu, key.pce(), &results);
     let batch = match asked {

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use blstrs::{G1Affine, Scalar};
 use tenfold_kernels::msm::{Buckets, Plan, Selection, Subset};
 use tenfold_kernels::{Allocator, Buffer, Event, Gpu, Result, Stream, View};
+use tenfold_pce::Witness;
 
 use super::chunks::{Chunk, domain_chunk_points, schedule, staging_bytes, staging_points};
 use super::host::HostKey;
@@ -53,13 +54,14 @@ impl Pipeline {
     pub fn new(
         gpu: &Gpu,
         key: &ProvingKey,
+        reference: Option<&Witness>,
         host: Arc<HostKey>,
         chunks: Vec<Chunk>,
     ) -> Result<Pipeline> {
         let (scheme, copies) = (key.scheme(), Stream::new(gpu)?);
         let gather =
             |query: &Query, positions: &[u32]| copies.upload(&host.gather(query, positions));
-        let workspace = Workspace::new(gpu, key, gather)?;
+        let workspace = Workspace::new(gpu, key, reference, gather)?;
         let memory = (chunks.iter()).map(|chunk| ChunkMemory::new(&copies, key, &host, chunk));
         let memory = memory.collect::<Result<_>>()?;
 

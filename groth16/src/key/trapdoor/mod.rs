@@ -1,6 +1,10 @@
 //! A test key's discrete logarithms. The setup's secrets (the trapdoor) are derived from a seed, so
 //! anyone who knows the seed can forge proofs.
 
+mod columns;
+mod derived;
+
+use std::ops::Range;
 use std::sync::mpsc;
 use std::thread;
 
@@ -9,8 +13,10 @@ use ff::{BatchInvert, Field};
 use group::{Curve, Group};
 use rayon::prelude::*;
 use tenfold_kernels::ntt::{powers, root_of_unity};
-use tenfold_pce::{Density, Pce, Side, Slot, Tile};
+use tenfold_pce::{Density, Pce, Side, Slot, Tile, Witness};
 
+use self::columns::{Column, add, merge};
+use self::derived::Derived;
 use super::verifying::VerifyingKey;
 use crate::Progress;
 use crate::error::Result;
@@ -38,47 +44,23 @@ pub(crate) struct Trapdoor {
     delta: Scalar,
 }
 
-/// One matrix's polynomials at tau, for each variable of some consecutive segments.
-struct Column {
-    inputs: Vec<Scalar>,
-    aux: Vec<Scalar>,
+/// The weights of some rows, which the transposed matrices turn into columns.
+struct Weights {
+    /// They give each variable's polynomials in A, B and C at tau.
+    lagrange: Vec<Scalar>,
+    /// For a derived key, three more. The sum of their columns is what `L′` adds to `L`.
+    derived: Option<[Vec<Scalar>; 3]>,
 }
 
-impl Column {
-    fn zero(tile: &Tile) -> Column {
-        Column {
-            inputs: vec![Scalar::ZERO; tile.inputs()],
-            aux: vec![Scalar::ZERO; tile.aux()],
-        }
+impl Weights {
+    /// Each column's matrix and weights.
+    fn columns(&self) -> Vec<(Side, &[Scalar])> {
+        let weights = [&self.lagrange; 3]
+            .into_iter()
+            .chain(self.derived.iter().flatten());
+        let sides = Side::ALL.into_iter().cycle();
+        sides.zip(weights.map(Vec::as_slice)).collect()
     }
-
-    /// Appends the next segment's values.
-    fn join(mut self, next: Column) -> Column {
-        self.inputs.extend(next.inputs);
-        self.aux.extend(next.aux);
-        self
-    }
-
-    /// Adds other values for the same variables.
-    fn plus(mut self, other: Column) -> Column {
-        let values = self.inputs.iter_mut().chain(&mut self.aux);
-        (values.zip(other.inputs.iter().chain(&other.aux))).for_each(|(sum, term)| *sum += term);
-        self
-    }
-
-    fn at(&mut self, slot: Slot) -> &mut Scalar {
-        match slot {
-            Slot::Input(index) => &mut self.inputs[index],
-            Slot::Aux(index) => &mut self.aux[index],
-        }
-    }
-}
-
-/// Merges some sets of columns into one, matrix by matrix.
-fn merge(sets: Vec<[Column; 3]>, with: fn(Column, Column) -> Column) -> [Column; 3] {
-    let pair =
-        |[a, b, c]: [Column; 3], [x, y, z]: [Column; 3]| [with(a, x), with(b, y), with(c, z)];
-    sets.into_iter().reduce(pair).expect("there is a set")
 }
 
 /// Sends logarithms to the consumer. Its methods give `None` once the consumer has stopped.
@@ -141,19 +123,23 @@ impl Trapdoor {
     }
 
     /// Gives `consume` every point's logarithm once, in no particular order. Another thread
-    /// computes the next ones meanwhile, a few segments at a time.
+    /// computes the next ones meanwhile, a few segments at a time. A derived key needs a `reference`.
     pub fn expand<'a>(
         &self,
         pce: &Pce,
         scheme: &'a Scheme,
+        reference: Option<&Witness>,
         progress: Progress<'_>,
         mut consume: impl FnMut(Logarithms<'a>) -> Result<()>,
     ) -> Result<VerifyingKey> {
+        let derived = reference.map(|reference| Derived::new(self, pce, reference));
+        let derived = derived.transpose()?;
         let queries = scheme.queries.iter();
         let total: usize = queries.map(|query| query.bytes(query.points())).sum();
         thread::scope(|scope| {
             let (sender, received) = mpsc::sync_channel(16);
-            let producer = scope.spawn(|| self.produce(pce, scheme, Sender(sender)));
+            let producer =
+                scope.spawn(|| self.produce(pce, scheme, derived.as_ref(), Sender(sender)));
             let mut done = 0;
             for logs in received {
                 done += logs.query.bytes(logs.scalars.len());
@@ -165,40 +151,70 @@ impl Trapdoor {
         })
     }
 
-    fn produce<'a>(&self, pce: &Pce, scheme: &'a Scheme, out: Sender<'a>) -> Option<VerifyingKey> {
+    fn produce<'a>(
+        &self,
+        pce: &Pce,
+        scheme: &'a Scheme,
+        derived: Option<&Derived<'_>>,
+        out: Sender<'a>,
+    ) -> Option<VerifyingKey> {
         let [over_gamma, over_delta] = [self.gamma, self.delta].map(inverse);
         for query in scheme.domain_queries() {
             for first in (0..query.points()).step_by(Logarithms::MAX_POINTS) {
-                let count = Logarithms::MAX_POINTS.min(query.points() - first);
-                let scalars = match query.formula {
-                    Formula::VanishingPowers => {
-                        geometric(self.vanishing(pce) * over_delta, self.tau, first, count)
+                let points = first..query.points().min(first + Logarithms::MAX_POINTS);
+                let scalars = match (query.formula, derived) {
+                    (Formula::VanishingPowers, _) => {
+                        geometric(self.vanishing(pce) * over_delta, self.tau, points)
                     }
-                    other => unreachable!("{other:?} is a formula for variables"),
+                    (Formula::EvaluationBasis, Some(derived)) => derived.e(points),
+                    (other, _) => unreachable!("{other:?} is no formula for this key's domain"),
                 };
                 out.send(query, first, &scalars)?;
             }
         }
 
+        let weights = |first: usize, count: usize| {
+            let lagrange = self.lagrange(pce, first..first + count);
+            let derived = derived.map(|it| it.weights(first..first + count, &lagrange));
+            Weights { lagrange, derived }
+        };
+        let transpose = |segment: usize, header: &mut Vec<Column>| -> Vec<Column> {
+            let weights = weights(pce.offset(segment, Tile::rows), pce.tile(segment).rows());
+            let columns = (weights.columns(), header).into_par_iter();
+            columns
+                .map(|((side, weights), header)| Column::of(pce, segment, side, weights, header))
+                .collect()
+        };
         let mut ic = vec![Scalar::ZERO; pce.inputs()];
-        let mut send = |first: usize, mut columns: [Column; 3]| {
+        let mut send = |first: usize, mut columns: Vec<Column>| {
             // Each input also occurs in A through its own row, `input · 0 = 0`.
             let first_input = pce.offset(first, Tile::inputs);
-            let in_a = &mut columns[Side::A as usize].inputs;
-            let input_rows = self.lagrange(pce, pce.total(Tile::rows) + first_input, in_a.len());
-            (in_a.iter_mut().zip(input_rows)).for_each(|(value, row)| *value += row);
+            let input_rows = weights(pce.total(Tile::rows) + first_input, columns[0].inputs.len());
+            for (column, (side, weights)) in columns.iter_mut().zip(input_rows.columns()) {
+                if side == Side::A {
+                    add(&mut column.inputs, weights);
+                }
+            }
 
-            let inputs = columns.each_ref().map(|column| &column.inputs[..]);
-            let aux = columns.each_ref().map(|column| &column.aux[..]);
+            let mut derived_column = columns.drain(Side::ALL.len()..).reduce(Column::plus);
+            let inputs = Side::ALL.map(|side| &columns[side as usize].inputs[..]);
+            let aux = Side::ALL.map(|side| &columns[side as usize].aux[..]);
             ic[first_input..][..inputs[0].len()].copy_from_slice(&self.combine(inputs, over_gamma));
             scheme.witness_queries().try_for_each(|(query, variables)| {
-                let column = match query.formula {
-                    Formula::Polynomial(side) => &columns[side as usize],
-                    Formula::Combination => &Column {
+                let column = match (query.formula, derived, &mut derived_column) {
+                    (Formula::Polynomial(side), ..) => &columns[side as usize],
+                    (Formula::Combination, ..) => &Column {
                         inputs: self.combine(inputs, over_delta),
                         aux: self.combine(aux, over_delta),
                     },
-                    other => unreachable!("{other:?} is a formula for the domain"),
+                    (Formula::DerivedCombination, Some(derived), Some(column)) => {
+                        add(&mut column.aux, &self.combine(aux, over_delta));
+                        if first == 0 {
+                            column.inputs[0] -= derived.constant;
+                        }
+                        column
+                    }
+                    (other, ..) => unreachable!("{other:?} is no formula for this key's variables"),
                 };
                 out.send_segments(query, variables, pce.tile(first), first, column)
             })
@@ -210,17 +226,18 @@ impl Trapdoor {
         let group = (Logarithms::MAX_POINTS / largest.max(1))
             .min(pce.copies())
             .max(1);
-        let zeros = |_| Side::ALL.map(|_| Column::zero(pce.header()));
-        let mut headers: Vec<_> = (0..group).map(zeros).collect();
+        let count = weights(0, 0).columns().len();
+        let zeros = |_| (0..count).map(|_| Column::zero(pce.header())).collect();
+        let mut headers: Vec<Vec<_>> = (0..group).map(zeros).collect();
         for first in (1..pce.segments()).step_by(group) {
             let segments = first..pce.segments().min(first + group);
             let columns = (segments, &mut headers)
                 .into_par_iter()
-                .map(|(segment, header)| self.transpose(pce, segment, header));
+                .map(|(segment, header)| transpose(segment, header));
             send(first, merge(columns.collect(), Column::join))?;
         }
         let mut header = merge(headers, Column::plus);
-        self.transpose(pce, 0, &mut header);
+        transpose(0, &mut header);
         send(0, header)?;
 
         let g1 = |scalar: Scalar| (G1Projective::generator() * scalar).to_affine();
@@ -245,37 +262,12 @@ impl Trapdoor {
             .collect()
     }
 
-    /// Multiplies a segment's Lagrange values by the transposes of its matrices. The terms of the
-    /// header's variables are added to `header`, and those of its own variables are returned.
-    fn transpose(&self, pce: &Pce, segment: usize, header: &mut [Column; 3]) -> [Column; 3] {
-        let tile = pce.tile(segment);
-        let lagrange = self.lagrange(pce, pce.offset(segment, Tile::rows), tile.rows());
-        let mut own = Side::ALL.map(|_| Column::zero(tile));
-        (Side::ALL, &mut own, header)
-            .into_par_iter()
-            .for_each(|(side, own, header)| {
-                for (row, weight) in lagrange.iter().enumerate() {
-                    for (var, coefficient) in tile.matrix(side).row(row) {
-                        let target = match var.in_header() {
-                            true => header.at(pce.header().slot(pce.resolve(segment, var))),
-                            false => own.at(tile.slot(var)),
-                        };
-                        *target += match coefficient {
-                            0 => *weight,
-                            _ => weight * pce.coefficients()[coefficient],
-                        };
-                    }
-                }
-            });
-        own
-    }
-
-    /// The Lagrange polynomials of `count` rows from `first` on: `(τⁿ − 1) / n · ωⁱ / (τ − ωⁱ)`.
-    fn lagrange(&self, pce: &Pce, first: usize, count: usize) -> Vec<Scalar> {
+    /// The Lagrange polynomials of some rows: `(τⁿ − 1) / n · ωⁱ / (τ − ωⁱ)`.
+    fn lagrange(&self, pce: &Pce, rows: Range<usize>) -> Vec<Scalar> {
         // That is `1 / (k·τ·ω⁻ⁱ − k)`, with `k = n / (τⁿ − 1)`.
         let k = Scalar::from(1 << pce.log_domain()) * inverse(self.vanishing(pce));
         let ratio = inverse(root_of_unity(pce.log_domain()));
-        let mut values = geometric(k * self.tau, ratio, first, count);
+        let mut values = geometric(k * self.tau, ratio, rows);
         values.par_chunks_mut(SHARE).for_each(|share| {
             share.iter_mut().for_each(|value| *value -= k);
             share.batch_invert();
@@ -291,9 +283,9 @@ impl Trapdoor {
 /// How many values one rayon task computes.
 const SHARE: usize = 1 << 13;
 
-/// `scale · ratioⁱ` for `count` values of `i` from `first` on.
-fn geometric(scale: Scalar, ratio: Scalar, first: usize, count: usize) -> Vec<Scalar> {
-    let mut values = vec![Scalar::ZERO; count];
+/// `scale · ratioⁱ` for each `i` in the range.
+fn geometric(scale: Scalar, ratio: Scalar, range: Range<usize>) -> Vec<Scalar> {
+    let (first, mut values) = (range.start, vec![Scalar::ZERO; range.len()]);
     values
         .par_chunks_mut(SHARE)
         .enumerate()
