@@ -31,6 +31,21 @@ x-worker-settings: &worker-settings
   <<: *settings
   TENFOLD_AMQP_URL: amqp://worker:trial-worker@rabbitmq
 
+# A bridge shares the host's network, and so meets a node of this machine on loopback.
+x-bridge: &bridge
+  <<: *tenfold
+  image: tenfold-coordinator:${TAG:-0.2.0}
+  pull_policy: never
+  network_mode: host
+  restart: unless-stopped
+  stop_grace_period: 30m
+  volumes: ["calls:/var/lib/tenfold"]
+  depends_on:
+    coordinator: {condition: service_healthy}
+
+x-bridge-settings: &bridge-settings
+  TENFOLD_COORDINATOR: http://127.0.0.1:${COORDINATOR_PORT:-7710}
+
 x-store-keys: &store-keys
   AWS_ACCESS_KEY_ID: tenfold
   AWS_SECRET_ACCESS_KEY: trial-store
@@ -86,6 +101,27 @@ services:
         reservations:
           devices: [{driver: nvidia, count: all, capabilities: [gpu]}]
 
+  curio-bridge:
+    <<: *bridge
+    profiles: [curio]
+    command: [bridge, curio, --porep-only]
+    environment: {<<: *bridge-settings, TENFOLD_LISTEN: "127.0.0.1:7711"}
+
+  lotus-bridge:
+    <<: *bridge
+    profiles: [lotus]
+    command: [bridge, lotus]
+    environment: {<<: *bridge-settings, TENFOLD_LISTEN: "127.0.0.1:7712"}
+
+  lotus-worker-bridge:
+    <<: *bridge
+    profiles: [lotus-worker]
+    command: [bridge, lotus-worker, --data-dir=/var/lib/tenfold]
+    environment:
+      <<: *bridge-settings
+      TENFOLD_LISTEN: 127.0.0.1:7713
+      MINER_API_INFO: ${MINER_API_INFO:-}
+
   rabbitmq:
     image: ${RABBITMQ_IMAGE:-rabbitmq:4.3}
     restart: unless-stopped
@@ -120,6 +156,7 @@ services:
       retries: 30
 
 volumes:
+  calls:
   keys:
   rabbitmq:
   redis:

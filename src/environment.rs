@@ -30,8 +30,9 @@ const PROTECTIONS: [(&str, &str); 3] = [
 ];
 
 /// Flags that set the same thing in different ways. Any one beats the variables of the others.
-const ALTERNATIVES: [&[&str]; 3] = [
+const ALTERNATIVES: [&[&str]; 4] = [
     &["token", "token-file"],
+    &["miner-api-info", "storage-api-info", "miner-repo"],
     &["cpu", "gpus"],
     &["all-kinds", "forward", "porep-only"],
 ];

@@ -29,6 +29,10 @@ examples! {
         "tenfold bridge curio --all-kinds --fallback 127.0.0.1:9820",
         "tenfold bridge curio --porep-only --coordinator https://prover.example --token-file token",
         "tenfold bridge curio --listen unix:///run/tenfold/curio.sock --forward 127.0.0.1:9820";
+    BRIDGE_LOTUS_WORKER:
+        "tenfold bridge lotus-worker --miner-repo ~/.lotusminer --data-dir ~/.tenfold-bridge --coordinator https://prover.example --token-file token",
+        "tenfold bridge lotus-worker --data-dir /var/lib/tenfold --listen 0.0.0.0:7713 --advertise 10.0.0.7:7713",
+        "tenfold bridge lotus-worker --data-dir /var/lib/tenfold --window-post --winning-post";
     BRIDGE_LOTUS:
         "tenfold bridge lotus --coordinator https://prover.example --token-file token";
     BRIDGE_DAMOCLES:

@@ -1,4 +1,4 @@
-//! The part that all three bridges share: submit an input, and wait for its proof.
+//! The part that all bridges share: submit an input, and wait for its proof.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +16,8 @@ use crate::callers::{Caller, Callers};
 use crate::coverage::Coverage;
 use crate::hold::{retry_upload, retry_while_job_exists};
 use crate::limits::Limits;
+use crate::metrics::Metrics;
+use crate::sectors::{ReadOptions, SectorReader};
 use crate::task::Task;
 use crate::test_keys;
 
@@ -33,6 +35,8 @@ pub struct BridgeOptions {
     /// Whether a node may get the proof of a 32 or 64 GiB sector under a test key. Otherwise its call
     /// is held until the cluster has the ceremony's key, or fails at once if it is for a PoSt.
     pub test_keys: bool,
+    /// How the sectors of a PoSt are read, where the node sends no vanilla proofs.
+    pub reads: ReadOptions,
 }
 
 impl Default for BridgeOptions {
@@ -41,6 +45,7 @@ impl Default for BridgeOptions {
             priority: Priority::default(),
             cancel_after: Duration::from_secs(600),
             test_keys: false,
+            reads: ReadOptions::default(),
         }
     }
 }
@@ -81,6 +86,11 @@ pub struct Proved {
 pub struct Bridge {
     pub(crate) client: Client,
     pub(crate) coverage: Arc<Coverage>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) reader: Arc<SectorReader>,
+    /// Whether a sector's call also outlasts a failed job, a missing key and the coordinator's limit on
+    /// bodies, so that only bad input or a cancellation ends it.
+    pub(crate) never_gives_up: bool,
     priority: Priority,
     test_keys: bool,
     callers: Arc<Callers>,
@@ -94,6 +104,9 @@ impl Bridge {
             callers: Callers::new(client.clone(), options.cancel_after),
             coverage: Arc::new(Coverage::new(options.test_keys)),
             client,
+            metrics: Arc::default(),
+            reader: Arc::new(SectorReader::new(options.reads)),
+            never_gives_up: false,
             priority: options.priority,
             test_keys: options.test_keys,
             limits: Arc::default(),
@@ -117,6 +130,7 @@ impl Bridge {
         priority: Option<Priority>,
         convert: impl FnOnce() -> Result<Task, Failure> + Send + 'static,
     ) -> Result<Proved, Failure> {
+        let _open = self.metrics.open_call(kind);
         let proving = async {
             let permit = self.limits.conversion(kind).await;
             let converting = tokio::task::spawn_blocking(move || {
@@ -140,6 +154,7 @@ impl Bridge {
             outcome
         };
         let outcome = proving.await;
+        self.metrics.ended(kind, outcome.is_ok()).inc();
         match &outcome {
             Ok(proved) => tracing::info!(job = %proved.job.id, "returning the proof"),
             // The caller logs these, since it may have a fallback.
@@ -151,19 +166,25 @@ impl Bridge {
 
     /// Proves a sector's PoRep or SnapDeals, and holds the call for as long as that may succeed.
     async fn prove_or_hold(&self, task: &Task) -> Result<Proved, Failure> {
+        let is_final = |error: &ClientError| {
+            error.is_refusal() && (error.status() == Some(400) || !self.never_gives_up)
+        };
+        let after_failure = self.metrics.hold();
         let attempt = || async {
             let probe = || async { self.client.queue().await.map(drop) };
-            let (caller, job) = match retry_upload(|| self.upload(task), probe).await {
+            let uploading =
+                retry_upload(|| self.upload(task), probe, is_final, self.metrics.hold());
+            let (caller, job) = match uploading.await {
                 Ok(submitted) => submitted,
                 Err(refusal) => return Ok(Err(Failure::Refused(refusal.to_string()))),
             };
             if !self.may_return(&job, task) {
-                test_keys::hold(&self.client, &job, task).await;
+                test_keys::hold(&self.client, &job, task, self.metrics.hold()).await;
                 return Err(SubmitAgain);
             }
             let outcome = loop {
                 let poll = || poll(&self.client, &job.id, LONG_POLL);
-                let Some(progress) = retry_while_job_exists(poll).await else {
+                let Some(progress) = retry_while_job_exists(poll, self.metrics.hold()).await else {
                     tracing::warn!(job = %job.id, "the cluster has lost the job, so it is submitted again");
                     break Err(SubmitAgain);
                 };
@@ -172,7 +193,15 @@ impl Bridge {
                 }
             };
             caller.job_ended();
-            outcome
+            match outcome? {
+                Err(Failure::Ended(end))
+                    if self.never_gives_up && end.state == JobState::Failed =>
+                {
+                    after_failure.record(format!("it is submitted again, since {end}"));
+                    Err(SubmitAgain)
+                }
+                outcome => Ok(outcome),
+            }
         };
         let outcome = attempt.retry(upload_backoff()).await;
         outcome.expect("an input is submitted again without limit")

@@ -63,13 +63,14 @@ impl Coverage {
         }
     }
 
-    /// Says why the cluster could not prove this circuit for the node, if it could not.
+    /// Says why the cluster could not prove this circuit for the node, if it could not. A sector can
+    /// wait for a worker, and its job may be what starts one.
     pub fn check(&self, queue: &QueueView, circuit: CircuitSpec) -> Result<(), String> {
         let needs_real_key = !self.allows_test_keys && test_keys::would_reach_the_chain(circuit);
         match find(queue, circuit) {
             None => Err(format!("the coordinator lacks the {circuit} verifying key")),
             Some(served) if served.test_key && needs_real_key => Err(test_keys::objection(circuit)),
-            Some(served) if served.workers == 0 => {
+            Some(served) if served.workers == 0 && circuit.kind().is_post() => {
                 Err(format!("no live worker holds the {circuit} key"))
             }
             Some(_) => Ok(()),

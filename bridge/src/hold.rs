@@ -1,40 +1,46 @@
 //! Holding a node's call: which failed requests to the cluster are retried, and how soon.
 
+use std::fmt::Display;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, Retryable};
+use prometheus_client::metrics::gauge::Gauge;
 use tenfold_client::ClientError;
 use tenfold_common::retry::{backoff, upload_backoff};
+
+use crate::metrics::Counted;
 
 /// The pause after an upload that will keep failing until a quota frees up or an operator acts.
 /// Each upload makes the coordinator check the whole input. Its `Retry-After` for a quota is the same.
 const LONG_PAUSE: Duration = Duration::from_secs(10);
 
-/// Retries `upload` until it succeeds, or the coordinator rejects the input.
+/// Retries `upload` until it succeeds, or fails with an error that `is_final`.
 ///
 /// An upload is large, so after a failure the small request `probe` is retried until it succeeds,
 /// and only then is the upload sent again.
 pub(crate) async fn retry_upload<T, U, P>(
     upload: impl Fn() -> U,
     probe: impl Fn() -> P,
+    is_final: impl Fn(&ClientError) -> bool,
+    hold: Hold,
 ) -> Result<T, ClientError>
 where
     U: Future<Output = Result<T, ClientError>>,
     P: Future<Output = Result<(), ClientError>>,
 {
-    let (log, mut pauses) = (HoldLog::default(), upload_backoff().build());
+    let mut pauses = upload_backoff().build();
     loop {
         let error = match upload().await {
-            Err(error) if !error.is_refusal() => error,
+            Err(error) if !is_final(&error) => error,
             outcome => return outcome,
         };
-        log.record(&error);
+        hold.record(&error);
         let mut may_pass_soon = matches!(error.status(), None | Some(408 | 500..));
         let probing = (&probe).retry(backoff()).notify(|error, _| {
             // Whatever stopped the probe stopped the upload too, and is over once the probe succeeds.
             may_pass_soon = true;
-            log.record(error);
+            hold.record(error);
         });
         probing.await?;
         let pause = pauses.next().filter(|_| may_pass_soon);
@@ -43,32 +49,40 @@ where
 }
 
 /// Retries a request about a job until it succeeds. Returns `None` if the cluster has no such job.
-pub(crate) async fn retry_while_job_exists<T, F>(request: impl Fn() -> F) -> Option<T>
+pub(crate) async fn retry_while_job_exists<T, F>(request: impl Fn() -> F, hold: Hold) -> Option<T>
 where
     F: Future<Output = Result<T, ClientError>>,
 {
-    let log = HoldLog::default();
     request
         .retry(backoff())
         .when(|error| !error.is_not_found())
-        .notify(|error, _| log.record(error))
+        .notify(|error, _| hold.record(error))
         .await
         .ok()
 }
 
-/// Logs why a call is held, without repeating the same line at every retry.
+/// Logs why a call is held, without repeating the same line at every retry. From the first reason until
+/// this is dropped, the call counts as held.
 #[derive(Default)]
-struct HoldLog {
-    last_line: Mutex<String>,
+pub(crate) struct Hold {
+    held_calls: Gauge,
+    last_line: Mutex<Option<(String, Counted)>>,
 }
 
-impl HoldLog {
-    fn record(&self, error: &ClientError) {
-        let line = format!("holding a call: {error}");
+impl Hold {
+    pub fn new(held_calls: Gauge) -> Self {
+        Self {
+            held_calls,
+            last_line: Mutex::default(),
+        }
+    }
+
+    pub fn record(&self, reason: impl Display) {
+        let line = format!("holding a call: {reason}");
         let mut last_line = self.last_line.lock().expect("logging does not panic");
-        if line != *last_line {
+        if last_line.as_ref().is_none_or(|(last, _)| *last != line) {
             tracing::warn!("{line}");
-            *last_line = line;
+            *last_line = Some((line, Counted::new(&self.held_calls)));
         }
     }
 }
@@ -115,7 +129,7 @@ mod tests {
             let is_back = started.elapsed().as_secs() >= outage_seconds;
             ready(is_back.then_some(()).ok_or(answer(503)))
         };
-        let outcome = retry_upload(upload, probe).await;
+        let outcome = retry_upload(upload, probe, ClientError::is_refusal, Hold::default()).await;
         outcome.map_err(|error| error.status().unwrap())?;
         Ok(uploads.take())
     }
@@ -149,7 +163,10 @@ mod tests {
             let answers = [Err(answer(503)), Err(answer(401)), Err(proxys(404)), last];
             let answers = RefCell::new(answers.into_iter());
             let request = || ready(answers.borrow_mut().next().unwrap());
-            assert_eq!(retry_while_job_exists(request).await, expected);
+            assert_eq!(
+                retry_while_job_exists(request, Hold::default()).await,
+                expected
+            );
             assert_eq!(answers.borrow().len(), 0);
         }
     }

@@ -4,7 +4,8 @@
 //! each has its own protocol for that. The modules [`curio`], [`lotus`] and [`damocles`] serve those
 //! protocols. All three pass the input, which is the output of commit phase 1 (a "C1"), to a
 //! [`Bridge`], which submits it to a coordinator and waits for the proof. Curio and Damocles also
-//! send SnapDeals that way, and Curio sends WindowPoSt and WinningPoSt.
+//! send SnapDeals that way, and Curio sends WindowPoSt and WinningPoSt. [`lotus_worker`] joins a Lotus
+//! miner as one of its workers, and so gets all four kinds.
 //!
 //! An error is costly for a node: it counts against the sector, or makes the node give the sector
 //! up. So a bridge *holds* a call, keeping it open and retrying, through every outage or full quota.
@@ -48,7 +49,10 @@ mod failure;
 mod hold;
 mod limits;
 pub mod lotus;
+pub mod lotus_worker;
+mod metrics;
 mod post;
+mod sectors;
 mod task;
 mod test_keys;
 
@@ -56,3 +60,17 @@ pub use bridge::{Bridge, BridgeOptions, ProofRequest, Proved};
 #[allow(deprecated)]
 pub use compat::Order;
 pub use failure::Failure;
+pub use sectors::ReadOptions;
+
+/// The largest request, unless the caller gives another limit.
+const DEFAULT_MAX_BODY: usize = 768 << 20;
+
+/// The settings of a property test that gives the same result on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(14),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -10,6 +10,7 @@ use tenfold_client::Client;
 use tenfold_common::api::{CircuitQueue, JobView};
 use tokio::time::{sleep, timeout};
 
+use crate::hold::Hold;
 use crate::task::Task;
 
 /// How often a held call asks which keys the cluster has.
@@ -32,8 +33,8 @@ pub(crate) fn objection(circuit: CircuitSpec) -> String {
 }
 
 /// Returns once it is worth submitting `task`, whose `job` has a test key, again.
-pub(crate) async fn hold(client: &Client, job: &JobView, task: &Task) {
-    tracing::warn!(job = %job.id, "holding a call: {}", objection(task.circuit));
+pub(crate) async fn hold(client: &Client, job: &JobView, task: &Task, hold: Hold) {
+    hold.record(objection(task.circuit));
     let is_unchanged = |served: &CircuitQueue| {
         served.circuit == job.circuit && (served.test_key || task.is_aggregated)
     };

@@ -165,6 +165,27 @@ autoscaling:
 #     autoscaling: {minReplicas: 2}
 pools: {}
 
+# Bridges to storage providers' nodes, by name. Each runs the coordinators' image.
+#   f01000:
+#     # curio, lotus-worker or lotus, and any further flags of that `tenfold bridge` command.
+#     node: lotus-worker
+#     args: [--max-calls=64]
+#     # The Secret and the key that hold a token with the role submitter.
+#     token: {name: f01000, key: token}
+#     # The peers that may call it, as in a NetworkPolicy. Only lotus-worker checks its callers itself,
+#     # so the others need this.
+#     allowFrom: [{ipBlock: {cidr: 10.0.0.7/32}}]
+#     service: {type: ClusterIP, annotations: {}}
+#     # For lotus-worker: the Secret and the key of MINER_API_INFO, the address at which the miner
+#     # reaches the Service if that is not its name in the cluster, and the volume for open calls.
+#     minerApiInfo: {name: f01000, key: miner-api-info}
+#     advertise: 10.0.1.5:7713
+#     size: 10Gi
+#     storageClassName: ""
+# A bridge also takes resources, env, podAnnotations, podLabels, nodeSelector, tolerations, affinity and
+# priorityClassName.
+bridges: {}
+
 # Reaches the coordinators from outside through a Gateway. It needs the Gateway API, 1.2 or later.
 httpRoute:
   enabled: false

@@ -3,11 +3,21 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::str::FromStr;
 
+use anyhow::Context;
+use tokio::net::TcpListener;
+
 /// A `HOST:PORT`, whose host is a name or an IP address.
 #[derive(Clone)]
 pub struct ListenAddress {
     pub written: String,
     pub socket: SocketAddr,
+}
+
+impl ListenAddress {
+    pub async fn bind(&self) -> anyhow::Result<TcpListener> {
+        let listener = TcpListener::bind(self.socket).await;
+        listener.with_context(|| format!("cannot listen on {}", self.socket))
+    }
 }
 
 impl FromStr for ListenAddress {

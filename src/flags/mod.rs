@@ -9,6 +9,7 @@ mod client;
 mod fetch;
 mod input;
 mod keys;
+mod node;
 mod prover;
 mod server;
 mod units;
@@ -22,6 +23,7 @@ pub use self::client::{BrokerFlag, ClientFlags, ConnectionFlags, FormatFlag, Pri
 pub use self::fetch::{FetchFlags, SourceFlags};
 pub use self::input::{ClaimFlags, FormFlag, InputFile, PostSectorsFlag, ProofTypeFlag};
 pub use self::keys::{KeyFlags, KeyFolderFlag};
+pub use self::node::{MinerFlags, ReadFlags};
 pub use self::prover::{CacheFlag, ProverFlags};
 pub use self::server::{ApiFlags, BodyFlag, ListenFlags, PolicyFlags, TokensFlag};
 pub use self::units::{Size, Time};

@@ -5,6 +5,7 @@ mod clock;
 mod cluster;
 mod compat;
 mod disk;
+pub mod lotus;
 pub mod node;
 mod process;
 mod relay;

@@ -41,6 +41,9 @@ fn helm_lints_each_set_of_values_and_refuses_wrong_ones() {
             "keys.from=present,worker.cache.accessMode=PerPod",
             "PerPod starts empty",
         ),
+        ("bridges.a.node=damocles", "/bridges/a/node"),
+        ("bridges.a.node=curio", "needs allowFrom"),
+        ("bridges.a.node=lotus-worker", "needs minerApiInfo"),
         ("keys.from=generate", "the chain rejects"),
         ("keys.from=present", "needs coordinator.keysVolume"),
     ] {

@@ -1,13 +1,11 @@
 //! SnapDeals on a 2 KiB sector that the stock crates really sealed and updated.
 
-use std::fs::{self, File};
+use std::fs;
 use std::sync::Arc;
 
 use bellperson::groth16::{self, Parameters, Proof};
 use blstrs::Bls12;
-use filecoin_proofs_api::seal::add_piece;
-use filecoin_proofs_api::update::{empty_sector_update_encode_into, generate_partition_proofs};
-use filecoin_proofs_api::{RegisteredSealProof, RegisteredUpdateProof, UnpaddedBytesAmount};
+use filecoin_proofs_api::RegisteredSealProof;
 use tenfold_circuit::stock::SnapCircuit;
 use tenfold_circuit::{AnyInput, AnyPartition, CircuitSpec, Claims, KeyDir, Kind, Request};
 use tenfold_groth16::{Backend, Blinding, KeySource, Prover, write_test_key};
@@ -18,48 +16,7 @@ const CIRCUIT: CircuitSpec = CircuitSpec::new(Kind::Snap, SIZE);
 
 /// Seals a sector, puts new data into it, and returns the request that a node would then make.
 fn updated_sector() -> Request {
-    let (seal_type, update_type) = (
-        RegisteredSealProof::StackedDrg2KiBV1_1,
-        RegisteredUpdateProof::StackedDrg2KiBV1,
-    );
-    let sealed = seal(seal_type, 5);
-    let [old, old_cache, new, new_cache, staged] =
-        ["sealed", "cache", "update", "update-cache", "new-data"]
-            .map(|name| sealed.folder.path().join(name));
-    fs::create_dir(&new_cache).unwrap();
-    fs::write(&new, [0; 2048]).unwrap();
-
-    let data: Vec<u8> = (0..2032).map(|i| (i * i / 11) as u8).collect();
-    let (target, size) = (File::create(&staged).unwrap(), UnpaddedBytesAmount(2032));
-    let (piece, _) = add_piece(seal_type, &data[..], target, size, &[]).unwrap();
-    let encoded = empty_sector_update_encode_into(
-        update_type,
-        &new,
-        &new_cache,
-        &old,
-        &old_cache,
-        &staged,
-        &[piece],
-    )
-    .unwrap();
-    let (old_r, new_r, new_d) = (sealed.output.comm_r, encoded.comm_r_new, encoded.comm_d_new);
-    let proofs = generate_partition_proofs(
-        update_type,
-        old_r,
-        new_r,
-        new_d,
-        old,
-        old_cache,
-        new,
-        new_cache,
-    );
-    let proofs = proofs.unwrap().into_iter().map(|bytes| bytes.0).collect();
-    Request {
-        comm_r_old: Some(old_r),
-        comm_r_new: Some(new_r),
-        comm_d_new: Some(new_d),
-        ..Request::new(Kind::Snap, update_type as u64, proofs)
-    }
+    seal(RegisteredSealProof::StackedDrg2KiBV1_1, 5).update()
 }
 
 #[test]

@@ -75,11 +75,13 @@ mod engine;
 mod heartbeat;
 mod leases;
 mod metrics;
+mod probes;
 mod self_test;
 mod slots;
-mod sockets;
 mod worker;
 
 pub use engine::{Device, Engine, EngineError, Proved};
 pub use metrics::WorkerMetrics;
+#[doc(hidden)]
+pub use probes::serve_probes;
 pub use worker::{Worker, WorkerError, WorkerOptions};

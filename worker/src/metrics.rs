@@ -1,20 +1,16 @@
-//! A worker's metrics, and the server for them and for its probes.
+//! A worker's metrics.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
-use axum::Router;
-use axum::extract::State;
-use axum::http::{StatusCode, header};
-use axum::routing::get;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Registry, Unit};
 use tenfold_common::api::Stages;
-use tenfold_common::metrics::{CONTENT_TYPE, render};
+use tenfold_common::metrics::render;
 use tenfold_common::protocol::Ending;
 use tokio::net::TcpListener;
 
@@ -82,22 +78,12 @@ impl WorkerMetrics {
 
     /// Answers `/metrics`, `/healthz` and `/readyz` until the future is dropped.
     pub async fn serve(self: Arc<Self>, listener: TcpListener) -> std::io::Result<()> {
-        let metrics = async |State(this): State<Arc<Self>>| {
-            ([(header::CONTENT_TYPE, CONTENT_TYPE)], this.render())
+        let this = self.clone();
+        let readiness = move || match this.ready.get() {
+            0 => Err("starting or stopping".to_owned()),
+            _ => Ok(()),
         };
-        let ready = async |State(this): State<Arc<Self>>| match this.ready.get() {
-            0 => (StatusCode::SERVICE_UNAVAILABLE, "starting or stopping\n"),
-            _ => (StatusCode::OK, "ready\n"),
-        };
-        let router = Router::new()
-            .route("/metrics", get(metrics))
-            .route("/healthz", get(async || "ok\n"))
-            .route("/readyz", get(ready));
-        axum::serve(
-            crate::sockets::newest_only(listener),
-            router.with_state(self),
-        )
-        .await
+        crate::serve_probes(listener, move || self.render(), readiness).await
     }
 
     pub(crate) fn count(&self, ending: &Ending) {

@@ -7,7 +7,7 @@ use super::fields::{Fields, MAX_VANILLA_PROOFS};
 use super::messages::Submit;
 use super::prove::given;
 use crate::Failure;
-use crate::task::{Task, check_size};
+use crate::task::{Task, check_size, field};
 
 /// Converts `message`, from which `submit` was decoded. The coordinator checks the vanilla proofs.
 pub(super) fn task(kind: Kind, submit: &Submit, message: Bytes) -> Result<Task, Failure> {
@@ -19,20 +19,15 @@ pub(super) fn task(kind: Kind, submit: &Submit, message: Bytes) -> Result<Task, 
     check_size(circuit, given(submit.sector_size))?;
     request.miner = given(submit.miner_id).map(Miner);
     if kind.is_post() {
-        request.randomness = Some(value("randomness", &fields.randomness)?);
+        request.randomness = Some(field("randomness", &fields.randomness)?);
         request.partition_index = given(fields.partition_index.into());
     } else {
         request.sector_number = request.miner.map(|_| submit.sector_number);
-        request.comm_r_old = Some(value("comm_r_old", &fields.comm_r_old)?);
-        request.comm_r_new = Some(value("comm_r_new", &fields.comm_r_new)?);
-        request.comm_d_new = Some(value("comm_d_new", &fields.comm_d_new)?);
+        request.comm_r_old = Some(field("comm_r_old", &fields.comm_r_old)?);
+        request.comm_r_new = Some(field("comm_r_new", &fields.comm_r_new)?);
+        request.comm_d_new = Some(field("comm_d_new", &fields.comm_d_new)?);
     }
     Ok(Task::of_json(circuit, request.to_json()))
-}
-
-fn value(name: &str, bytes: &[u8]) -> Result<[u8; 32], Failure> {
-    let wrong = |_| format!("{name} has {} bytes, and should have 32", bytes.len());
-    bytes.try_into().map_err(wrong).map_err(Failure::Refused)
 }
 
 fn check_count(kind: Kind, count: usize) -> Result<(), String> {
@@ -52,7 +47,6 @@ fn check_count(kind: Kind, count: usize) -> Result<(), String> {
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use prost::encoding::{bytes as bytes_field, uint32};
 
     use super::*;
@@ -91,11 +85,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(14),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::seeded())]
 
         #[test]
         fn the_proofs_are_read_in_order_and_a_damaged_request_never_panics(

@@ -46,6 +46,17 @@ pools:
       tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
       disruptionBudget: {maxUnavailable: 1}
     autoscaling: {minReplicas: 2, maxReplicas: 4}
+bridges:
+  f01000:
+    node: lotus-worker
+    args: [--window-post, --winning-post]
+    token: {name: f01000, key: token}
+    minerApiInfo: {name: f01000, key: miner-api-info}
+  f02000:
+    node: curio
+    args: [--all-kinds]
+    token: {name: f02000, key: token}
+    allowFrom: [{podSelector: {matchLabels: {app: curio}}}]
 httpRoute:
   enabled: true
   parentRefs: [{name: public, namespace: gateways, sectionName: https}]

@@ -6,6 +6,9 @@ tests:
     input_series:
       - {series: 'tenfold_service_up{backend="state"}', values: 1x60}
       - {series: tenfold_disk_up, values: 1x60}
+      - {series: tenfold_bridge_ready, values: 1x60}
+      # An outage of ten minutes.
+      - {series: tenfold_bridge_calls_held, values: 0x40 3x10 0x8}
       - {series: tenfold_clock_skew_seconds, values: 2x60}
       - {series: 'tenfold_workers_wanted{circuit="c"}', values: 0x60}
       - {series: 'tenfold_workers_active{circuit="c"}', values: 0x60}
@@ -64,6 +67,8 @@ tests:
       - {series: 'tenfold_partitions_proved_total{circuit="c"}', values: 0+50x60}
       - {series: 'tenfold_workers{standing="quarantined"}', values: 1x60}
       - {series: 'tenfold_worker_device_up{device="0"}', values: 0x60}
+      - {series: tenfold_bridge_calls_held, values: 2x60}
+      - {series: tenfold_bridge_ready, values: 0x60}
       - {series: 'tenfold_test_key{circuit="c"}', values: 1x60}
       - {series: 'tenfold_oldest_partition_age_seconds{circuit="window-post-32GiB-c"}', values: 400x60}
     promql_expr_test:
@@ -81,6 +86,8 @@ tests:
           - {labels: '{alertname="TenfoldManyRetries"}', value: 1}
           - {labels: '{alertname="TenfoldWorkerQuarantined"}', value: 1}
           - {labels: '{alertname="TenfoldDeviceDown"}', value: 1}
+          - {labels: '{alertname="TenfoldBridgeHoldingCalls"}', value: 1}
+          - {labels: '{alertname="TenfoldBridgeNotReady"}', value: 1}
           - {labels: '{alertname="TenfoldTestKey"}', value: 1}
       # The input series end at 60m, as they would if no coordinator could be scraped.
       - expr: count by (alertname) (ALERTS{alertstate="firing"})

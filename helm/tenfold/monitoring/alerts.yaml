@@ -108,6 +108,20 @@ groups:
         annotations:
           summary: The worker at {{ $labels.instance }} has taken device {{ $labels.device }} out of use.
 
+      - alert: TenfoldBridgeHoldingCalls
+        expr: tenfold_bridge_calls_held > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls that the bridge at {{ $labels.instance }} holds: {{ $value }}."
+
+      - alert: TenfoldBridgeNotReady
+        expr: tenfold_bridge_ready == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The bridge at {{ $labels.instance }} cannot use its coordinator or its miner.
+
       - alert: TenfoldTestKey
         expr: max by (namespace, circuit) (tenfold_test_key) == 1
         for: 5m

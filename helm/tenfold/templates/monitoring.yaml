@@ -1,11 +1,19 @@
 {{- $own := .Values.monitoring }}
 {{- if $own.serviceMonitor }}
 {{- $workers := include "tenfold.pools" . | fromJson | keys | sortAlpha }}
-{{- range $component := $workers }}
+{{- /* Each scraped component, with the component of the Service for its metrics. */}}
+{{- $scraped := dict "coordinator" "coordinator" }}
+{{- range $workers }}
+{{- $_ := set $scraped . . }}
+{{- end }}
+{{- range $name, $_ := .Values.bridges }}
+{{- $_ := set $scraped (print "bridge-" $name) (print "probes-" $name) }}
+{{- end }}
+{{- range $component, $service := omit $scraped "coordinator" }}
 ---
 apiVersion: v1
 kind: Service
-{{ include "tenfold.metadata" (list $ $component) }}
+{{ include "tenfold.metadata" (list $ $service) }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -14,7 +22,7 @@ spec:
   selector:
     {{- include "tenfold.selector" (list $ $component) | nindent 4 }}
 {{- end }}
-{{- range $component := prepend $workers "coordinator" }}
+{{- range $component, $service := $scraped }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -25,7 +33,7 @@ kind: ServiceMonitor
 spec:
   selector:
     matchLabels:
-      {{- include "tenfold.selector" (list $ $component) | nindent 6 }}
+      {{- include "tenfold.selector" (list $ $service) | nindent 6 }}
   endpoints:
     - port: http
       interval: {{ $own.interval }}

@@ -9,7 +9,11 @@
 {{- $_ := set $callers $component $own.scrapers }}
 {{- $_ := set $ports $component 7720 }}
 {{- end }}
-{{- $_ := set $callers "coordinator" (concat $workers $own.clients $own.scrapers) }}
+{{- $bridges := list }}
+{{- range $name, $_ := .Values.bridges }}
+{{- $bridges = append $bridges (dict "podSelector" (dict "matchLabels" (include "tenfold.selector" (list $ (print "bridge-" $name)) | fromYaml))) }}
+{{- end }}
+{{- $_ := set $callers "coordinator" (concat $workers $bridges $own.clients $own.scrapers) }}
 {{- if .Values.trial.enabled }}
 {{- $both := prepend $workers $coordinators }}
 {{- $callers = merge $callers (dict "rabbitmq" $both "s3" $both "redis" (list $coordinators)) }}

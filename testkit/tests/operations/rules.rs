@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
+use tenfold_bridge::{Bridge, BridgeOptions};
 use tenfold_common::ids::Priority;
 use tenfold_testkit::until;
 
@@ -66,7 +67,8 @@ async fn alerts_grafana_and_the_manual_name_only_series_that_exist() {
         },
     )
     .await;
-    let scraped = scrape(&rig, &node).await + &worker_metrics.render();
+    let bridge = Bridge::new(node.client.clone(), &BridgeOptions::default());
+    let scraped = scrape(&rig, &node).await + &worker_metrics.render() + &bridge.metrics();
     let series: BTreeSet<_> = selectors(&scraped).collect();
 
     let manual = read("../../../docs/monitoring.md");

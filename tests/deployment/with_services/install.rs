@@ -96,6 +96,14 @@ async fn an_api_server_and_the_binary_accept_each_set_of_values() {
         release
     });
 
+    full.check_settings("bridge-f01000");
+    full.check_settings("bridge-f02000");
+    assert!(
+        full.find("PersistentVolumeClaim", "bridge-f01000")
+            .is_some()
+    );
+    assert!(full.find("NetworkPolicy", "bridge-f02000").is_some());
+
     // KEDA reads a number that /v1/queue has, with the viewer's token, and keeps idle workers for
     // longer than they take to start.
     let scaler = defaults.spec("ScaledObject", "worker");

@@ -3,8 +3,11 @@
 use std::fs::{self, File};
 
 use filecoin_proofs_api::seal::{self, SealCommitPhase1Output};
-use filecoin_proofs_api::{ApiFeature, RegisteredSealProof, UnpaddedBytesAmount};
-use tenfold_circuit::Miner;
+use filecoin_proofs_api::update::{empty_sector_update_encode_into, generate_partition_proofs};
+use filecoin_proofs_api::{
+    ApiFeature, RegisteredSealProof, RegisteredUpdateProof, UnpaddedBytesAmount,
+};
+use tenfold_circuit::{Kind, Miner, Request};
 
 /// A sector's commit phase 1 output, with its miner and number.
 pub struct Sealed {
@@ -19,6 +22,50 @@ impl Sealed {
     /// The C1 as JSON, with no wrapper around it.
     pub fn json(&self) -> Vec<u8> {
         serde_json::to_vec(&self.output).unwrap()
+    }
+
+    /// Puts new data into the sector, as `update` and `update-cache`, and returns the request that a
+    /// node would then make.
+    pub fn update(&self) -> Request {
+        let seal_type = self.output.registered_proof;
+        let update_type = RegisteredUpdateProof::StackedDrg2KiBV1;
+        let [old, old_cache, new, new_cache, staged] =
+            ["sealed", "cache", "update", "update-cache", "new-data"]
+                .map(|name| self.folder.path().join(name));
+        fs::create_dir(&new_cache).unwrap();
+        fs::write(&new, [0; 2048]).unwrap();
+
+        let data: Vec<u8> = (0..2032).map(|i| (i * i / 11) as u8).collect();
+        let (target, size) = (File::create(&staged).unwrap(), UnpaddedBytesAmount(2032));
+        let (piece, _) = seal::add_piece(seal_type, &data[..], target, size, &[]).unwrap();
+        let encoded = empty_sector_update_encode_into(
+            update_type,
+            &new,
+            &new_cache,
+            &old,
+            &old_cache,
+            &staged,
+            &[piece],
+        )
+        .unwrap();
+        let (old_r, new_r, new_d) = (self.output.comm_r, encoded.comm_r_new, encoded.comm_d_new);
+        let proofs = generate_partition_proofs(
+            update_type,
+            old_r,
+            new_r,
+            new_d,
+            old,
+            old_cache,
+            new,
+            new_cache,
+        );
+        let proofs = proofs.unwrap().into_iter().map(|bytes| bytes.0).collect();
+        Request {
+            comm_r_old: Some(old_r),
+            comm_r_new: Some(new_r),
+            comm_d_new: Some(new_d),
+            ..Request::new(Kind::Snap, update_type as u64, proofs)
+        }
     }
 
     /// Asks the stock verifier. Call it inside [`super::with_stock_keys`].

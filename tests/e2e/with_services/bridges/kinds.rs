@@ -6,7 +6,7 @@ use std::path::Path;
 use bytes::Bytes;
 use prost::encoding::uint64;
 use serde_json::{Value, json};
-use tenfold_circuit::{AnyInput, CircuitSpec, Kind, SAMPLE_MINER, SectorSize};
+use tenfold_circuit::{AnyInput, CircuitSpec, Kind, Miner, SAMPLE_MINER, SectorSize};
 use tenfold_common::api::{JobView, Outcome};
 use tenfold_testkit::{Process, eventually, free_port, until};
 use tonic::transport::Channel;
@@ -72,21 +72,27 @@ fn every_kind() -> Vec<AnyInput> {
 }
 
 /// Asserts that the stock verifier accepts the proof, under the keys in `keys`.
-fn assert_valid(keys: &Path, input: &AnyInput, proof: &[u8]) {
+pub(super) fn assert_valid(keys: &Path, input: &AnyInput, proof: &[u8]) {
+    assert_valid_for((SAMPLE_MINER, 1), keys, input, proof);
+}
+
+/// The same for any sector. Only a PoRep's verifier needs its miner and number.
+pub(super) fn assert_valid_for(sector: (Miner, u64), keys: &Path, input: &AnyInput, proof: &[u8]) {
     let (folder, mut verify) = (tempfile::tempdir().unwrap(), tenfold());
     fs::write(folder.path().join("input"), input.to_json()).unwrap();
     fs::write(folder.path().join("proof"), proof).unwrap();
     verify.current_dir(&folder).env("TENFOLD_KEYS", keys);
     verify.args(["verify", "input", "proof", "--test-keys", "--stock"]);
     if input.statement().circuit().kind() == Kind::PoRep {
-        verify.args(["--miner=f01000", "--sector=1"]);
+        let (miner, number) = sector;
+        verify.args([format!("--miner={miner}"), format!("--sector={number}")]);
     }
     succeeds(&mut verify);
 }
 
 /// Waits until the bridges' coordinator counts this many workers for some circuit. It may learn of a
 /// worker a moment after the other one does.
-async fn wait_for_workers(cluster: &Coordinators, count: usize) {
+pub(super) async fn wait_for_workers(cluster: &Coordinators, count: usize) {
     let are_counted = async || {
         let status = succeeds(&mut cluster.command(["status", "--json"]));
         let status: Value = serde_json::from_str(&status).unwrap();

@@ -2,7 +2,9 @@
 
 mod curio;
 mod kinds;
+mod lotus_worker;
 mod nodes;
+mod stored;
 
 use std::io::{BufRead, BufReader, Write};
 use std::sync::LazyLock;
@@ -13,8 +15,9 @@ use filecoin_proofs_api::RegisteredSealProof::{
 };
 use tenfold_circuit::{SAMPLE_MINER, SectorSize, sample};
 use tenfold_common::api::{JobState, JobView};
+use tenfold_common::net::http_client;
 use tenfold_testkit::services::PASSWORD;
-use tenfold_testkit::until;
+use tenfold_testkit::{TIMEOUT, free_port, until};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
@@ -248,4 +251,45 @@ async fn a_proxys_refusal_is_not_blamed_on_the_input() {
     let is_held = |line: &str| line.contains("holding a call") && line.contains("HTTP 413");
     until("it is held", async || node.log().lines().any(is_held)).await;
     assert!(call.is_pending());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bridge_reports_its_health_and_the_calls_that_it_holds() {
+    let (mut rig, port) = (Rig::start(SIZE, &[]).await, free_port());
+    let get = async |path: &str| {
+        let request = http_client(TIMEOUT).get(format!("http://127.0.0.1:{port}{path}"));
+        let response = request.send().await.unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
+    };
+    let assert_has = async |lines: &[&str]| {
+        let (_, metrics) = get("/metrics").await;
+        for line in lines {
+            assert!(
+                metrics.contains(&format!("\ntenfold_bridge_{line}\n")),
+                "{metrics}"
+            );
+        }
+    };
+    rig.front.kill();
+    let flag = format!("--metrics-listen=127.0.0.1:{port}");
+    let mut node = Node::start(Kind::Damocles, &rig, &[&flag]);
+    let call = node.call(&sector(1));
+    node.logs("holding a call").await;
+    let says_why =
+        async || matches!(get("/readyz").await, (503, why) if why.contains("cannot reach"));
+    until("it is not ready", says_why).await;
+    assert_eq!(get("/healthz").await.0, 200);
+    assert_has(&["ready 0", "calls_held 1", r#"calls_open{kind="porep"} 1"#]).await;
+
+    rig.front.restart();
+    assert_proves(&rig, call, &sector(1)).await;
+    until("it is ready", async || get("/readyz").await.0 == 200).await;
+    let proved = r#"calls_total{kind="porep",outcome="proved"} 1"#;
+    assert_has(&[
+        "ready 1",
+        "calls_held 0",
+        r#"calls_open{kind="porep"} 0"#,
+        proved,
+    ])
+    .await;
 }

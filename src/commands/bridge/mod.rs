@@ -1,11 +1,13 @@
 //! `tenfold bridge`: run beside a Filecoin node, act as its remote prover, and pass the work to a
 //! coordinator.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+mod curio;
+mod lotus_worker;
 
-use anyhow::{Context, bail, ensure};
+use std::net::SocketAddr;
+
+use anyhow::{Context, ensure};
 use clap::builder::BoolishValueParser;
-use tenfold_bridge::curio::{self, Address, Forward, Listener, Others, UnixSocket};
 use tenfold_bridge::damocles::Stage;
 use tenfold_bridge::{Bridge, BridgeOptions, damocles, lotus};
 use tenfold_client::Client;
@@ -14,9 +16,12 @@ use tenfold_coordinator::tokens::Role;
 use tokio::net::{TcpListener, lookup_host};
 use tokio_util::sync::CancellationToken;
 
+use self::curio::CurioArgs;
+use self::lotus_worker::LotusWorkerArgs;
 use crate::examples;
-use crate::exit::WrongFlags;
-use crate::flags::{BodyFlag, ConnectionFlags, ListenFlags, PriorityFlag, Time, one_of};
+use crate::flags::{
+    BodyFlag, ConnectionFlags, ListenAddress, ListenFlags, PriorityFlag, Time, one_of,
+};
 use crate::runtime::{block_on, stop_on_signal};
 use crate::token_check;
 
@@ -37,6 +42,15 @@ pub struct Args {
     #[arg(long, global = true, env = "TENFOLD_TEST_KEYS", value_parser = BoolishValueParser::new())]
     test_keys: bool,
 
+    /// Serve the bridge's /metrics, /healthz and /readyz at this address, without a token
+    #[arg(
+        long,
+        global = true,
+        env = "TENFOLD_METRICS_LISTEN",
+        value_name = "ADDR"
+    )]
+    metrics_listen: Option<ListenAddress>,
+
     #[command(flatten)]
     client: ConnectionFlags,
 }
@@ -46,35 +60,15 @@ enum Node {
     /// Answer Curio's gRPC call Prove. It needs --all-kinds, --forward or --porep-only
     #[command(after_help = examples::BRIDGE_CURIO)]
     Curio(CurioArgs),
-    /// Answer Lotus's remote commit2 POST
+    /// Join a Lotus miner as a worker, for Commit2 and ProveReplicaUpdate2, and for PoSt if asked
+    #[command(after_help = examples::BRIDGE_LOTUS_WORKER)]
+    LotusWorker(LotusWorkerArgs),
+    /// Answer Lotus's remote commit2 POST, which it sends only for imported sectors
     #[command(after_help = examples::BRIDGE_LOTUS)]
     Lotus(LotusArgs),
     /// Be Damocles's external processor for one stage, on standard input and output
     #[command(after_help = examples::BRIDGE_DAMOCLES)]
     Damocles(DamoclesArgs),
-}
-
-#[derive(clap::Args)]
-#[command(mut_arg("listen", |flag| flag.default_value("127.0.0.1:7711").help("The address to listen on: `HOST:PORT` or `unix:///PATH`")))]
-struct CurioArgs {
-    #[command(flatten)]
-    listener: ListenFlags<Address>,
-
-    /// Have the cluster prove PoRep, SnapDeals, WindowPoSt and WinningPoSt
-    #[arg(long, env = "TENFOLD_ALL_KINDS", value_parser = BoolishValueParser::new())]
-    all_kinds: bool,
-
-    /// With --all-kinds, give a PoSt that the cluster cannot prove in time to the prover at this address
-    #[arg(long, env = "TENFOLD_FALLBACK", value_name = "ADDR")]
-    fallback: Option<Address>,
-
-    /// Pass SnapDeals and PoSt on to the prover at this address
-    #[arg(long, env = "TENFOLD_FORWARD", value_name = "ADDR")]
-    forward: Option<Address>,
-
-    /// Refuse SnapDeals and PoSt. Safe only if that Curio process runs neither
-    #[arg(long, env = "TENFOLD_POREP_ONLY", value_parser = BoolishValueParser::new())]
-    porep_only: bool,
 }
 
 #[derive(clap::Args)]
@@ -92,12 +86,6 @@ struct DamoclesArgs {
 
     #[command(flatten)]
     body: BodyFlag,
-}
-
-/// What the Curio bridge does with SnapDeals and PoSt.
-enum CurioMode {
-    Prove { fallback: Option<Forward> },
-    Leave(Others),
 }
 
 /// Listens on a TCP address, which must be loopback unless `allow_anonymous` is set.
@@ -121,11 +109,30 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut options = BridgeOptions::default();
     (options.priority, options.cancel_after) = (args.urgency.priority, args.cancel_after.0);
     options.test_keys = args.test_keys;
+    if let Node::LotusWorker(LotusWorkerArgs { reads, .. }) = &args.node {
+        options.reads = reads.options();
+    }
     block_on(async {
         let (stop, bridge) = (stop_on_signal()?, Bridge::new(client.clone(), &options));
         tokio::spawn(check_cluster(client));
+        if let Some(address) = &args.metrics_listen {
+            serve_metrics(&bridge, address.bind().await?)?;
+        }
         serve(bridge, args.node, stop).await
     })
+}
+
+/// Serves the metrics and the probes in the background, until the process ends.
+fn serve_metrics(bridge: &Bridge, listener: TcpListener) -> anyhow::Result<()> {
+    tracing::info!(
+        "metrics and probes are at http://{}",
+        listener.local_addr()?
+    );
+    let [watched, scraped, probed] = [(); 3].map(|()| bridge.clone());
+    tokio::spawn(async move { watched.watch_cluster().await });
+    let (metrics, readiness) = (move || scraped.metrics(), move || probed.readiness());
+    tokio::spawn(tenfold_worker::serve_probes(listener, metrics, readiness));
+    Ok(())
 }
 
 /// Tries the coordinator at start. Otherwise a wrong URL or token would go unnoticed until a node calls.
@@ -142,20 +149,8 @@ async fn check_cluster(client: Client) {
 /// Serves until `stop`, which ends the held calls. Their jobs keep running, for the node's retry to find.
 async fn serve(bridge: Bridge, node: Node, stop: CancellationToken) -> anyhow::Result<()> {
     match node {
-        Node::Curio(args) => {
-            let mode = args.mode()?;
-            let (listener, address) = args.bind().await?;
-            tracing::info!("listening on {address}");
-            let max_body = args.listener.body.max_body.to_usize();
-            match mode {
-                CurioMode::Prove { fallback } => {
-                    curio::serve_all_kinds(bridge, fallback, listener, max_body, stop).await?;
-                }
-                CurioMode::Leave(others) => {
-                    curio::serve_until(bridge, others, listener, max_body, stop).await?;
-                }
-            }
-        }
+        Node::Curio(args) => args.serve(bridge, stop).await?,
+        Node::LotusWorker(args) => args.serve(bridge, stop).await?,
         Node::Lotus(LotusArgs { listener: flags }) => {
             let listener = bind_tcp(&flags.listen, flags.allow_anonymous).await?;
             tracing::info!("listening on http://{}", listener.local_addr()?);
@@ -172,65 +167,4 @@ async fn serve(bridge: Bridge, node: Node, stop: CancellationToken) -> anyhow::R
         }
     }
     Ok(())
-}
-
-impl CurioArgs {
-    fn mode(&self) -> anyhow::Result<CurioMode> {
-        ensure!(
-            self.all_kinds || self.fallback.is_none(),
-            WrongFlags("--fallback needs --all-kinds")
-        );
-        let connect = |address: &Address| {
-            ensure!(
-                !leads_to(address, &self.listener.listen),
-                WrongFlags("the other prover's address is this bridge's own address")
-            );
-            Ok(Forward::to(address.clone())?)
-        };
-        Ok(match (self.all_kinds, &self.forward, self.porep_only) {
-            (true, None, false) => CurioMode::Prove {
-                fallback: self.fallback.as_ref().map(connect).transpose()?,
-            },
-            (false, Some(address), false) => CurioMode::Leave(Others::Forward(connect(address)?)),
-            (false, None, true) => CurioMode::Leave(Others::Refuse),
-            (false, None, false) => bail!(WrongFlags(
-                "Curio also sends SnapDeals and PoSt to this address, and has no fallback, so a \
-                 bridge that ignored them would cost you blocks and power. Pass --all-kinds to have \
-                 the cluster prove them, --forward ADDR to hand them to another prover, or \
-                 --porep-only if that Curio process runs neither"
-            )),
-            _ => bail!(WrongFlags(
-                "--all-kinds, --forward and --porep-only exclude each other"
-            )),
-        })
-    }
-
-    async fn bind(&self) -> anyhow::Result<(Listener, String)> {
-        let address = self.listener.listen.to_string();
-        match &self.listener.listen {
-            Address::Tcp(_) => {
-                let listener = bind_tcp(&address, self.listener.allow_anonymous).await?;
-                let address = listener.local_addr()?.to_string();
-                Ok((Listener::Tcp(listener), address))
-            }
-            Address::Unix(path) => {
-                let socket = UnixSocket::bind(path).await;
-                let socket = socket.with_context(|| format!("cannot listen on {address}"))?;
-                Ok((Listener::Unix(socket), address))
-            }
-        }
-    }
-}
-
-/// Whether a connection to `address` would reach the server that listens at `listen`.
-fn leads_to(address: &Address, listen: &Address) -> bool {
-    let (Address::Tcp(to), Address::Tcp(at)) = (address, listen) else {
-        return address == listen;
-    };
-    let resolve = |text: &str| text.to_socket_addrs().into_iter().flatten();
-    let is_same = |to: SocketAddr, at: SocketAddr| {
-        to == at || (at.ip().is_unspecified() && to.ip().is_loopback())
-    };
-    to.port() == at.port()
-        && resolve(to.as_str()).any(|to| resolve(at.as_str()).any(|at| is_same(to, at)))
 }
