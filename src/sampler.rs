@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
-use tenfold_circuit::{AnyInput, CircuitSpec, Kind};
+use tenfold_circuit::{AnyInput, CircuitSpec, Kind, SampleData};
 
 use crate::exit::WrongFlags;
 use crate::flags::flags_naming;
@@ -13,6 +13,7 @@ use crate::flags::flags_naming;
 #[derive(Clone, Copy)]
 pub struct Sampler {
     pub circuit: CircuitSpec,
+    data: SampleData,
     /// The sectors of a WindowPoSt, if not one full partition.
     post_sectors: Option<usize>,
 }
@@ -34,8 +35,14 @@ impl Sampler {
         }
         Ok(Self {
             circuit,
+            data: SampleData::Random,
             post_sectors,
         })
+    }
+
+    /// Puts this in the sectors, in place of random data.
+    pub fn with_data(self, data: SampleData) -> Self {
+        Self { data, ..self }
     }
 
     /// How many sectors each sample is about.
@@ -47,15 +54,18 @@ impl Sampler {
     }
 
     pub fn make(&self, seed: u64) -> AnyInput {
-        AnyInput::sample_of_sectors(self.circuit, seed, self.post_sectors)
+        AnyInput::sample_with(self.circuit, seed, self.data, self.post_sectors)
     }
 
     /// Has another process write the sample, so that a benchmark does not count the memory it takes.
     pub fn write_apart(&self, seed: u64, path: &Path) -> anyhow::Result<()> {
+        let has_data = !self.circuit.kind().is_post();
+        let data = (SampleData::NAMED.iter()).find(|(_, data)| has_data && *data == self.data);
         let status = Command::new(std::env::current_exe()?)
             .args(["sample", "--log=error", &format!("--seed={seed}")])
             .args(flags_naming(&[self.circuit]))
             .args(self.post_sectors.map(|it| format!("--post-sectors={it}")))
+            .args(data.map(|(name, _)| format!("--data={name}")))
             .arg("--output")
             .arg(path)
             .stdin(Stdio::null())

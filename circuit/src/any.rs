@@ -14,6 +14,7 @@ use crate::intake::recognise::Recognised;
 use crate::intake::{C1Error, Fault, Form, Place, Request};
 use crate::object::DecodeError;
 use crate::porep::{self, Claims, Miner};
+use crate::sample::SampleData;
 use crate::spec::{CircuitSpec, Kind};
 use crate::stock::{self, SnapCircuit, StockRefusal};
 use crate::{post, snap};
@@ -80,18 +81,24 @@ impl AnyInput {
     /// A valid input for the circuit. The same seed always gives the same one. A WindowPoSt has one
     /// full partition.
     pub fn sample(circuit: CircuitSpec, seed: u64) -> AnyInput {
-        AnyInput::sample_of_sectors(circuit, seed, None)
+        AnyInput::sample_with(circuit, seed, SampleData::Repeating, None)
     }
 
-    /// Like [`AnyInput::sample`], but a WindowPoSt has this many sectors. Other kinds ignore that.
+    /// Like [`AnyInput::sample`], with this `data` in a PoRep or SnapDeals, and this many `sectors`
+    /// in a WindowPoSt. The other kinds ignore each.
     ///
     /// # Panics
     /// If a WindowPoSt is to have no sector, or more than [`CircuitSpec::max_sectors`].
-    pub fn sample_of_sectors(circuit: CircuitSpec, seed: u64, sectors: Option<usize>) -> AnyInput {
+    pub fn sample_with(
+        circuit: CircuitSpec,
+        seed: u64,
+        data: SampleData,
+        sectors: Option<usize>,
+    ) -> AnyInput {
         let post = |count| AnyInput::Post(post::sample(post::ProofType::of(circuit), seed, count));
         match circuit.kind() {
-            Kind::PoRep => AnyInput::PoRep(porep::sample(circuit.sector_size(), seed)),
-            Kind::Snap => AnyInput::Snap(snap::sample(circuit.sector_size(), seed)),
+            Kind::PoRep => AnyInput::PoRep(porep::sample_with(circuit.sector_size(), seed, data)),
+            Kind::Snap => AnyInput::Snap(snap::sample(circuit.sector_size(), seed, data)),
             Kind::WindowPost => post(sectors.unwrap_or(circuit.blocks())),
             Kind::WinningPost => post(1),
         }

@@ -64,6 +64,8 @@ pub use parse_error::ParseError;
 pub use porep::{
     C1, Claims, Compact, Miner, Partition, ProofType, SAMPLE_MINER, Statement, sample,
 };
+#[doc(hidden)]
+pub use sample::SampleData;
 pub use sector_size::SectorSize;
 pub use spec::{CircuitSpec, Kind};
 pub use verifier::{InvalidProof, PROOF_BYTES, Verifier};

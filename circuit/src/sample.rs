@@ -3,11 +3,46 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use blstrs::Scalar;
+use ff::Field;
 use rayon::prelude::*;
 
 use crate::hash;
 use crate::sector_size::SectorSize;
 use crate::tree::Tree;
+
+/// The data in a sample's sector, which for SnapDeals is the new data. A PoSt opens no data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SampleData {
+    /// A short pattern over and over. It is the quickest to make, but its paths repeat their hashes.
+    Repeating,
+    /// As in a sector full of deals: the paths share no node with an empty sector's.
+    Random,
+    /// All zeros, as in a committed-capacity sector.
+    Empty,
+}
+
+impl SampleData {
+    /// Every sort of data, with the name that a user types for it.
+    pub const NAMED: [(&str, SampleData); 3] = [
+        ("random", SampleData::Random),
+        ("empty", SampleData::Empty),
+        ("repeating", SampleData::Repeating),
+    ];
+
+    /// Tree D over this data, with 2 to the power `range_bits` ranges.
+    pub(crate) fn tree(
+        self,
+        size: SectorSize,
+        range_bits: usize,
+        noise: Noise,
+        purpose: &str,
+    ) -> PatternTree {
+        PatternTree::new(Tree::Data, size, range_bits, |node| match self {
+            SampleData::Empty => Scalar::ZERO,
+            SampleData::Repeating | SampleData::Random => noise.value(purpose, 0, node),
+        })
+    }
+}
 
 /// Seeded pseudo-random values, addressed by purpose and position.
 #[derive(Clone, Copy)]

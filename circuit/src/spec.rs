@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use storage_proofs_core::parameter_cache::{parameter_id, verifying_key_id};
-use tenfold_pce::{Pce, RecordError};
+use tenfold_pce::{Pce, RecordError, Witness};
 
 use crate::parse_error::ParseError;
+use crate::sample::SampleData;
 use crate::sector_size::SectorSize;
 use crate::{porep, post, snap};
 
@@ -176,6 +177,24 @@ impl CircuitSpec {
             Kind::WindowPost | Kind::WinningPost => {
                 post::stock::record_pce(post::ProofType::of(self))
             }
+        }
+    }
+
+    /// The witness from which a derived key proves differences: that of the first partition of a fixed
+    /// sample whose data is all zeros. It is part of that key's format, so it never changes.
+    ///
+    /// Only the data tree can be alike in two sectors, since all else depends on the replica id. Every
+    /// path through zeros hashes the same values. A committed-capacity sector has only such paths, and
+    /// any other has them in the padding around its deals. SnapDeals does not open the old data, so
+    /// its old sector's being empty gives nothing to share, and its reference has empty *new* data.
+    /// A PoSt opens no data, and has no reference.
+    pub fn reference_witness(self) -> Option<Witness> {
+        // No benchmark uses this seed, so none proves the reference itself.
+        let (size, seed, data) = (self.size, u64::MAX, SampleData::Empty);
+        match self.kind {
+            Kind::PoRep => Some(porep::sample_with(size, seed, data).partitions[0].witness()),
+            Kind::Snap => Some(snap::sample(size, seed, data).partitions[0].witness()),
+            Kind::WindowPost | Kind::WinningPost => None,
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Instant;
 
-use tenfold_circuit::{AnyInput, AnyPartition, AnyStatement, KeyDir, Kind, Verifier};
+use tenfold_circuit::{AnyInput, AnyPartition, AnyStatement, KeyDir, Kind, SampleData, Verifier};
 use tenfold_common::ids::CircuitId;
 use tenfold_common::text::describe;
 use tenfold_groth16::{Backend, Prover};
@@ -156,8 +156,8 @@ const SAMPLE_SECTORS: usize = 10;
 fn sample(verifier: &Verifier) -> AnyPartition {
     let circuit = verifier.circuit();
     let sectors = SAMPLE_SECTORS.min(circuit.blocks());
-    let mut partitions = AnyInput::sample_of_sectors(circuit, 0, Some(sectors)).into_partitions();
-    partitions.swap_remove(0)
+    let sample = AnyInput::sample_with(circuit, 0, SampleData::Repeating, Some(sectors));
+    sample.into_partitions().swap_remove(0)
 }
 
 /// Proves and verifies a sample, which exercises every kernel and the GPU's copy of the key.

@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use tempfile::NamedTempFile;
-use tenfold_circuit::{AnyInput, CircuitSpec, Claims, Kind, Request, SectorSize};
+use tenfold_circuit::{AnyInput, CircuitSpec, Claims, Kind, Request, SampleData, SectorSize};
 
 /// A small valid input of this kind.
 pub fn sample(kind: Kind) -> AnyInput {
-    AnyInput::sample_of_sectors(CircuitSpec::new(kind, SectorSize::KiB2), 1, Some(1))
+    let circuit = CircuitSpec::new(kind, SectorSize::KiB2);
+    AnyInput::sample_with(circuit, 1, SampleData::Repeating, Some(1))
 }
 
 /// A valid request of each kind that has one. Each holds one vanilla proof.

@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use tenfold_circuit::{Kind, SAMPLE_MINER};
+use tenfold_circuit::{Kind, SAMPLE_MINER, SampleData};
 
 use crate::files::Destination;
-use crate::flags::{CircuitFlags, FormFlag, PostSectorsFlag};
+use crate::flags::{CircuitFlags, FormFlag, SampleFlags};
 use crate::progress;
 
 #[derive(clap::Args)]
@@ -13,7 +13,7 @@ pub struct Args {
     #[command(flatten)]
     circuit: CircuitFlags,
     #[command(flatten)]
-    length: PostSectorsFlag,
+    content: SampleFlags,
 
     /// Which sample to make. For PoRep it is also the sector's number, and the miner is f01000
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -29,7 +29,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (circuit, seed) = (args.circuit.circuit(), args.seed);
-    let sampler = args.length.sampler(circuit)?;
+    let sampler = args.content.sampler(circuit, SampleData::Repeating)?;
     args.written.check(circuit.kind())?;
     let destination = Destination::new(&args.output)?;
     let input = progress::step("making the sample", || sampler.make(seed));

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use tenfold_circuit::{AnyInput, CircuitSpec, Claims, Form, Kind, Miner, ProofType};
+use tenfold_circuit::{AnyInput, CircuitSpec, Claims, Form, Kind, Miner, ProofType, SampleData};
 
 use super::{Value, one_of};
 use crate::exit::WrongFlags;
@@ -90,15 +90,23 @@ impl FormFlag {
 }
 
 #[derive(clap::Args)]
-pub struct PostSectorsFlag {
+pub struct SampleFlags {
     /// How many sectors a WindowPoSt has [default: one full partition]
     #[arg(long, value_name = "N")]
-    pub post_sectors: Option<NonZeroUsize>,
+    post_sectors: Option<NonZeroUsize>,
+
+    /// The data in a PoRep's or a SnapDeals' sector [default: repeating for sample, random for bench]
+    #[arg(long, value_parser = one_of(SampleData::NAMED))]
+    data: Option<SampleData>,
 }
 
-impl PostSectorsFlag {
-    /// What makes the circuit's samples, each from a seed.
-    pub fn sampler(&self, circuit: CircuitSpec) -> anyhow::Result<Sampler> {
-        Sampler::new(circuit, self.post_sectors)
+impl SampleFlags {
+    /// What makes the circuit's samples, each from a seed. They hold `data` unless the flag is given.
+    pub fn sampler(&self, circuit: CircuitSpec, data: SampleData) -> anyhow::Result<Sampler> {
+        ensure!(
+            self.data.is_none() || !circuit.kind().is_post(),
+            WrongFlags("--data needs --kind porep or snap: a PoSt opens no data")
+        );
+        Ok(Sampler::new(circuit, self.post_sectors)?.with_data(self.data.unwrap_or(data)))
     }
 }

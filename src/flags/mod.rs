@@ -21,7 +21,7 @@ pub use self::address::ListenAddress;
 pub use self::circuits::{CircuitFlags, CircuitListFlags, KINDS, SIZES, flags_naming};
 pub use self::client::{BrokerFlag, ClientFlags, ConnectionFlags, FormatFlag, PriorityFlag};
 pub use self::fetch::{FetchFlags, SourceFlags};
-pub use self::input::{ClaimFlags, FormFlag, InputFile, PostSectorsFlag, ProofTypeFlag};
+pub use self::input::{ClaimFlags, FormFlag, InputFile, ProofTypeFlag, SampleFlags};
 pub use self::keys::{KeyFlags, KeyFolderFlag};
 pub use self::node::{MinerFlags, ReadFlags};
 pub use self::prover::{CacheFlag, ProverFlags};

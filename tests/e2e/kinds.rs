@@ -92,6 +92,7 @@ fn a_wrong_kind_or_a_missing_key_is_named() {
     for (arguments, code, reason) in [
         ("sample --kind post", 2, "window-post"),
         ("sample --post-sectors 3", 2, "needs --kind window-post"),
+        ("sample --kind window-post --data empty", 2, "opens no data"),
         (
             "sample --kind window-post --post-sectors 9999",
             2,

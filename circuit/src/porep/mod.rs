@@ -28,5 +28,6 @@ pub use c1::{C1, Compact};
 pub use claims::{Claims, Miner};
 pub use partition::Partition;
 pub use proof_type::ProofType;
+pub(crate) use sample::sample_with;
 pub use sample::{SAMPLE_MINER, sample};
 pub use statement::Statement;

@@ -2,9 +2,10 @@
 //!
 //! Interactive challenges depend only on the replica id and the seed, and only a challenged node
 //! has its labels checked. So those nodes are labelled properly, and every other label and every
-//! untouched subtree is a pseudo-random value.
+//! untouched subtree is a pseudo-random value. The data tree alone must be whole, since the replica id
+//! depends on its root.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use blstrs::Scalar;
 use ff::Field;
@@ -14,17 +15,26 @@ use super::partition::{Opening, Parent};
 use super::statement::Challenge;
 use super::{C1, Miner, Partition, Statement, labels, shape};
 use crate::hash;
-use crate::sample::{Noise, PatternTree, SparseTree};
+use crate::sample::{Noise, SampleData, SparseTree};
 use crate::sector_size::SectorSize;
-use crate::tree::Tree;
 
 /// The miner that every sample belongs to. A sample's sector number is its seed.
 pub const SAMPLE_MINER: Miner = Miner(1000);
 
+/// Random data has 2 to this power ranges. About one seed in seven puts each of a large sector's 180
+/// challenges in a range of its own.
+const RANDOM_RANGE_BITS: usize = 13;
+
 /// A valid `V1_1` C1. The same size and seed always give the same one.
 pub fn sample(size: SectorSize, seed: u64) -> C1 {
-    let noise = Noise(seed);
-    let data = PatternTree::new(Tree::Data, size, 0, |node| noise.value("data", 0, node));
+    sample_with(size, seed, SampleData::Repeating)
+}
+
+/// Like [`sample`], for a sector that holds this `content`.
+pub(crate) fn sample_with(size: SectorSize, seed: u64, content: SampleData) -> C1 {
+    let (noise, is_random) = (Noise(seed), content == SampleData::Random);
+    let range_bits = if is_random { RANDOM_RANGE_BITS } else { 0 };
+    let data = content.tree(size, range_bits, noise, "data");
     let (proof_type, ticket) = (size.proof_type(), noise.value("ticket", 0, 0).to_bytes_le());
     let mut statement = Statement {
         proof_type,
@@ -32,11 +42,21 @@ pub fn sample(size: SectorSize, seed: u64) -> C1 {
         comm_d: data.root(),
         // Not known yet, and not needed to draw the challenges.
         comm_r: Scalar::ZERO,
-        seed: noise.value("seed", 0, 0).to_bytes_le(),
+        seed: [0; 32],
     };
-    let challenges: Vec<_> = (0..statement.partitions())
-        .map(|partition| statement.challenges(partition))
-        .collect();
+    // Two paths through one range would repeat hashes that a real sector's would not.
+    let are_apart = |challenges: &[Vec<Challenge>]| {
+        let (mut ranges, shift) = (BTreeSet::new(), size.height().saturating_sub(range_bits));
+        (challenges.iter().flatten()).all(|challenge| ranges.insert(challenge.node >> shift))
+    };
+    let challenges = (0..).find_map(|draw| {
+        statement.seed = noise.value("seed", 0, draw).to_bytes_le();
+        let challenges: Vec<_> = (0..statement.partitions())
+            .map(|partition| statement.challenges(partition))
+            .collect();
+        (!is_random || are_apart(&challenges)).then_some(challenges)
+    });
+    let challenges = challenges.expect("the draws do not end");
 
     let columns = columns(&statement, &challenges.concat(), noise);
     let hashes = columns

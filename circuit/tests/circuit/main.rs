@@ -7,6 +7,7 @@ mod mutations;
 mod pce;
 mod post;
 mod requests;
+mod sample_data;
 mod samples;
 mod snap;
 mod witness;

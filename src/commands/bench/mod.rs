@@ -9,13 +9,16 @@ mod serve;
 mod trace;
 mod witness;
 
-use crate::flags::{CircuitFlags, PostSectorsFlag};
+use tenfold_circuit::SampleData;
+
+use crate::flags::{CircuitFlags, SampleFlags};
 
 #[derive(clap::Args)]
 #[command(
     mut_arg("kind", |flag| flag.global(true)),
     mut_arg("sector_size", |flag| flag.global(true)),
-    mut_arg("post_sectors", |flag| flag.global(true))
+    mut_arg("post_sectors", |flag| flag.global(true)),
+    mut_arg("data", |flag| flag.global(true))
 )]
 pub struct Args {
     #[command(subcommand)]
@@ -24,7 +27,7 @@ pub struct Args {
     #[command(flatten)]
     circuit: CircuitFlags,
     #[command(flatten)]
-    length: PostSectorsFlag,
+    content: SampleFlags,
 
     /// Print the figures as JSON
     #[arg(long, global = true)]
@@ -49,7 +52,7 @@ enum Command {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let circuit = args.circuit.circuit();
-    let sampler = args.length.sampler(circuit)?;
+    let sampler = args.content.sampler(circuit, SampleData::Random)?;
     let report = match args.command {
         Command::Witness => witness::run(sampler)?,
         Command::Prove(args) => prove::run(sampler, args)?,

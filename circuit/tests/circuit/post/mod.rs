@@ -5,13 +5,16 @@ mod intake;
 mod proofs;
 mod reference;
 
-use tenfold_circuit::{AnyInput, C1Error, CircuitSpec, Claims, Kind, Request, SectorSize};
+use tenfold_circuit::{
+    AnyInput, C1Error, CircuitSpec, Claims, Kind, Request, SampleData, SectorSize,
+};
 
 const KINDS: [Kind; 2] = [Kind::WindowPost, Kind::WinningPost];
 
 /// The request of a sample. `sectors` counts only for WindowPoSt.
 pub fn request(kind: Kind, size: SectorSize, sectors: usize) -> Request {
-    let sample = AnyInput::sample_of_sectors(CircuitSpec::new(kind, size), 7, Some(sectors));
+    let circuit = CircuitSpec::new(kind, size);
+    let sample = AnyInput::sample_with(circuit, 7, SampleData::Repeating, Some(sectors));
     sample.to_request().unwrap()
 }
 
