@@ -6,17 +6,18 @@
 use bellperson::SynthesisError;
 use bellperson::util_cs::witness_cs::WitnessCS;
 use blstrs::Scalar;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tenfold_pce::Witness;
 
-use crate::intake::checks::agree;
 use crate::intake::recognise::Recognised;
-use crate::intake::{C1Error, Fault, Form, Place, Request};
+use crate::intake::{C1Error, Form, Request};
 use crate::object::DecodeError;
 use crate::porep::{self, Claims, Miner};
 use crate::sample::SampleData;
 use crate::spec::{CircuitSpec, Kind};
 use crate::stock::{self, SnapCircuit, StockRefusal};
+use crate::unchecked::UncheckedInput;
 use crate::{post, snap};
 
 /// How much of an input [`AnyInput::kind_of`] looks at. A whole WinningPoSt fits, even in UTF-16.
@@ -36,37 +37,7 @@ pub enum AnyInput {
 impl AnyInput {
     /// Parses an input of any kind in any form, and checks it completely, on the current rayon pool.
     pub fn read(bytes: &[u8], claims: &Claims) -> Result<AnyInput, C1Error> {
-        let Some(text) = porep::forms::json_text(bytes)? else {
-            return porep::C1::read(bytes, claims).map(AnyInput::PoRep);
-        };
-        let request = match Recognised::of(&text) {
-            Recognised::C1 => return porep::C1::read_json(&text, claims).map(AnyInput::PoRep),
-            Recognised::Request(_) => Request::parse(&text)?,
-            Recognised::CurioSnap => snap::forms::curio_market(&text)?,
-            Recognised::DamoclesSnap => snap::forms::damocles_task(&text)?,
-            Recognised::DamoclesSnapLine => snap::forms::damocles_line(&text)?,
-        };
-        drop(text);
-        AnyInput::check(&request, claims)
-    }
-
-    /// Checks a request completely. Only PoRep depends on the miner or the sector's number, so the
-    /// one claim that a request can contradict is the size of the seal proof type.
-    fn check(request: &Request, claims: &Claims) -> Result<AnyInput, C1Error> {
-        let circuit = request.circuit()?;
-        if let Some(claimed) = claims.proof_type {
-            agree(claimed.sector_size() == circuit.sector_size(), || {
-                format!("the proof type was given as {claimed}, but the input is a {circuit}")
-            })?;
-        }
-        match request.kind {
-            Kind::PoRep => {
-                let advice = "a PoRep's input is its C1, and not a list of vanilla proofs";
-                Err(Fault::Form(advice.to_owned())).at("proof_kind")
-            }
-            Kind::Snap => snap::Input::check(request).map(AnyInput::Snap),
-            Kind::WindowPost | Kind::WinningPost => post::Input::check(request).map(AnyInput::Post),
-        }
+        UncheckedInput::parse(bytes, claims)?.check(claims)
     }
 
     /// The kind that an input says it is, or PoRep if it does not say. It checks nothing, and its
@@ -162,6 +133,31 @@ impl AnyInput {
             AnyInput::PoRep(c1) => porep::stock::verify_seal(c1, miner, sector, proof),
             AnyInput::Snap(input) => snap::stock::verify(input.statement(), proof),
             AnyInput::Post(input) => post::stock::verify(input.statement(), proof),
+        }
+    }
+
+    /// [`AnyInput::digest`], and [`AnyPartition::encode`] of each partition. It encodes each only
+    /// once, on the current rayon pool.
+    pub fn into_objects(self) -> ([u8; 32], Vec<Vec<u8>>) {
+        match self {
+            AnyInput::PoRep(c1) => {
+                let objects = c1.partitions.par_iter().map(porep::Partition::encode);
+                let objects: Vec<_> = objects.collect();
+                (c1.digest_of(&objects), objects)
+            }
+            AnyInput::Snap(input) => {
+                let objects = input.partitions.into_par_iter().map(|it| it.encode());
+                let objects: Vec<_> = objects.collect();
+                (snap::Input::digest_of(&objects), objects)
+            }
+            AnyInput::Post(input) => {
+                let digest = input.digest();
+                let partitions: Vec<_> = input.into_partitions().collect();
+                (
+                    digest,
+                    partitions.into_par_iter().map(|it| it.encode()).collect(),
+                )
+            }
         }
     }
 

@@ -29,7 +29,7 @@
 
 #![forbid(unsafe_code)]
 
-// Only `spec` and `any` choose between the kinds. Each kind has one folder, and shares the rest.
+// Only `spec`, `any` and `unchecked` choose between the kinds. Each kind has one folder, and shares the rest.
 mod any;
 mod compat;
 mod gadgets;
@@ -47,6 +47,7 @@ mod snap;
 mod spec;
 pub mod stock;
 mod tree;
+mod unchecked;
 mod verifier;
 
 #[doc(hidden)]
@@ -68,4 +69,6 @@ pub use porep::{
 pub use sample::SampleData;
 pub use sector_size::SectorSize;
 pub use spec::{CircuitSpec, Kind};
+#[doc(hidden)]
+pub use unchecked::UncheckedInput;
 pub use verifier::{InvalidProof, PROOF_BYTES, Verifier};

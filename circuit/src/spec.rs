@@ -4,9 +4,11 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use rayon::prelude::*;
 use storage_proofs_core::parameter_cache::{parameter_id, verifying_key_id};
 use tenfold_pce::{Pce, RecordError, Witness};
 
+use crate::gadgets::poseidon;
 use crate::parse_error::ParseError;
 use crate::sample::SampleData;
 use crate::sector_size::SectorSize;
@@ -196,6 +198,15 @@ impl CircuitSpec {
             Kind::Snap => Some(snap::sample(size, seed, data).partitions[0].witness()),
             Kind::WindowPost | Kind::WinningPost => None,
         }
+    }
+
+    /// Computes the constants of the circuit's hashes now, on the current rayon pool. Otherwise the
+    /// process's first input waits for them, one hash after another.
+    #[doc(hidden)]
+    pub fn prepare_hashes(self) {
+        let column = (self.kind == Kind::PoRep).then(|| porep::shape::layers(self.size));
+        let arities = [2, 8].into_par_iter().chain(column);
+        arities.for_each(|arity| _ = poseidon::of_arity(arity));
     }
 
     /// Where the PCE is cached.

@@ -99,6 +99,18 @@ fn many_paths(element: &str, count: usize) -> String {
     format!(r#"{{"vanilla_proofs":{{"StackedDrg2KiBV1":[{proofs}]}}}}"#)
 }
 
+/// A bare C1 of many small proofs that are objects, each with a path of copies of `element`.
+fn many_pieces(element: &str) -> String {
+    let (zeros, path) = (format!("{:?}", [0; 32]), vec![element; 129].join(","));
+    let merkle = format!(r#"[{{"Single":[{zeros},{zeros},[[{path}]]]}}]"#);
+    let proof = format!(
+        r#"{{"comm_d_proofs":{merkle},"comm_r_last_proof":{merkle},"labeling_proofs":[],
+        "replica_column_proofs":[[[0,[]],{merkle}],[],[]],"encoding_proof":[[],0,0]}}"#
+    );
+    let proofs = vec![&proof[..]; SIZE / proof.len() + 1].join(",");
+    format!(r#"{{"vanilla_proofs":{{"StackedDrg2KiBV1":[[{proofs}]]}}}}"#)
+}
+
 /// JSON that is meant to be expensive. `@` stands for a long string's content.
 fn expensive_json() -> Vec<String> {
     let places = [
@@ -137,6 +149,11 @@ fn expensive_json() -> Vec<String> {
     ] {
         texts.push(many_paths(element, count).replacen('{', &long, 1));
     }
+    // With its keys a proof is parsed apart from the rest. Spaces make the last just sparse enough.
+    for element in ["[[],0]", &format!("{:64}", "[[],0]")] {
+        texts.push(many_pieces(element));
+    }
+    texts.push(filled(r#"{"comm_d_proofs""#));
     texts.push(format!(r#"{long}"a":{},"vanilla_proofs":0}}"#, filled("[")));
     texts.push(format!(r#"{long}"vanilla_proofs":{}}}"#, filled("1")));
     texts.push(format!(

@@ -52,6 +52,7 @@ impl Verifiers {
                 Err(error) => tracing::warn!("not accepting {circuit}: {}", describe(&error)),
             }
         }
+        by_id.values().for_each(|it| it.circuit().prepare_hashes());
         Ok(Self {
             by_id: Arc::new(by_id),
             aggregation: Arc::new(LazyAggregationKey::new(keys.clone())),
@@ -115,15 +116,14 @@ impl Circuits for Verifiers {
                 Err(error) => return Err(ReadError::Unserved(without_srs(&error))),
             }
         }
-        let digest = input.digest();
-        let partitions = input.into_partitions().into_iter();
+        let (digest, objects) = input.into_objects();
         Ok(Submission {
             circuit: id.clone(),
             test_key,
             kind: statement.proof_type_name(),
             digest,
             statement: statement.to_json(),
-            inputs: partitions.map(|it| it.encode().into()).collect(),
+            inputs: objects.into_iter().map(Into::into).collect(),
         })
     }
 

@@ -53,6 +53,15 @@ pub(crate) fn parse_request<T: DeserializeOwned>(text: &[u8]) -> Result<T, C1Err
     parse_as(Expected::Request, text)
 }
 
+/// Parses the value that a piece of a text starts with, and returns it with the rest of the piece.
+/// It gives up on a piece that is faulty or would be expensive. [`parse`] can then judge the whole.
+pub(crate) fn parse_piece<T: DeserializeOwned>(piece: &[u8]) -> Option<(T, &[u8])> {
+    Outline::of(piece).is_plain().then_some(())?;
+    let mut values = serde_json::Deserializer::from_slice(piece).into_iter();
+    let value = values.next()?.ok()?;
+    Some((value, &piece[values.byte_offset()..]))
+}
+
 fn parse_as<T: DeserializeOwned>(expected: Expected, text: &[u8]) -> Result<T, C1Error> {
     let outline = Outline::of(text);
     if outline.is_too_dense() {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::checks::{agree, count, index, scalar, scalars};
 use super::lists::list;
-use super::{Bytes, C1Error, Place};
+use super::{Bytes, C1Error, KnownHashes, Place};
 use crate::sector_size::SectorSize;
 use crate::tree::{Level, Tree};
 
@@ -91,8 +91,13 @@ impl MerkleProof {
 impl Commitment {
     /// Checks that the proof leads from leaf `node` to the root. Returns the leaf, and the sibling
     /// hashes from the leaves up.
-    pub fn check(&self, proof: &MerkleProof, node: u32) -> Result<(Scalar, Vec<Scalar>), C1Error> {
-        self.check_with(proof, node, |children| self.tree.hash(children))
+    pub fn check(
+        &self,
+        proof: &MerkleProof,
+        node: u32,
+        known: &KnownHashes,
+    ) -> Result<(Scalar, Vec<Scalar>), C1Error> {
+        self.check_with(proof, node, |children| known.of(self.tree, children))
     }
 
     /// Like [`Commitment::check`], but gets the node above each level's children from `parent`.

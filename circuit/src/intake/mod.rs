@@ -8,6 +8,7 @@ pub(crate) mod binary;
 pub(crate) mod checks;
 mod error;
 pub(crate) mod json;
+mod known_hashes;
 pub(crate) mod lists;
 pub(crate) mod merkle;
 mod outline;
@@ -18,6 +19,7 @@ pub(crate) mod wrong_type;
 
 pub(crate) use error::Place;
 pub use error::{C1Error, Fault};
+pub(crate) use known_hashes::KnownHashes;
 pub use outline::abridged;
 pub(crate) use request::MAX_VANILLA_PROOFS;
 pub use request::Request;

@@ -53,6 +53,11 @@ impl<'a> Outline<'a> {
         self.containers > FREE_CONTAINERS + self.text.len() / BYTES_PER_CONTAINER
     }
 
+    /// Whether it has neither shape, even as one of many pieces that get no free containers.
+    pub fn is_plain(&self) -> bool {
+        self.long_strings.is_empty() && self.containers <= self.text.len() / BYTES_PER_CONTAINER
+    }
+
     /// The text with each long string cut short. It is borrowed if there is none.
     pub fn abridged(&self) -> Cow<'a, [u8]> {
         if self.long_strings.is_empty() {

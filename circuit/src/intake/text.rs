@@ -7,6 +7,7 @@ use std::marker::PhantomData;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::{DecodeError, Engine};
 use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use rayon::prelude::*;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 
@@ -20,7 +21,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 /// How much longer than ASCII the UTF-8 of a UTF-16 input may be. Only a note in it can be anything else.
 const NON_ASCII_BYTES: usize = 1 << 20;
 
-/// How many symbols of wrapped base64 are decoded at once. It is a multiple of four.
+/// How many symbols of base64 are decoded at once. It is a multiple of four.
 const BASE64_CHUNK: usize = 64 << 10;
 
 /// The UTF-8 of a file that holds JSON, or the base64 of JSON, in any encoding.
@@ -82,7 +83,26 @@ pub(crate) fn to_utf8(bytes: &[u8]) -> Result<Cow<'_, [u8]>, Fault> {
 
 /// Decodes base64. It may have line breaks, and may lack its padding.
 pub(crate) fn from_base64(text: &[u8]) -> Result<Vec<u8>, Fault> {
-    BASE64.decode(text).or_else(|_| from_wrapped_base64(text))
+    from_plain_base64(text).map_or_else(|| from_wrapped_base64(text), Ok)
+}
+
+/// Decodes base64 that has no line breaks, in parallel if it is longer than a chunk.
+fn from_plain_base64(text: &[u8]) -> Option<Vec<u8>> {
+    const DECODED_CHUNK: usize = BASE64_CHUNK / 4 * 3;
+    if text.len() <= BASE64_CHUNK {
+        return BASE64.decode(text).ok();
+    }
+    // Only the last chunk may be short, or end in padding.
+    let (full, last) = text.split_at((text.len() - 1) / BASE64_CHUNK * BASE64_CHUNK);
+    let mut decoded = vec![0; base64::decoded_len_estimate(text.len())];
+    decoded.truncate(full.len() / 4 * 3);
+    (full
+        .par_chunks(BASE64_CHUNK)
+        .zip(decoded.par_chunks_mut(DECODED_CHUNK)))
+    .all(|(chunk, room)| BASE64.decode_slice(chunk, room) == Ok(DECODED_CHUNK))
+    .then_some(())?;
+    BASE64.decode_vec(last, &mut decoded).ok()?;
+    Some(decoded)
 }
 
 fn from_wrapped_base64(text: &[u8]) -> Result<Vec<u8>, Fault> {
@@ -178,6 +198,22 @@ mod tests {
     fn an_unpaired_surrogate_is_refused() {
         let error = to_utf8(b"{\0 \0\x00\xdc}\0").unwrap_err().to_string();
         assert!(error.contains("surrogate before byte 6"), "{error}");
+    }
+
+    #[test]
+    fn base64_of_any_length_around_a_chunks_end_is_decoded_in_chunks() {
+        let bytes: Vec<u8> = (0..2 * BASE64_CHUNK).map(|at| (at % 251) as u8).collect();
+        for chunks in [1, 2] {
+            let end = chunks * BASE64_CHUNK / 4 * 3;
+            for bytes in (end - 3..end + 4).map(|length| &bytes[..length]) {
+                let text = BASE64.encode(bytes);
+                for text in [&text, text.trim_end_matches('=')] {
+                    assert!(from_plain_base64(text.as_bytes()).unwrap() == bytes);
+                }
+            }
+        }
+        let padded_chunk = BASE64.encode(&bytes[..BASE64_CHUNK / 4 * 3 - 1]);
+        assert!(from_plain_base64(padded_chunk.repeat(2).as_bytes()).is_none());
     }
 
     #[test]

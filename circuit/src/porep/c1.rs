@@ -15,12 +15,12 @@ impl C1 {
     /// Parses a C1 in any form, and checks it completely, on the current rayon pool. It must not be
     /// compressed. Where there are several faults, the first in the file's order is reported.
     pub fn read(bytes: &[u8], claims: &Claims) -> Result<C1, C1Error> {
-        check::check(&forms::parse(bytes, claims.proof_type)?, claims)
+        C1::check(&forms::parse(bytes, claims.proof_type)?, claims)
     }
 
-    /// Like [`C1::read`], for the text that [`forms::json_text`] gave.
-    pub(crate) fn read_json(text: &[u8], claims: &Claims) -> Result<C1, C1Error> {
-        check::check(&forms::parse_json(text)?, claims)
+    /// The second half of [`C1::read`].
+    pub(crate) fn check(parsed: &forms::Parsed, claims: &Claims) -> Result<C1, C1Error> {
+        check::check(parsed, claims)
     }
 
     /// What the proofs will show.
@@ -48,10 +48,17 @@ impl C1 {
 
     /// A digest of the content, the same whatever form the C1 came in.
     pub fn digest(&self) -> [u8; 32] {
+        self.digest_of(&Vec::from_iter(
+            self.partitions.iter().map(Partition::encode),
+        ))
+    }
+
+    /// The same, from the partitions once they are encoded.
+    pub(crate) fn digest_of(&self, objects: &[Vec<u8>]) -> [u8; 32] {
         let mut hasher = blake3::Hasher::new_derive_key("tenfold C1 content, version 1");
         hasher.update(&self.ticket);
-        for partition in &self.partitions {
-            hasher.update(&partition.encode());
+        for object in objects {
+            hasher.update(object);
         }
         hasher.finalize().into()
     }

@@ -14,14 +14,15 @@ use super::statement::Challenge;
 use super::{C1, Claims, Partition, ProofType, Statement, labels, wire};
 use crate::hash;
 use crate::intake::checks::{agree, count, in_order, index, scalar, scalars};
-use crate::intake::{C1Error, Fault, Place};
+use crate::intake::{C1Error, Fault, KnownHashes, Place};
 use crate::sector_size::SectorSize;
 
 pub(super) fn check(parsed: &Parsed, claims: &Claims) -> Result<C1, C1Error> {
     let (statement, output) = (header(parsed, claims)?, &parsed.output);
     let (_, partitions) = output.vanilla_proofs.parts();
+    let known = KnownHashes::default();
     let partitions = in_order(partitions, |index, proofs| {
-        partition(&statement, index, proofs).map_err(|error| error.in_partition(index))
+        partition(&statement, &known, index, proofs).map_err(|error| error.in_partition(index))
     })?;
     Ok(C1 {
         ticket: output.ticket,
@@ -67,12 +68,14 @@ fn statement(output: &wire::Output) -> Result<Statement, C1Error> {
 
 fn partition(
     statement: &Statement,
+    known: &KnownHashes,
     index: usize,
     proofs: &[wire::Proof],
 ) -> Result<Partition, C1Error> {
     let challenges = statement.challenges(index);
     count("challenges", challenges.len(), proofs.len())?;
-    let checker = Checker::new(statement, &proofs[0]).map_err(|error| error.in_challenge(0))?;
+    let checker =
+        Checker::new(statement, known, &proofs[0]).map_err(|error| error.in_challenge(0))?;
     let openings = in_order(proofs, |i, proof| {
         (checker.opening(&challenges[i], proof)).map_err(|error| error.in_challenge(i))
     })?;
@@ -88,13 +91,18 @@ fn partition(
 /// Checks the answers to challenges against the roots of a sector's three trees.
 struct Checker<'a> {
     statement: &'a Statement,
+    known: &'a KnownHashes,
     size: SectorSize,
     trees: Trees,
 }
 
 impl Checker<'_> {
     /// Takes the two private roots from a partition's first proof, as the circuit does.
-    fn new<'a>(statement: &'a Statement, first: &wire::Proof) -> Result<Checker<'a>, C1Error> {
+    fn new<'a>(
+        statement: &'a Statement,
+        known: &'a KnownHashes,
+        first: &wire::Proof,
+    ) -> Result<Checker<'a>, C1Error> {
         let comm_c = (first.replica_column_proofs.c_x.inclusion_proof.root()).at("c_x")?;
         let comm_r_last = first.comm_r_last_proof.root().at("comm_r_last_proof")?;
         agree(
@@ -103,6 +111,7 @@ impl Checker<'_> {
         )?;
         Ok(Checker {
             statement,
+            known,
             size: statement.sector_size(),
             trees: Trees::new(statement, comm_c, comm_r_last),
         })
@@ -115,9 +124,10 @@ impl Checker<'_> {
             .column(&columns.c_x, node, "challenged node")
             .at("c_x")?;
         let Trees { data, replica, .. } = &self.trees;
-        let (data, data_path) = data.check(&proof.comm_d_proofs, node).at("comm_d_proofs")?;
+        let (data, data_path) =
+            (data.check(&proof.comm_d_proofs, node, self.known)).at("comm_d_proofs")?;
         let (replica, replica_path) =
-            (replica.check(&proof.comm_r_last_proof, node)).at("comm_r_last_proof")?;
+            (replica.check(&proof.comm_r_last_proof, node, self.known)).at("comm_r_last_proof")?;
 
         let (drg, expander) = challenge.parents.split_at(DRG_PARENTS);
         let mut parents = Vec::with_capacity(PARENTS);
@@ -186,7 +196,7 @@ impl Checker<'_> {
         index(role, node.into(), proof.column.index.into())?;
         count("rows", shape::layers(self.size), proof.column.rows.len())?;
         let column = scalars("row", &proof.column.rows)?;
-        let (leaf, path) = self.trees.columns.check(&proof.inclusion_proof, node)?;
+        let (leaf, path) = (self.trees.columns).check(&proof.inclusion_proof, node, self.known)?;
         agree(leaf == hash::poseidon(&column), || {
             "the leaf is not the hash of the column's rows".to_owned()
         })?;

@@ -4,8 +4,6 @@
 //! `comm_r_last`, and accepts sectors in an order that the verifier would change. So every length,
 //! index and value is checked here, and a request that passes is sure to give a proof that verifies.
 
-use blstrs::Scalar;
-
 use super::ProofType;
 use super::input::{Input, Opening, PrivateSector, tree_r};
 use super::statement::{PublicSector, Seed, Statement};
@@ -13,7 +11,7 @@ use super::wire::VanillaProof;
 use crate::hash;
 use crate::intake::checks::{agree, count, in_order, required, scalar};
 use crate::intake::merkle::{Commitment, MerkleProof};
-use crate::intake::{C1Error, Fault, Place, Request, binary};
+use crate::intake::{C1Error, Fault, KnownHashes, Place, Request, binary};
 
 impl Input {
     /// Checks a request completely, on the current rayon pool.
@@ -103,10 +101,10 @@ fn sector(
     let leaves = seed.leaves(index, proof.sector_number);
     let challenges: Vec<_> = leaves.into_iter().zip(paths).enumerate().collect();
     let blocks: Vec<_> = (challenges.chunks(proof_type.challenges_per_block())).collect();
+    let known = KnownHashes::default();
     let openings = in_order(&blocks, |_, block| {
-        let mut hashes = Hashes::default();
         let check = |&(challenge, (node, path))| {
-            opening(&tree, node, path, &mut hashes).at(format_args!("challenge {challenge}"))
+            opening(&tree, node, path, &known).at(format_args!("challenge {challenge}"))
         };
         block.iter().map(check).collect::<Result<Vec<_>, _>>()
     })?;
@@ -126,11 +124,11 @@ fn opening(
     tree: &Commitment,
     node: u32,
     path: &MerkleProof,
-    hashes: &mut Hashes,
+    known: &KnownHashes,
 ) -> Result<Opening, C1Error> {
     let mut ancestors = Vec::with_capacity(tree.size.arities().count());
     let (leaf, siblings) = tree.check_with(path, node, |children| {
-        let parent = hashes.of(children);
+        let parent = known.of(tree.tree, children);
         ancestors.push(parent);
         parent
     })?;
@@ -139,19 +137,4 @@ fn opening(
         siblings,
         ancestors,
     })
-}
-
-/// The hashes computed so far. A sector's paths meet near the root, so one in seven is a repeat.
-#[derive(Default)]
-struct Hashes(Vec<(Vec<Scalar>, Scalar)>);
-
-impl Hashes {
-    fn of(&mut self, children: &[Scalar]) -> Scalar {
-        if let Some((_, known)) = self.0.iter().find(|(seen, _)| seen == children) {
-            return *known;
-        }
-        let parent = hash::poseidon(children);
-        self.0.push((children.to_vec(), parent));
-        parent
-    }
 }

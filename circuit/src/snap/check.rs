@@ -12,7 +12,7 @@ use super::wire::{ChallengeProof, PartitionProof};
 use super::{Partition, Statement};
 use crate::hash;
 use crate::intake::checks::{agree, count, in_order, required, scalar, scalars};
-use crate::intake::{C1Error, Place, Request, binary};
+use crate::intake::{C1Error, KnownHashes, Place, Request, binary};
 use crate::tree::Tree;
 
 pub(super) fn check(request: &Request) -> Result<Vec<Partition>, C1Error> {
@@ -43,8 +43,10 @@ fn partition(
 
     let trees = trees(statement, comm_c, &proofs[0]).map_err(|error| error.in_challenge(0))?;
     let (encoding, nodes) = (statement.encoding(), statement.challenges(index));
+    // Each partition has its own share of the sector, so its paths meet few of the others'.
+    let known = KnownHashes::default();
     let openings = in_order(proofs, |i, proof| {
-        opening(&trees, &encoding, nodes[i], proof).map_err(|error| error.in_challenge(i))
+        opening(&trees, &encoding, &known, nodes[i], proof).map_err(|error| error.in_challenge(i))
     })?;
 
     let partition = Partition {
@@ -92,12 +94,14 @@ fn trees(statement: &Statement, comm_c: Scalar, first: &ChallengeProof) -> Resul
 fn opening(
     trees: &Trees,
     encoding: &Encoding,
+    known: &KnownHashes,
     node: u32,
     proof: &ChallengeProof,
 ) -> Result<Opening, C1Error> {
-    let (old, old_path) = (trees.old.check(&proof.proof_r_old, node)).at("proof_r_old")?;
-    let (data, data_path) = (trees.data.check(&proof.proof_d_new, node)).at("proof_d_new")?;
-    let (new, new_path) = (trees.new.check(&proof.proof_r_new, node)).at("proof_r_new")?;
+    let (old, old_path) = (trees.old.check(&proof.proof_r_old, node, known)).at("proof_r_old")?;
+    let (data, data_path) =
+        (trees.data.check(&proof.proof_d_new, node, known)).at("proof_d_new")?;
+    let (new, new_path) = (trees.new.check(&proof.proof_r_new, node, known)).at("proof_r_new")?;
     agree(new == encoding.encode(node, old, data), || {
         "the leaf does not encode the leaves of proof_r_old and proof_d_new".to_owned()
     })

@@ -26,9 +26,16 @@ impl Input {
 
     /// A digest of the content, the same whatever form the input came in.
     pub fn digest(&self) -> [u8; 32] {
+        Input::digest_of(&Vec::from_iter(
+            self.partitions.iter().map(Partition::encode),
+        ))
+    }
+
+    /// The same, from the partitions once they are encoded.
+    pub(crate) fn digest_of(objects: &[Vec<u8>]) -> [u8; 32] {
         let mut hasher = blake3::Hasher::new_derive_key("tenfold SnapDeals content, version 1");
-        for partition in &self.partitions {
-            hasher.update(&partition.encode());
+        for object in objects {
+            hasher.update(object);
         }
         hasher.finalize().into()
     }

@@ -23,7 +23,9 @@ fn a_sample_of_each_kind_survives_its_way_to_a_worker() {
             );
         }
 
-        let partitions = input.into_partitions();
+        let partitions = input.clone().into_partitions();
+        let objects = partitions.iter().map(AnyPartition::encode).collect();
+        assert!(input.into_objects() == (sample.digest(), objects));
         assert_eq!(partitions.len(), statement.partitions());
         for (index, partition) in partitions.iter().enumerate() {
             let partition = AnyPartition::decode(kind, &partition.encode()).unwrap();

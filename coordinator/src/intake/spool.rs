@@ -5,10 +5,12 @@
 //! thread that owns the upload's place. That bounds the number of such threads when clients give up.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, Write};
+use std::io::{self, BufReader, Seek, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
@@ -73,11 +75,12 @@ impl Spool {
 
     /// Reads and decompresses the body, and frees its disk. This blocks.
     pub fn content(mut self) -> Result<Vec<u8>, IntakeError> {
-        let (size, mut content) = (self.size, Vec::with_capacity(self.size as usize));
-        match self.compression {
-            Some(compression) => compression.unpack(self.reader()?, &mut content, size)?,
-            None => drop(self.reader()?.read_to_end(&mut content)?),
-        }
+        let size = self.size;
+        let Some(compression) = self.compression else {
+            return Ok(read_in_parallel(&self.open().file, size)?);
+        };
+        let mut content = Vec::with_capacity(size as usize);
+        compression.unpack(self.reader()?, &mut content, size)?;
         Ok(content)
     }
 
@@ -86,6 +89,16 @@ impl Spool {
         file.rewind()?;
         Ok(BufReader::with_capacity(64 << 10, file))
     }
+}
+
+/// Reads a file on the current rayon pool. It is in the page cache, so the time goes to copying it and
+/// to faulting in fresh memory, which the threads can share.
+fn read_in_parallel(file: &File, size: u64) -> io::Result<Vec<u8>> {
+    const PIECE: usize = 2 << 20;
+    let mut content = vec![0; size as usize];
+    let pieces = content.par_chunks_mut(PIECE).enumerate();
+    pieces.try_for_each(|(index, piece)| file.read_exact_at(piece, (index * PIECE) as u64))?;
+    Ok(content)
 }
 
 impl Drop for Spool {

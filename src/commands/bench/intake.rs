@@ -7,11 +7,11 @@ use std::time::Instant;
 
 use anyhow::{Context, ensure};
 use serde_json::{Map, Value};
-use tenfold_circuit::{AnyInput, AnyPartition, Claims, Kind, ProofType};
+use tenfold_circuit::{CircuitSpec, Claims, Kind, ProofType, UncheckedInput};
 
 use super::report::{Report, peak_resident, resident};
 use crate::files;
-use crate::flags::{FormFlag, ProofTypeFlag};
+use crate::flags::{FormFlag, ProofTypeFlag, flags_naming};
 use crate::sampler::Sampler;
 
 #[derive(clap::Args)]
@@ -31,30 +31,41 @@ pub struct Args {
 
 pub fn run(sampler: Sampler, args: &Args) -> anyhow::Result<Report> {
     match &args.file {
-        Some(file) => measure(file, args.typed.proof_type),
+        Some(file) => measure(sampler.circuit, file, args.typed.proof_type),
         None => measure_sample(sampler, &args.written),
     }
 }
 
-fn measure(file: &Path, proof_type: Option<ProofType>) -> anyhow::Result<Report> {
+/// The input may be for any circuit. If it is not for `expected`, the check may have to prepare hashes.
+fn measure(
+    expected: CircuitSpec,
+    file: &Path,
+    proof_type: Option<ProofType>,
+) -> anyhow::Result<Report> {
     let claims = Claims {
         proof_type,
         ..Claims::default()
     };
     let before = resident();
     let bytes = files::decompress(files::read(file)?)?;
-    let start = Instant::now();
-    let input = AnyInput::read(&bytes, &claims)?;
-    let checked = start.elapsed();
-    let (circuit, digest) = (input.statement().circuit(), input.digest());
-    let partitions = input.into_partitions();
-    let objects: Vec<_> = partitions.iter().map(AnyPartition::encode).collect();
-    black_box((digest, objects));
-    let split = start.elapsed() - checked;
+    let mut start = Instant::now();
+    let mut lap = || std::mem::replace(&mut start, Instant::now()).elapsed();
+    expected.prepare_hashes();
+    let prepared = lap();
+    let unchecked = UncheckedInput::parse(&bytes, &claims)?;
+    let parsed = lap();
+    let input = unchecked.check(&claims)?;
+    let checked = lap();
+    let circuit = input.statement().circuit();
+    black_box(input.into_objects());
+    let split = lap();
     let memory = peak_resident().zip(before).map(|(peak, low)| peak - low);
 
     let mut report = Report::new(circuit);
-    report.seconds("seconds", checked);
+    report.seconds("start_up_seconds", prepared);
+    report.seconds("seconds", parsed + checked);
+    report.seconds("parse_seconds", parsed);
+    report.seconds("check_seconds", checked);
     report.seconds("split_seconds", split);
     report.add("threads", rayon::current_num_threads());
     report.add("input_bytes", bytes.len());
@@ -73,6 +84,7 @@ fn measure_sample(sampler: Sampler, written: &FormFlag) -> anyhow::Result<Report
     let proof_type = (circuit.kind() == Kind::PoRep).then(|| circuit.sector_size().proof_type());
     let output = Command::new(std::env::current_exe()?)
         .args(["bench", "intake", "--json"])
+        .args(flags_naming(&[circuit]))
         .args(proof_type.map(|it| format!("--proof-type={it}")))
         .arg(file.path())
         .stderr(Stdio::inherit())

@@ -1,6 +1,7 @@
 //! Recognising the form that a C1 came in, and parsing it.
 
 mod binary;
+mod parallel;
 mod wrappers;
 mod write;
 
@@ -12,9 +13,9 @@ use super::{Claims, ProofType};
 use crate::intake::{C1Error, Fault, json, text, wrong_type};
 
 /// A parsed C1, and what the JSON around it claims about it.
-pub(super) struct Parsed {
-    pub output: Output,
-    pub stated: Claims,
+pub(crate) struct Parsed {
+    pub(super) output: Output,
+    pub(super) stated: Claims,
 }
 
 impl From<Output> for Parsed {
@@ -37,7 +38,7 @@ const FORMS: [(&str, Reader); 5] = [
     ("c1out", wrappers::damocles_task),
 ];
 
-pub(super) fn parse(bytes: &[u8], proof_type: Option<ProofType>) -> Result<Parsed, C1Error> {
+pub(crate) fn parse(bytes: &[u8], proof_type: Option<ProofType>) -> Result<Parsed, C1Error> {
     match json_text(bytes)? {
         Some(text) => parse_json(&text),
         None => binary::parse(bytes, proof_type).map(Parsed::from),
@@ -53,7 +54,11 @@ pub(crate) fn json_text(bytes: &[u8]) -> Result<Option<Cow<'_, [u8]>>, Fault> {
     }
 }
 
-pub(super) fn parse_json(text: &[u8]) -> Result<Parsed, C1Error> {
+pub(crate) fn parse_json(text: &[u8]) -> Result<Parsed, C1Error> {
+    parallel::read(text, parse_whole)
+}
+
+fn parse_whole(text: &[u8]) -> Result<Parsed, C1Error> {
     recognise(text)?(text)
 }
 

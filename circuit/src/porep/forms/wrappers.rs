@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use super::Parsed;
+use super::{Parsed, Reader, parallel};
 use crate::intake::text::{Base64, MaybeBase64, to_utf8};
 use crate::intake::{Bytes, C1Error, Fault, Place, json, wrong_type};
 use crate::porep::wire::Output;
@@ -28,21 +28,17 @@ fn claims(sector: Option<SectorId>, proof_type: Option<ProofType>) -> Claims {
 }
 
 /// Reads the text that the value of `key` holds in base64.
-fn decoded<T>(
-    Base64(bytes): Base64,
-    key: &str,
-    read: fn(&[u8]) -> Result<T, C1Error>,
-) -> Result<T, C1Error> {
+fn decoded(Base64(bytes): Base64, key: &str, reader: Reader) -> Result<Parsed, C1Error> {
     match bytes.at(key)? {
         bytes if bytes.is_empty() => Err(Fault::Form("the value is empty".to_owned())).at(key),
-        bytes => read(&to_utf8(&bytes).at(key)?),
+        bytes => parallel::read(&to_utf8(&bytes).at(key)?, reader),
     }
 }
 
 fn unwrap(value: MaybeBase64<Output>, key: &str) -> Result<Output, C1Error> {
     match value {
         MaybeBase64::Object(output) => Ok(output),
-        MaybeBase64::Encoded(base64) => decoded(base64, key, json::parse),
+        MaybeBase64::Encoded(base64) => Ok(decoded(base64, key, bare)?.output),
     }
 }
 
@@ -60,7 +56,7 @@ pub(super) fn lotus_bench(text: &[u8]) -> Result<Parsed, C1Error> {
     }
 
     let file: File = json::parse(text)?;
-    let output = decoded(file.phase1_out, "Phase1Out", json::parse::<Output>)?;
+    let output = decoded(file.phase1_out, "Phase1Out", bare)?.output;
     let (size, _) = output.vanilla_proofs.parts();
     match file.sector_size {
         Some(bytes) if bytes != size.bytes() => Err(Fault::Mismatch(format!(
@@ -82,7 +78,7 @@ pub(super) fn lotus_remote(text: &[u8]) -> Result<Parsed, C1Error> {
 
     let request: Request = json::parse(text)?;
     Ok(Parsed {
-        output: decoded(request.commit1_out, "Commit1Out", json::parse)?,
+        output: decoded(request.commit1_out, "Commit1Out", bare)?.output,
         stated: claims(request.sector, request.proof_type),
     })
 }
