@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use tenfold_common::api::SubmitOptions;
-use tenfold_common::ids::CircuitId;
+use tenfold_common::ids::{CircuitId, ProofKind};
 
 /// The circuits that a coordinator serves. It calls `read`, `verify` and `aggregate` on rayon pools.
 pub trait Circuits: Send + Sync + 'static {
@@ -12,6 +12,12 @@ pub trait Circuits: Send + Sync + 'static {
     /// Whether a served circuit's key is a test key.
     fn is_test_key(&self, _circuit: &CircuitId) -> bool {
         false
+    }
+
+    /// The kind that a body says it is in its first few KiB, or PoRep if it does not say. This only
+    /// chooses the line in which the body waits for [`Circuits::read`]. It must not block.
+    fn kind_of(&self, _start: &[u8]) -> ProofKind {
+        ProofKind::PoRep
     }
 
     /// Parses and checks a submitted body. Whatever it accepts must be provable.

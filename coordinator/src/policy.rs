@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use tenfold_common::ids::{Lane, ProofKind};
 
+const DEFAULT_LEASE_SECONDS: u32 = 12;
+
 /// The coordinator's timeouts and limits. All coordinators of a cluster should have the same one.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -51,7 +53,7 @@ pub struct Policy {
 impl Default for Policy {
     fn default() -> Self {
         Self {
-            lease: Duration::from_secs(12),
+            lease: Duration::from_secs(DEFAULT_LEASE_SECONDS.into()),
             attempt_limit: Duration::from_secs(30 * 60),
             job_deadline: Duration::from_secs(24 * 3600),
             snap_deadline: None,
@@ -149,17 +151,56 @@ impl Deref for LanePolicy<'_> {
     }
 }
 
+/// The numbers in which the lanes differ. The times are in seconds at the default lease, and grow and
+/// shrink with the lease. The method of [`LanePolicy`] with the same name explains each.
+struct LaneNumbers {
+    extra_open_jobs: u64,
+    republish_after: u32,
+    poll_after: u32,
+    kept_for_better: u32,
+    straggler_after: u32,
+    overdue_after: u32,
+}
+
 impl LanePolicy<'_> {
-    /// This lane's entry of `twelfths`, in twelfths of a lease. Those are seconds by default.
-    fn time(&self, twelfths: [u32; Lane::ALL.len()]) -> Duration {
-        self.lease * twelfths[self.lane as usize] / 12
+    fn numbers(&self) -> LaneNumbers {
+        match self.lane {
+            Lane::Sealing => LaneNumbers {
+                extra_open_jobs: 0,
+                republish_after: 4,
+                poll_after: 12,
+                kept_for_better: 36,
+                straggler_after: 6,
+                overdue_after: 120,
+            },
+            Lane::WindowPost => LaneNumbers {
+                extra_open_jobs: 64,
+                republish_after: 4,
+                poll_after: 4,
+                kept_for_better: 12,
+                straggler_after: 24,
+                overdue_after: 60,
+            },
+            Lane::WinningPost => LaneNumbers {
+                extra_open_jobs: 80,
+                republish_after: 1,
+                poll_after: 1,
+                kept_for_better: 1,
+                straggler_after: 1,
+                overdue_after: 6,
+            },
+        }
+    }
+
+    /// Scales a time from [`LaneNumbers`] to the lease.
+    fn scaled(&self, seconds: u32) -> Duration {
+        self.lease * seconds / DEFAULT_LEASE_SECONDS
     }
 
     /// A job is accepted while its submitter has fewer unfinished jobs than this. Each lane has some
     /// beyond the last, so that a full backlog keeps out nothing more urgent.
     pub fn open_jobs(&self) -> u64 {
-        let beyond = [0, 64, 80][self.lane as usize];
-        self.max_open_jobs.saturating_add(beyond)
+        (self.max_open_jobs).saturating_add(self.numbers().extra_open_jobs)
     }
 
     /// The time in which a PoSt's backlog should be cleared, whatever [`Policy::clear_within`] says.
@@ -173,29 +214,64 @@ impl LanePolicy<'_> {
 
     /// How long after its `publishes`th message a partition may get another.
     pub fn republish_after(&self, publishes: u32) -> Duration {
-        self.time([4, 4, 1]) * (1 << publishes.saturating_sub(1).min(3))
+        self.scaled(self.numbers().republish_after) * (1 << publishes.saturating_sub(1).min(3))
     }
 
     /// How long a partition waits before a worker may claim it without a message. This
     /// polling fallback keeps work going while the broker is down.
     pub fn poll_after(&self) -> Duration {
-        self.time([12, 4, 1])
+        self.scaled(self.numbers().poll_after)
     }
 
     /// How long a partition is kept for a worker that has failed it less often. The limit is needed
     /// because that worker may never come for it.
     pub fn kept_for_better(&self) -> Duration {
-        self.time([36, 12, 1])
+        self.scaled(self.numbers().kept_for_better)
     }
 
     /// When an attempt is a straggler, given the fleet's usual time. A WindowPoSt's least time is the
     /// longest, because its partitions differ in size and may have to wait for their key.
     pub fn straggler_after(&self, usual: Duration) -> Duration {
-        (usual * self.straggler_factor).max(self.time([6, 24, 1]))
+        (usual * self.straggler_factor).max(self.scaled(self.numbers().straggler_after))
     }
 
     /// When the job stops relying on a straggler, given the fleet's usual time.
     pub fn overdue_after(&self, usual: Duration) -> Duration {
-        self.straggler_after(usual).max(self.time([120, 60, 6]))
+        self.straggler_after(usual)
+            .max(self.scaled(self.numbers().overdue_after))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_lanes_times_grow_with_the_lease() {
+        let policy = Policy {
+            lease: Duration::from_secs(24),
+            ..Policy::default()
+        };
+        let seconds = Lane::ALL.map(|lane| {
+            let (lane, usual) = (policy.of(lane), Duration::ZERO);
+            let waits = [
+                lane.republish_after(1),
+                lane.poll_after(),
+                lane.kept_for_better(),
+            ];
+            let attempts = [lane.straggler_after(usual), lane.overdue_after(usual)];
+            (
+                waits.map(|it| it.as_secs()),
+                attempts.map(|it| it.as_secs()),
+            )
+        });
+        assert_eq!(
+            seconds,
+            [
+                ([8, 24, 72], [12, 240]),
+                ([8, 8, 24], [48, 120]),
+                ([2, 2, 2], [2, 12])
+            ]
+        );
     }
 }

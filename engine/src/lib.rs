@@ -66,4 +66,4 @@ pub use hardware::{Hardware, find_devices};
 pub use machine::Machine;
 pub use progress::{NoProgress, Progress, Step};
 pub use proving::ProvingEngine;
-pub use verifiers::{Verifiers, circuit_id};
+pub use verifiers::{Verifiers, circuit_id, proof_kind};

@@ -6,10 +6,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use tenfold_circuit::{
-    AnyInput, AnyPartition, AnyStatement, CircuitSpec, Claims, DecodeError, KeyDir, Verifier,
+    AnyInput, AnyPartition, AnyStatement, CircuitSpec, Claims, DecodeError, KeyDir, Kind, Verifier,
 };
 use tenfold_common::api::{ProofFormat, SubmitOptions};
-use tenfold_common::ids::CircuitId;
+use tenfold_common::ids::{CircuitId, ProofKind};
 use tenfold_common::text::describe;
 use tenfold_coordinator::{Circuits, ReadError, Submission, VerifyError};
 
@@ -22,6 +22,13 @@ use crate::keys;
 pub fn circuit_id(verifier: &Verifier) -> CircuitId {
     let id = CircuitId::new(&verifier.circuit().name(), &verifier.digest());
     id.expect("a circuit's name is a short word")
+}
+
+/// A kind as a cluster knows it. The two types are apart because a client must not need Filecoin's
+/// crates, nor the circuits a broker's.
+#[doc(hidden)]
+pub fn proof_kind(kind: Kind) -> ProofKind {
+    kind.name().parse().expect("both types have the same names")
 }
 
 /// The circuits that a process serves, with their verifying keys. Clones share the keys.
@@ -87,6 +94,10 @@ impl Circuits for Verifiers {
 
     fn is_test_key(&self, circuit: &CircuitId) -> bool {
         self.by_id.get(circuit).is_some_and(|it| it.is_test_key())
+    }
+
+    fn kind_of(&self, start: &[u8]) -> ProofKind {
+        proof_kind(AnyInput::kind_of(start))
     }
 
     fn read(&self, body: &[u8], options: &SubmitOptions) -> Result<Submission, ReadError> {
@@ -184,4 +195,28 @@ fn without_srs(error: &Error) -> String {
         "this coordinator can give only format=partitions for this sector: {}",
         describe(error)
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_circuits_and_the_cluster_have_the_same_kinds() {
+        let converted = Kind::ALL.iter().map(|&kind| proof_kind(kind));
+        assert!(converted.eq(ProofKind::ALL.iter().copied()));
+        assert!((Kind::ALL.iter()).all(|&kind| proof_kind(kind).is_post() == kind.is_post()));
+    }
+
+    #[test]
+    fn a_bodys_start_tells_its_kind_in_any_encoding_but_not_from_a_nested_key() {
+        let verifiers = Verifiers::load(&KeyDir::new("unused".into(), false), &[]).unwrap();
+        let start = "\u{feff}{\r\n \"miner\": 7, \"proof_kind\" :\t\"window-post\", \"rand";
+        let utf16: Vec<_> = start.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for start in [start.as_bytes(), &utf16] {
+            assert_eq!(verifiers.kind_of(start), ProofKind::WindowPost);
+        }
+        let nested = br#"{"note": {"proof_kind": "winning-post"}, "vanilla_proofs": {"#;
+        assert_eq!(verifiers.kind_of(nested), ProofKind::PoRep);
+    }
 }

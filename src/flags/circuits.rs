@@ -3,6 +3,7 @@
 use anyhow::ensure;
 use tenfold_circuit::{CircuitSpec, KeyDir, Kind, SectorSize};
 use tenfold_common::ids::ProofKind;
+use tenfold_engine::proof_kind;
 
 /// The sector sizes, for help texts.
 pub const SIZES: &str = "2KiB, 8MiB, 512MiB, 32GiB or 64GiB";
@@ -50,8 +51,7 @@ pub struct CircuitListFlags {
         env = "TENFOLD_KIND",
         value_name = "KINDS",
         value_delimiter = ',',
-        default_value = Kind::PoRep.name(),
-        help = format!("The kinds of proof, with commas between them: {KINDS}")
+        help = format!("The kinds of proof, with commas between them: {KINDS} [default: porep]")
     )]
     kind: Vec<Kind>,
 
@@ -66,15 +66,23 @@ pub struct CircuitListFlags {
 }
 
 impl CircuitListFlags {
-    /// The kinds that the flags name, as a coordinator knows them.
+    /// The kinds that the flags name, or else the default.
+    fn kinds(&self) -> &[Kind] {
+        match &self.kind[..] {
+            [] => &[Kind::PoRep],
+            named => named,
+        }
+    }
+
+    /// The same, each once, as a coordinator knows them.
     pub fn proof_kinds(&self) -> Vec<ProofKind> {
-        let is_named = |it: &ProofKind| self.kind.iter().any(|kind| kind.name() == it.name());
-        ProofKind::ALL.iter().copied().filter(is_named).collect()
+        let named = Kind::ALL.iter().filter(|kind| self.kinds().contains(kind));
+        named.copied().map(proof_kind).collect()
     }
 
     /// The circuits that the flags name, in order. There are none unless they name a size.
     pub fn named(&self) -> Vec<CircuitSpec> {
-        circuits(&self.kind, &self.sector_size).collect()
+        circuits(self.kinds(), &self.sector_size).collect()
     }
 
     /// The circuits that the flags name. Without sizes, it is those that have one of the `files` in
@@ -87,8 +95,8 @@ impl CircuitListFlags {
         if !self.sector_size.is_empty() {
             return Ok(self.named());
         }
-        let found = found(circuits(&self.kind, &SectorSize::ALL), keys, files)?;
-        for &kind in &self.kind {
+        let found = found(circuits(self.kinds(), &SectorSize::ALL), keys, files)?;
+        for &kind in self.kinds() {
             ensure!(
                 found.iter().any(|it| it.kind() == kind),
                 why_no_key(keys, kind)
@@ -105,13 +113,13 @@ impl CircuitListFlags {
     /// The circuits to check when some kind has no key: each kind at the sizes for which any has a
     /// proving key, or else at 32 GiB.
     pub fn to_diagnose(&self, keys: &KeyDir) -> Vec<CircuitSpec> {
-        let candidates = circuits(&self.kind, &SectorSize::ALL);
+        let candidates = circuits(self.kinds(), &SectorSize::ALL);
         let found = found(candidates, keys, &[CircuitSpec::params_file_name]).unwrap_or_default();
         let sizes = match found.is_empty() {
             true => vec![SectorSize::GiB32],
             false => found.iter().map(|it| it.sector_size()).collect(),
         };
-        circuits(&self.kind, &sizes).collect()
+        circuits(self.kinds(), &sizes).collect()
     }
 
     /// The circuits of every kind whose verifying key is in the folder, at the named sizes if there
@@ -126,11 +134,11 @@ impl CircuitListFlags {
             keys,
             &[CircuitSpec::vk_file_name],
         )?;
-        // `porep` is only the default, so a folder that has other kinds in its place is enough.
+        // Where `porep` is only the default, a folder that has other kinds in its place is enough.
         let has_size = |size| rest.iter().any(|it| it.sector_size() == size);
         let has_only_others = rest.first().is_some_and(|it| it.kind() != Kind::PoRep)
             && self.sector_size.iter().copied().all(has_size);
-        let required = match self.kind == [Kind::PoRep] && has_only_others {
+        let required = match self.kind.is_empty() && has_only_others {
             true => rest.clone(),
             false => self.named_or_found(keys, &[CircuitSpec::vk_file_name])?,
         };

@@ -138,6 +138,11 @@ impl Circuits for ToyCircuits {
         true
     }
 
+    fn kind_of(&self, start: &[u8]) -> ProofKind {
+        let body = serde_json::from_slice::<Body>(start).ok();
+        body.and_then(|body| body.proof_kind).unwrap_or_default()
+    }
+
     fn read(&self, body: &[u8], _: &SubmitOptions) -> Result<Submission, ReadError> {
         let Body {
             root,

@@ -129,6 +129,19 @@ async fn a_coordinator_starts_without_a_damaged_key_unless_it_is_of_a_named_kind
     }
 }
 
+#[tokio::test]
+async fn a_coordinator_needs_a_porep_key_beside_others_only_if_that_kind_is_named() {
+    let simulator = Simulator::of_kinds(SIZE, &[Kind::WindowPost]);
+    let coordinator = || crate::listening::coordinator(tenfold(), &simulator, free_port());
+
+    assert!(fails(coordinator().arg("--kind=porep"), 1).contains("there is no PoRep key"));
+    let (process, line) = (
+        Process::start("coordinator", coordinator()),
+        "2KiB WindowPoSt test key",
+    );
+    until(line, async || process.log().contains(line)).await;
+}
+
 #[test]
 #[ignore = "slow: makes two test keys and some twenty proofs"]
 fn bench_latency_times_each_run_when_idle_and_under_a_backlog() {

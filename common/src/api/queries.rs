@@ -132,8 +132,10 @@ pub struct JobQuery {
     pub submitter: Option<Account>,
     /// This proof type, by name.
     pub kind: Option<String>,
-    /// This kind of proof.
-    pub proof_kind: Option<ProofKind>,
+    /// Any of these kinds of proof.
+    #[serde(default, with = "commas", skip_serializing_if = "Vec::is_empty")]
+    #[param(style = Form, explode = false, min_items = 1, required = false)]
+    pub proof_kind: Vec<ProofKind>,
     /// This circuit.
     pub circuit: Option<CircuitId>,
 }

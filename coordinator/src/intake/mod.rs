@@ -23,7 +23,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 pub(crate) use self::repeats::{Fate, PAUSE as QUOTA_PAUSE};
 use self::repeats::{Fingerprint, Repeats};
-use self::room::{Room, announced_lane};
+use self::room::Room;
 use self::spool::Spool;
 pub use self::unpack::{Compression, UnpackError};
 pub(crate) use self::upload::Upload;
@@ -207,10 +207,9 @@ impl Intake {
         if self.rooms.len() == 1 {
             return Ok(Lane::Sealing);
         }
-        let lane = announced_lane(upload.peek(ANNOUNCED_WITHIN, &self.limits).await?);
-        Ok(lane
-            .filter(|lane| self.rooms.contains_key(lane))
-            .unwrap_or_default())
+        let start = upload.peek(ANNOUNCED_WITHIN, &self.limits).await?;
+        let lane = Some(self.circuits.kind_of(start).lane());
+        Ok((lane.filter(|lane| self.rooms.contains_key(lane))).unwrap_or_default())
     }
 
     /// Refuses a token at its quota, once it is plain that the body is not one that it sent before.

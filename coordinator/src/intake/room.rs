@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tenfold_common::ids::{Lane, ProofKind};
+use tenfold_common::ids::Lane;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{IntakeError, Limits, MEMORY_PER_BYTE};
@@ -65,31 +65,5 @@ impl Room {
             Ok((task()?, memory))
         };
         self.pool.run(task).await.ok_or(IntakeError::Panicked)?
-    }
-}
-
-/// The lane of the `proof_kind` that stands in the `start` of a body, if one does.
-///
-/// This only chooses the room. The job's kind is what the check then finds.
-pub(super) fn announced_lane(start: &[u8]) -> Option<Lane> {
-    let text = String::from_utf8_lossy(start);
-    let (_, rest) = text.split_once(r#""proof_kind""#)?;
-    let value = rest.trim_start().strip_prefix(':')?.trim_start();
-    let (name, _) = value.strip_prefix('"')?.split_once('"')?;
-    name.parse().ok().map(ProofKind::lane)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_kind_is_found_in_json_as_people_save_it_and_never_in_a_part_of_its_name() {
-        let body = "\u{feff}{\r\n  \"miner\": 7,\r\n  \"proof_kind\" :\t\"window-post\"".as_bytes();
-        assert_eq!(announced_lane(body), Some(Lane::WindowPost));
-        assert!((0..body.len()).all(|cut| announced_lane(&body[..cut]).is_none()));
-        for other in [r#"{"note":"winning-post"}"#, r#"{"proof_kind":4}"#] {
-            assert_eq!(announced_lane(other.as_bytes()), None);
-        }
     }
 }

@@ -199,13 +199,18 @@ async fn a_submitter_learns_each_jobs_kind_and_whether_a_live_worker_has_its_key
         );
 
         let mut query = JobQuery::default();
-        query.proof_kind = Some(kind);
+        query.proof_kind = vec![kind];
         let jobs = client.find_job_details(&query).await.unwrap().jobs;
         let found = jobs
             .iter()
             .map(|it| (&it.job.id, it.proof_kind, &it.job.kind[..]));
         assert_eq!(Vec::from_iter(found), [(&submitted.job.id, kind, "toy")]);
     }
+    let mut query = JobQuery::default();
+    query.proof_kind = vec![ProofKind::WinningPost, ProofKind::Snap];
+    let jobs = client.find_job_details(&query).await.unwrap().jobs;
+    let found = jobs.iter().map(|it| it.proof_kind);
+    assert!(found.eq(query.proof_kind));
 }
 
 #[tokio::test]

@@ -263,12 +263,13 @@ async fn a_post_gets_in_when_its_tokens_sealing_has_taken_the_places_the_disk_an
             }
         }
     };
-    let cut_short = |kind| padded_post(kind, 0, 8 << 10).split_off(1);
+    // It announces its kind, but the probes that send all of it are refused, and so make no job.
+    let faulty = |kind| [&padded_post(kind, 0, 8 << 10)[..], b"?"].concat();
 
-    let sealing = stall(cut_short(ProofKind::Snap)).await;
+    let sealing = stall(faulty(ProofKind::Snap)).await;
     let window = padded_post(ProofKind::WindowPost, 1, MIB);
     assert_eq!(post(&server, &token, window).await, 202);
-    let _window = stall(cut_short(ProofKind::WindowPost)).await;
+    let _window = stall(faulty(ProofKind::WindowPost)).await;
     let winning = |root, size| padded_post(ProofKind::WinningPost, root, size);
     assert_eq!(post(&server, &token, winning(1, MIB)).await, 202);
     assert_eq!(post(&server, &token, winning(2, 4 * MIB + 1)).await, 413);

@@ -68,11 +68,14 @@ fn matches(filter: &JobQuery, job: &Job) -> bool {
     fn allows<T: PartialEq>(wanted: &Option<T>, actual: &T) -> bool {
         wanted.as_ref().is_none_or(|wanted| wanted == actual)
     }
-    (filter.state.is_empty() || filter.state.contains(&job.state()))
+    fn allows_any<T: PartialEq>(wanted: &[T], actual: &T) -> bool {
+        wanted.is_empty() || wanted.contains(actual)
+    }
+    allows_any(&filter.state, &job.state())
         && allows(&filter.priority, &job.priority)
         && allows(&filter.submitter, &job.submitter)
         && allows(&filter.kind, &job.kind)
-        && allows(&filter.proof_kind, &job.circuit.kind())
+        && allows_any(&filter.proof_kind, &job.circuit.kind())
         && allows(&filter.circuit, &job.circuit)
 }
 
