@@ -29,8 +29,10 @@
 
 #![forbid(unsafe_code)]
 
-// Only `spec`, `any` and `unchecked` choose between the kinds. Each kind has one folder, and shares the rest.
+// Only `spec`, `any`, `unchecked` and `claimed_type` choose between the kinds. Each kind has one
+// folder, and shares the rest.
 mod any;
+mod claimed_type;
 mod compat;
 mod gadgets;
 mod hash;
@@ -52,6 +54,8 @@ mod verifier;
 
 #[doc(hidden)]
 pub use any::{AnyInput, AnyPartition, AnyStatement};
+#[doc(hidden)]
+pub use claimed_type::ClaimedType;
 #[allow(deprecated)]
 pub use compat::{load_pce, pce_path};
 pub use intake::{C1Error, Fault};

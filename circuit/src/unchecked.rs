@@ -34,6 +34,17 @@ impl UncheckedInput {
         Ok(UncheckedInput(Box::new(content)))
     }
 
+    /// Parses a line that Damocles sent to a `snap_prove` processor. Since nothing is guessed, a faulty
+    /// line is not taken for a faulty C1.
+    pub fn parse_snap_prove(line: &[u8]) -> Result<UncheckedInput, C1Error> {
+        if Recognised::is_surely_c1(line) {
+            let advice = "this processor serves snap_prove, and the task is a PoRep";
+            return Err(Fault::Form(advice.to_owned()).into());
+        }
+        let request = snap::forms::damocles_line(line)?;
+        Ok(UncheckedInput(Box::new(Content::Request(request))))
+    }
+
     /// Checks it completely, on the current rayon pool.
     pub fn check(self, claims: &Claims) -> Result<AnyInput, C1Error> {
         match &*self.0 {

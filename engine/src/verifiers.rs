@@ -6,7 +6,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use tenfold_circuit::{
-    AnyInput, AnyPartition, AnyStatement, CircuitSpec, Claims, DecodeError, KeyDir, Kind, Verifier,
+    AnyInput, AnyPartition, AnyStatement, CircuitSpec, ClaimedType, DecodeError, KeyDir, Kind,
+    Verifier,
 };
 use tenfold_common::api::{ProofFormat, SubmitOptions};
 use tenfold_common::ids::{CircuitId, ProofKind};
@@ -101,13 +102,10 @@ impl Circuits for Verifiers {
     }
 
     fn read(&self, body: &[u8], options: &SubmitOptions) -> Result<Submission, ReadError> {
-        let claims = Claims {
-            miner: parse_option("miner", &options.miner)?,
-            sector: options.sector,
-            proof_type: parse_option("proof_type", &options.proof_type)?,
-        };
-        let input =
-            AnyInput::read(body, &claims).map_err(|error| ReadError::Invalid(describe(&error)))?;
+        let miner = parse_option("miner", &options.miner)?;
+        let claimed: Option<ClaimedType> = parse_option("proof_type", &options.proof_type)?;
+        let input = AnyInput::read_as(body, miner, options.sector, claimed);
+        let input = input.map_err(|error| ReadError::Invalid(describe(&error)))?;
         let statement = input.statement();
         let circuit = statement.circuit();
         let Some((id, verifier)) = self.find(circuit) else {

@@ -22,7 +22,12 @@ fn main() -> anyhow::Result<()> {
                 save("input", &format!("{kind}-{name}"), &bytes)?;
             }
         }
+        if let Some(task) = sample.to_form(Form::Damocles, 1) {
+            let line = [br#"{"id":7,"task":"#, &task[..], b"}"].concat();
+            save("damocles_line", kind.name(), &line)?;
+        }
     }
+    save("damocles_line", "id-last", br#"{"task":{"id":"1"},"id":0}"#)?;
     for (index, request) in tenfold_fuzz::REQUESTS.iter().enumerate() {
         let bytes = [&[index as u8], &request.vanilla_proofs[0][..]].concat();
         save("vanilla_proof", request.kind.name(), &bytes)?;

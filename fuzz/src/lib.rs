@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use tempfile::NamedTempFile;
-use tenfold_circuit::{AnyInput, CircuitSpec, Claims, Kind, Request, SampleData, SectorSize};
+use tenfold_circuit::{
+    AnyInput, C1Error, CircuitSpec, Claims, Kind, Request, SampleData, SectorSize,
+};
 
 /// A small valid input of this kind.
 pub fn sample(kind: Kind) -> AnyInput {
@@ -18,15 +20,17 @@ pub static REQUESTS: LazyLock<Vec<Request>> = LazyLock::new(|| {
     samples.filter_map(|input| input.to_request()).collect()
 });
 
+/// Requires a refusal to be one short line.
+pub fn assert_fit_to_log(error: &C1Error) {
+    let message = error.to_string();
+    assert!(message.len() < 2000 && !message.contains(char::is_control));
+}
+
 /// Reads an input. A refusal must be fit to log, and an accepted input must be fit to prove.
 pub fn read(bytes: &[u8], claims: &Claims) {
     let input = match AnyInput::read(bytes, claims) {
         Ok(input) => input,
-        Err(error) => {
-            let message = error.to_string();
-            assert!(message.len() < 2000 && !message.contains(char::is_control));
-            return;
-        }
+        Err(error) => return assert_fit_to_log(&error),
     };
     let again = AnyInput::read(&input.to_json(), &Claims::default()).unwrap();
     assert_eq!(again.digest(), input.digest());

@@ -31,8 +31,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (input, proof) = (args.input.read()?, proof_file::read(&args.proof)?);
     let (statement, keys) = (input.statement(), args.keys.key_dir());
-    let claims = args.input.claims();
-    let owner = claims.miner.zip(claims.sector);
+    let owner = args.input.owner();
     ensure!(
         !args.stock || owner.is_some() || statement.circuit().kind() != Kind::PoRep,
         WrongFlags("for PoRep, --stock needs --miner and --sector")

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use tenfold_circuit::{AnyInput, CircuitSpec, Claims, Form, Kind, Miner, ProofType, SampleData};
+use tenfold_circuit::{AnyInput, CircuitSpec, ClaimedType, Form, Kind, Miner, SampleData};
 
 use super::{Value, one_of};
 use crate::exit::WrongFlags;
@@ -13,7 +13,7 @@ use crate::{files, progress};
 
 #[derive(clap::Args)]
 pub struct ProofTypeFlag<T: Value> {
-    /// A C1's proof type, by id or name. One in bincode needs it, and any other must agree
+    /// The proof type, by id or name. A C1 in bincode needs it, and any other input must agree
     #[arg(long, value_name = "TYPE")]
     pub proof_type: Option<T>,
 }
@@ -44,23 +44,21 @@ pub struct InputFile {
     file: PathBuf,
 
     #[command(flatten)]
-    claims: ClaimFlags<Miner, ProofType>,
+    claims: ClaimFlags<Miner, ClaimedType>,
 }
 
 impl InputFile {
-    pub fn claims(&self) -> Claims {
-        Claims {
-            miner: self.claims.miner,
-            sector: self.claims.sector,
-            proof_type: self.claims.typed.proof_type,
-        }
+    /// The miner and the sector's number, if they were given.
+    pub fn owner(&self) -> Option<(Miner, u64)> {
+        self.claims.miner.zip(self.claims.sector)
     }
 
     pub fn read(&self) -> anyhow::Result<AnyInput> {
         let refused = || format!("{} is refused", self.file.display());
         let bytes = files::decompress(files::read(&self.file)?).with_context(refused)?;
         let input = progress::step("checking the input", || {
-            AnyInput::read(&bytes, &self.claims())
+            let claims = &self.claims;
+            AnyInput::read_as(&bytes, claims.miner, claims.sector, claims.typed.proof_type)
         });
         input.with_context(refused)
     }

@@ -139,6 +139,17 @@ impl Commitment {
         Ok((leaf, path))
     }
 
+    /// The leaf that the proof opens, if it is a sound proof of any leaf.
+    pub fn opened_leaf(&self, proof: &MerkleProof, known: &KnownHashes) -> Option<u32> {
+        let (_, _, tiers) = proof.parts();
+        let mut levels = tiers.iter().flat_map(|tier| &tier.path);
+        let node = levels.try_rfold(0_u32, |above, level| {
+            let first_child = above.checked_mul(level.hashes.len() as u32 + 1)?;
+            first_child.checked_add(level.index.try_into().ok()?)
+        })?;
+        self.check(proof, node, known).is_ok().then_some(node)
+    }
+
     /// The proof for which [`Commitment::check`] returns this leaf and these siblings.
     pub fn proof(&self, node: u32, leaf: Scalar, siblings: &[Scalar]) -> MerkleProof {
         let (root, leaf) = (self.root.to_bytes_le(), leaf.to_bytes_le());

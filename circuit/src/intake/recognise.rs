@@ -26,6 +26,11 @@ impl Recognised {
         decided.unwrap_or(guess)
     }
 
+    /// Whether a key shows it to be a C1, which [`Recognised::of`] also says when in doubt.
+    pub fn is_surely_c1(text: &[u8]) -> bool {
+        decide(text, true).0 == Some(Recognised::C1)
+    }
+
     /// The kind of proof, which is PoRep when in doubt.
     pub fn kind(self) -> Kind {
         match self {

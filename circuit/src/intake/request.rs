@@ -1,8 +1,12 @@
 //! The JSON form of SnapDeals and PoSt, which have no input file of their own as PoRep has.
 
+use std::fmt::{self, Display};
+use std::marker::PhantomData;
+use std::str::FromStr;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::de::Error;
+use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
@@ -42,6 +46,7 @@ pub struct Request {
 #[derive(Deserialize)]
 struct Written {
     proof_kind: String,
+    #[serde(deserialize_with = "required_number")]
     registered_proof: u64,
     #[serde(default, deserialize_with = "hex_value")]
     randomness: Option<Bytes>,
@@ -51,8 +56,11 @@ struct Written {
     comm_r_new: Option<Bytes>,
     #[serde(default, deserialize_with = "hex_value")]
     comm_d_new: Option<Bytes>,
+    #[serde(default, deserialize_with = "number")]
     miner: Option<Miner>,
+    #[serde(default, deserialize_with = "number")]
     sector_number: Option<u64>,
+    #[serde(default, deserialize_with = "number")]
     partition_index: Option<u64>,
     #[serde(deserialize_with = "lists::list_of_at_most::<MAX_VANILLA_PROOFS, _, _>")]
     vanilla_proofs: Vec<VanillaProof>,
@@ -72,12 +80,49 @@ impl From<Base64> for VanillaProof {
 /// Reads 32 bytes in hexadecimal. Go writes an empty string for a field that was never set.
 fn hex_value<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Bytes>, D::Error> {
     let text = Option::<String>::deserialize(deserializer)?.unwrap_or_default();
-    let digits = text.trim().trim_start_matches("0x");
+    let text = text.trim();
+    let digits = (text.strip_prefix("0x").or(text.strip_prefix("0X"))).unwrap_or(text);
     if digits.is_empty() {
         return Ok(None);
     }
     let value = hex::FromHex::from_hex(digits).map(Some);
     value.map_err(|_| D::Error::custom("expected 32 bytes as 64 hexadecimal digits"))
+}
+
+/// Reads a number with or without quotes. `null` and an empty string both mean that there is none.
+fn number<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: FromStr<Err: Display>,
+{
+    struct Number<T>(PhantomData<T>);
+
+    impl<T: FromStr<Err: Display>> Visitor<'_> for Number<T> {
+        type Value = Option<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a whole number")
+        }
+
+        fn visit_unit<E>(self) -> Result<Option<T>, E> {
+            Ok(None)
+        }
+
+        fn visit_u64<E: Error>(self, number: u64) -> Result<Option<T>, E> {
+            self.visit_str(&number.to_string())
+        }
+
+        fn visit_str<E: Error>(self, text: &str) -> Result<Option<T>, E> {
+            let text = Some(text.trim()).filter(|text| !text.is_empty());
+            text.map(str::parse).transpose().map_err(E::custom)
+        }
+    }
+
+    deserializer.deserialize_any(Number(PhantomData))
+}
+
+fn required_number<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    number(deserializer)?.ok_or_else(|| D::Error::custom("the value is missing"))
 }
 
 impl Request {

@@ -104,7 +104,12 @@ fn sector(
     let known = KnownHashes::default();
     let openings = in_order(&blocks, |_, block| {
         let check = |&(challenge, (node, path))| {
-            opening(&tree, node, path, &known).at(format_args!("challenge {challenge}"))
+            let explain = |error| match tree.opened_leaf(path, &known) {
+                Some(opened) => other_challenge(proof_type, opened, node).into(),
+                None => error,
+            };
+            let opening = opening(&tree, node, path, &known).map_err(explain);
+            opening.at(format_args!("challenge {challenge}"))
         };
         block.iter().map(check).collect::<Result<Vec<_>, _>>()
     })?;
@@ -118,6 +123,21 @@ fn sector(
         openings: openings.into_iter().flatten().collect(),
     };
     Ok((public, private))
+}
+
+/// The fault of a sound path to the wrong leaf. It names what the challenges are drawn from.
+fn other_challenge(proof_type: ProofType, opened: u32, challenged: u32) -> Fault {
+    let sources = match proof_type {
+        _ if proof_type.is_winning() => "",
+        _ if proof_type.counts_position() => {
+            ", another version of the proof type, or another partition_index or list of sectors"
+        }
+        _ => ", or another version of the proof type",
+    };
+    Fault::Mismatch(format!(
+        "the path is sound, but opens leaf {opened} and not {challenged}: the vanilla proof may have \
+         been made for other randomness{sources}"
+    ))
 }
 
 fn opening(

@@ -27,6 +27,7 @@ struct CurioSnap<P> {
 
 /// Damocles's `SnapProve`, with its spelling.
 #[derive(Serialize, Deserialize)]
+#[serde(expecting = "a snap_prove task, which is a JSON object")]
 struct DamoclesTask {
     registered_proof: RegisteredUpdateProof,
     #[serde(deserialize_with = "list")]

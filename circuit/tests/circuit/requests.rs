@@ -8,7 +8,9 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use tenfold_circuit::{AnyInput, CircuitSpec, Claims, Kind, Request, SectorSize, sample};
+use tenfold_circuit::{
+    AnyInput, CircuitSpec, ClaimedType, Claims, Kind, Request, SectorSize, sample,
+};
 
 use crate::post::request;
 
@@ -48,6 +50,12 @@ fn every_way_to_save_a_request_gives_the_same_input() {
         ),
         with("proof_kind", json!("WindowPoSt")),
         with("miner", json!("f01000")),
+        with("randomness", json!(format!("0X{randomness}"))),
+        with("miner", json!("")),
+        with("miner", json!(1000)),
+        with("registered_proof", json!("10")),
+        with("sector_number", json!("7")),
+        with("partition_index", json!("")),
         with("partition_index", json!(null)),
         with("comm_r_old", json!("")),
         with("note", json!({"task": [1, 2], "vanilla_proofs": {}})),
@@ -111,6 +119,15 @@ fn a_faulty_request_names_the_key() {
             "registered_proof: the request is malformed",
         ),
         (
+            with("registered_proof", json!("")),
+            "registered_proof: the request is malformed: the value is missing",
+        ),
+        (
+            with("sector_number", json!("7a")),
+            "sector_number: the request is malformed: invalid digit",
+        ),
+        (with("miner", json!("f1abc")), r#""f1abc" is not a miner"#),
+        (
             with("randomness", json!("abcd")),
             "randomness: the request is malformed: expected 32 bytes",
         ),
@@ -150,6 +167,31 @@ fn a_claimed_proof_type_must_be_of_the_same_size() {
     read(SectorSize::KiB2).unwrap();
     let error = read(SectorSize::GiB32).unwrap_err().to_string();
     assert!(error.ends_with("the input is a 2KiB WindowPoSt"), "{error}");
+}
+
+#[test]
+fn a_proof_type_of_any_kind_may_be_claimed() {
+    let [c1, snap] = [Kind::PoRep, Kind::Snap]
+        .map(|kind| AnyInput::sample(CircuitSpec::new(kind, SectorSize::KiB2), 1).to_json());
+    let (post, post_name) = (GOOD.to_json(), "StackedDrgWindow2KiBV1_2");
+    let cases = [
+        (
+            &post,
+            &["10", post_name, "StackedDrg2KiBV1_1"][..],
+            &["5", "0", "13", "StackedDrgWindow2KiBV1"][..],
+        ),
+        (&snap, &["0", "StackedDrg2KiBV1"], &["3", post_name]),
+        (&c1, &["5", "StackedDrg2KiBV1_1"], &["10", post_name]),
+    ];
+    for (bytes, right, wrong) in cases {
+        let read = |text: &str| AnyInput::read_as(bytes, None, None, Some(text.parse().unwrap()));
+        assert!(right.iter().all(|text| read(text).is_ok()), "{right:?}");
+        for text in wrong {
+            let error = read(text).unwrap_err().to_string();
+            assert!(error.starts_with("the proof type was given as"), "{error}");
+        }
+    }
+    assert!("20".parse::<ClaimedType>().is_err());
 }
 
 proptest! {

@@ -76,7 +76,7 @@ fn faults_that_make_the_stock_check_panic() {
 #[test]
 fn faults_outside_the_vanilla_proofs() {
     type Change = fn(&mut Request);
-    let cases: [(Change, &str); 9] = [
+    let cases: [(Change, &str); 10] = [
         (
             |it| it.randomness = None,
             "randomness: the value is missing",
@@ -85,7 +85,14 @@ fn faults_outside_the_vanilla_proofs() {
             |it| it.randomness = Some([0xff; 32]),
             "clear the top two bits",
         ),
-        (|it| it.randomness = Some([1; 32]), "the position is"),
+        (
+            |it| it.randomness = Some([1; 32]),
+            "made for other randomness",
+        ),
+        (
+            |it| it.registered_proof = 5,
+            "another version of the proof type, or another partition_index",
+        ),
         (
             |it| it.registered_proof = 0,
             "registered_proof: 0 is not a proof type of WindowPoSt",

@@ -1,17 +1,19 @@
 //! Damocles's external processor: a line of JSON for each request, and one for each answer.
 
+mod id;
+
 use std::{fmt, io};
 
 use bytes::Bytes;
-use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::{Value, json};
-use tenfold_circuit::{AnyInput, Claims, Kind};
+use tenfold_circuit::{Claims, Kind, UncheckedInput};
 use tokio::io::{
     AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader,
 };
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use self::id::id_of;
 use crate::task::Task;
 use crate::{Bridge, Failure};
 
@@ -119,15 +121,8 @@ async fn answer(bridge: Bridge, stage: Stage, id: u64, request: Bytes) -> Value 
 
 /// Rewrites the task's lists of numbers in base64, which takes less than half the space.
 fn snap_task(request: &[u8]) -> Result<Task, Failure> {
-    let input = AnyInput::read(request, &Claims::default())?;
-    let circuit = input.statement().circuit();
-    match circuit.kind() {
-        Kind::Snap => Ok(Task::of_json(circuit, input.to_json())),
-        other => Err(Failure::Refused(format!(
-            "this processor serves snap_prove, and the task is a {}",
-            other.title()
-        ))),
-    }
+    let input = UncheckedInput::parse_snap_prove(request)?.check(&Claims::default())?;
+    Ok(Task::of_json(input.statement().circuit(), input.to_json()))
 }
 
 fn refusal(id: u64, reason: impl ToString) -> Value {
@@ -159,43 +154,30 @@ async fn write_line(
     output.flush().await
 }
 
-/// The request's id. Parsing stops there, so a request that is malformed later on still gets an answer.
-fn id_of(request: &[u8]) -> Option<u64> {
-    struct UpToId<'a>(&'a mut Option<u64>);
-
-    impl<'de> Visitor<'de> for UpToId<'_> {
-        type Value = ();
-
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a request")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-            while map.next_key::<String>()?.is_some_and(|key| key != "id") {
-                map.next_value::<IgnoredAny>()?;
-            }
-            *self.0 = Some(map.next_value()?);
-            Ok(())
-        }
-    }
-
-    let mut id = None;
-    // serde's error would quote the whole of a string that stands in place of the object or the id.
-    let request = tenfold_circuit::abridged(request);
-    // serde_json returns an error because the rest of the object was not read. That is intended.
-    let _ = serde_json::Deserializer::from_slice(&request).deserialize_map(UpToId(&mut id));
-    id
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn an_id_is_found_at_any_position_and_whatever_follows() {
-        assert_eq!(id_of(br#"{"id": 7, "task": {"c1out": [1,"#), Some(7));
-        assert_eq!(id_of(br#"{"task": {"id": 1}, "id": 0}"#), Some(0));
-        assert_eq!(id_of(br#"{"task": {"id": 1}}"#), None);
-        assert_eq!(id_of(b"id"), None);
+    fn a_faulty_snap_prove_task_is_not_called_a_c1() {
+        for (task, expected) in [
+            (
+                "{}",
+                "task: the request is malformed: missing field `registered_proof`",
+            ),
+            ("null", "task: the request is malformed: invalid type: null"),
+            (
+                r#"{"registered_proof": "StackedDrg2KiBV1", "vanilla_proofs": []}"#,
+                "missing field `vannilla_proofs`",
+            ),
+            (
+                r#"{"c1out": {}}"#,
+                "serves snap_prove, and the task is a PoRep",
+            ),
+        ] {
+            let line = format!(r#"{{"id": 1, "task": {task}}}"#);
+            let error = snap_task(line.as_bytes()).err().unwrap().to_string();
+            assert!(error.contains(expected), "{error}");
+        }
     }
 }
