@@ -17,6 +17,9 @@
 )]
 #[path = "../e2e/support/mod.rs"]
 mod e2e;
+#[allow(dead_code, reason = "only its keys and proofs are used")]
+#[path = "../e2e/simulator.rs"]
+mod e2e_simulator;
 mod mixed;
 mod record;
 mod stored;

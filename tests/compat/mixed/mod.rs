@@ -1,6 +1,8 @@
 //! The released binaries beside today's, on one Redis, RabbitMQ and MinIO.
 
 mod features;
+mod post;
 mod real;
+mod site;
 mod toy;
 mod toy_cluster;

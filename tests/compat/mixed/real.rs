@@ -2,16 +2,13 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::process::Command;
 use std::time::Duration;
 
 use serde_json::Value;
-use tempfile::TempDir;
-use tenfold_testkit::services::{Minio, Redis};
-use tenfold_testkit::{Process, free_port, until};
+use tenfold_testkit::Process;
 
+use super::site::Site;
 use crate::e2e::{fails, succeeds};
-use crate::support::broker::Broker;
 use crate::support::http::{Api, items, text};
 use crate::support::simulator::Simulator;
 use crate::support::version::Version::{self, Released, Today};
@@ -20,41 +17,7 @@ use crate::support::version::released_keys;
 /// One real proof, on a CPU that other tests use too.
 const PROVING_LIMIT: Duration = Duration::from_secs(1200);
 
-/// The services, and a folder that holds the tokens file, the cache, C1s and proofs.
-struct Site {
-    broker: Broker,
-    redis: Redis,
-    minio: Minio,
-    folder: TempDir,
-}
-
 impl Site {
-    /// Both versions use the key that the release made, and one cache.
-    fn command(&self, version: Version, arguments: &str) -> Command {
-        let mut command = version.tenfold();
-        command
-            .current_dir(&self.folder)
-            .env("TENFOLD_KEYS", released_keys())
-            .env("TENFOLD_CACHE_DIR", "cache")
-            .env("TENFOLD_TOKENS", "tokens")
-            .args(arguments.split(' '));
-        command
-    }
-
-    /// Starts a coordinator, and returns it with its URL.
-    fn coordinator(&self, version: Version) -> (Process, String) {
-        let (port, bucket) = (free_port(), Minio::BUCKET);
-        let arguments = format!("coordinator --listen 127.0.0.1:{port} --store-url {bucket}");
-        let mut command = self.command(version, &arguments);
-        command
-            .envs(self.minio.settings())
-            .env("TENFOLD_AMQP_URL", self.broker.rabbit.coordinator_url())
-            .env("TENFOLD_REDIS_URL", &self.redis.url);
-        let mut process = Process::start(&format!("coordinator, {version}"), command);
-        process.wait_for_port(port);
-        (process, format!("http://127.0.0.1:{port}"))
-    }
-
     /// Runs the client's commands and a worker, all of `version`, against the coordinator at `url`.
     async fn use_cluster(&self, version: Version, url: &str, token: &str) {
         let command = |arguments: &str| {
@@ -67,12 +30,7 @@ impl Site {
         };
         let run = |arguments: &str| succeeds(&mut command(arguments)).trim_end().to_owned();
         let json = |arguments: &str| run(arguments).parse::<Value>().unwrap();
-        let api = Api::new(url, token);
-        until("the coordinator is ready", async || {
-            let ready = api.request(reqwest::Method::GET, "/readyz").send().await;
-            ready.is_ok_and(|response| response.status().is_success())
-        })
-        .await;
+        let api = Api::when_ready(url, token).await;
 
         run("sample --seed 1 -o c1");
         fails(&mut command("submit c1 --miner f099 --sector 1"), 3);
@@ -112,17 +70,8 @@ impl Site {
 #[tokio::test]
 #[ignore = "needs the released binary: run scripts/check-compat"]
 async fn released_binary_is_a_client_a_worker_and_a_second_coordinator() {
-    let site = Site {
-        broker: Broker::with_empty_queues(&Simulator::new(released_keys()).circuit).await,
-        redis: Redis::start(),
-        minio: Minio::start(None),
-        folder: TempDir::new().unwrap(),
-    };
-    let [released_token, todays_token] = [Released, Today].map(|version| {
-        let create = format!("tokens create {version} --role admin");
-        let printed = succeeds(&mut site.command(version, &create));
-        printed.trim_end().to_owned()
-    });
+    let site = Site::start(released_keys(), &Simulator::new(released_keys()).circuit).await;
+    let [released_token, todays_token] = [Released, Today].map(|version| site.admin_token(version));
     let (_released, released_url) = site.coordinator(Released);
     let (_today, todays_url) = site.coordinator(Today);
 

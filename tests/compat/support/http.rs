@@ -8,7 +8,7 @@ use std::time::Duration;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 use tenfold_common::net::http_client;
-use tenfold_testkit::TIMEOUT;
+use tenfold_testkit::{TIMEOUT, until};
 
 use super::simulator::Simulator;
 
@@ -54,6 +54,17 @@ impl Api {
             url: url.to_owned(),
             token: token.to_owned(),
         }
+    }
+
+    /// Like [`Api::new`], once the coordinator is ready.
+    pub async fn when_ready(url: &str, token: &str) -> Self {
+        let api = Self::new(url, token);
+        until("the coordinator is ready", async || {
+            let ready = api.request(Method::GET, "/readyz").send().await;
+            ready.is_ok_and(|response| response.status().is_success())
+        })
+        .await;
+        api
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
