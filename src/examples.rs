@@ -74,7 +74,8 @@ examples! {
         "tenfold bench latency --kind winning-post --under porep --sector-size 32GiB --runs 20";
     WORKERS:
         "tenfold workers",
-        "tenfold workers drain 3b7a42c8a1e6d074";
+        "tenfold workers drain 3b7a42c8a1e6d074",
+        "tenfold workers drain rented-7 --exit";
     FEATURES:
         "tenfold features",
         "tenfold features enable labels";

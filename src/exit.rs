@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use tenfold_circuit::C1Error;
 use tenfold_client::{ClientError, NoProof};
 use tenfold_coordinator::UnpackError;
+use tenfold_worker::WorkerError;
 
 pub const HELP: &str = "\
 Exit codes:
@@ -13,7 +14,8 @@ Exit codes:
   2  wrong flags
   3  the input was refused
   4  the cluster is unreachable or busy; try again
-  5  the job failed or was cancelled";
+  5  the job failed or was cancelled
+  6  the worker is barred, and has --exit-when-barred";
 
 /// The flags contradict each other, in a way that clap cannot check.
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +35,8 @@ pub fn code(error: &anyhow::Error) -> ExitCode {
         4
     } else if error.is::<NoProof>() {
         5
+    } else if matches!(error.downcast_ref(), Some(WorkerError::Barred(_))) {
+        6
     } else {
         1
     })

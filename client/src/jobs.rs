@@ -1,4 +1,4 @@
-//! The routes that submitters and operators call.
+//! The routes for jobs.
 
 use std::time::Duration;
 
@@ -6,9 +6,9 @@ use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use tenfold_common::api::{
     CallerView, Feature, JobDetails, JobDetailsPage, JobPage, JobQuery, JobView, ProofFormat,
-    QueueView, SubmitOptions, SubmitQuery, WorkerList, WorkerView,
+    SubmitOptions, SubmitQuery,
 };
-use tenfold_common::ids::{JobId, Label, WorkerId};
+use tenfold_common::ids::{JobId, Label};
 
 use crate::response::Reply;
 use crate::transport::{Request, TIMEOUT};
@@ -190,28 +190,5 @@ impl Client {
         let build = |request: RequestBuilder| request.query(query);
         let request = Request::new(Method::GET, "/v1/jobs").with(&build);
         Ok(self.call(request, Reply::json).await?)
-    }
-
-    /// The queued and running partitions of each circuit.
-    pub async fn queue(&self) -> Result<QueueView, ClientError> {
-        self.fetch(Method::GET, "/v1/queue").await
-    }
-
-    /// All workers that were seen lately.
-    pub async fn workers(&self) -> Result<Vec<WorkerView>, ClientError> {
-        let list: WorkerList = self.fetch(Method::GET, "/v1/workers").await?;
-        Ok(list.workers)
-    }
-
-    /// Lets a worker finish the partitions that it holds, and gives it no more.
-    pub async fn drain(&self, id: &WorkerId) -> Result<WorkerView, ClientError> {
-        self.fetch(Method::POST, &format!("/v1/workers/{id}/drain"))
-            .await
-    }
-
-    /// Lifts a worker's drain or probation.
-    pub async fn release(&self, id: &WorkerId) -> Result<WorkerView, ClientError> {
-        self.fetch(Method::POST, &format!("/v1/workers/{id}/release"))
-            .await
     }
 }

@@ -47,6 +47,7 @@
 
 mod error;
 mod features;
+mod fleet;
 mod input;
 mod jobs;
 mod liveness;

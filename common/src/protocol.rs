@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Stages, WorkerStatus};
+use crate::api::{Price, Stages, WorkerStatus};
 pub use crate::compat::protocol::*;
 use crate::ids::{CircuitId, Lane, PartitionId, Priority, WorkerId, WorkerName};
 use crate::secret::Secret;
@@ -22,6 +22,11 @@ pub const MAX_INPUT_BYTES: usize = 64 << 20;
 
 /// The limit on the size of one partition's proof.
 pub const MAX_PROOF_BYTES: usize = 4096;
+
+/// A worker that is left waiting on probation for this many heartbeats may take itself to be barred.
+/// Only the longest pause between trials lasts that long.
+#[doc(hidden)]
+pub const BARRED_AFTER_HEARTBEATS: u32 = 100;
 
 /// The right to one attempt at one partition. It expires unless heartbeats renew it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +67,9 @@ pub struct HeartbeatRequest {
     /// The indices in `devices` of those that were disabled for failing.
     #[serde(default)]
     pub failed_devices: Vec<usize>,
+    /// What the worker's machine costs, if it was told.
+    #[serde(default)]
+    pub price_per_hour: Option<Price>,
 }
 
 impl From<Heartbeat> for HeartbeatRequest {
@@ -70,6 +78,7 @@ impl From<Heartbeat> for HeartbeatRequest {
             heartbeat,
             loaded: Vec::new(),
             failed_devices: Vec::new(),
+            price_per_hour: None,
         }
     }
 }
@@ -79,7 +88,7 @@ impl From<Heartbeat> for HeartbeatRequest {
 pub struct HeartbeatResponse {
     /// The worker's identity.
     pub id: WorkerId,
-    /// Whether the worker may have work.
+    /// Whether the worker may have work. `Gone` asks it to finish what it holds, and exit.
     pub standing: WorkerStatus,
     /// Those of the worker's circuits that the coordinator serves.
     pub circuits: Vec<CircuitId>,

@@ -1,7 +1,7 @@
 // The table of workers. Their names and devices are free text from untrusted machines.
 
 import { badge, button, empty, h, heading, table } from "./dom.js";
-import { ago, circuitName, count, duration, UNKNOWN } from "./format.js";
+import { ago, circuitName, count, duration, price, sum, UNKNOWN } from "./format.js";
 import { kindTitles } from "./kinds.js";
 
 /** The table's order. Workers that need an operator come first, so the short list shows them. */
@@ -29,6 +29,12 @@ function state({ standing: status, running }) {
 }
 
 /** @param {FleetWorker} worker */
+function priceCell({ price_per_hour: amount = null }) {
+  if (amount === null) return h("td.number.unknown", {}, UNKNOWN);
+  return h("td.number", { "data-label": "an hour" }, price(amount));
+}
+
+/** @param {FleetWorker} worker */
 function action({ id, standing: status }) {
   if (status === "gone") return null;
   return status === "active" ? button("Drain", "drain", id) : button("Release", "release", id);
@@ -37,8 +43,9 @@ function action({ id, standing: status }) {
 /**
  * @param {FleetWorker} worker
  * @param {Snapshot} snapshot
+ * @param {boolean} hasPrices Whether the table has a column of prices.
  */
-function row(worker, { caller, queue }) {
+function row(worker, { caller, queue }, hasPrices) {
   const times = Object.entries(worker.pace_ms).map(([circuit, time], _, all) =>
     h("div", {}, all.length > 1 && h("span.muted", {}, `${circuitName(circuit)} `), duration(time)),
   );
@@ -67,6 +74,7 @@ function row(worker, { caller, queue }) {
       { "data-label": "failed" },
       count(worker.failed),
     ),
+    hasPrices && priceCell(worker),
     h("td.optional.muted.text", {}, worker.account),
     h("td.number.optional.muted", {}, ago(queue.at_ms - worker.last_seen_ms)),
     h("td.action", {}, caller.role === "admin" && action(worker)),
@@ -91,6 +99,12 @@ export function fleet(snapshot, { wholeFleet }) {
   const summary = groups.flatMap((group) =>
     group[0] ? `${group.length} ${group[0].standing}` : [],
   );
+  const priced = workers.filter((w) => w.standing !== "gone" && w.price_per_hour != null);
+  const hasPrices = priced.length > 0;
+  if (hasPrices)
+    summary.push(`costing ${price(sum(priced, (w) => w.price_per_hour ?? 0))} an hour`);
+  /** @type {[string, string][]} */
+  const priceColumn = hasPrices ? [["Per hour", "number"]] : [];
   const shown = groups.flat().slice(0, wholeFleet ? undefined : SHORT_LIST);
   /** @type {[string, string?][]} */
   const columns = [
@@ -102,6 +116,7 @@ export function fleet(snapshot, { wholeFleet }) {
     ["Running", "number"],
     ["Proved", "number"],
     ["Failed", "number"],
+    ...priceColumn,
     ["Token name", "optional"],
     ["Seen", "number.optional"],
     [""],
@@ -110,7 +125,7 @@ export function fleet(snapshot, { wholeFleet }) {
     heading("Fleet", h("span.muted", {}, summary.join(", "))),
     table(
       columns,
-      shown.map((worker) => row(worker, snapshot)),
+      shown.map((worker) => row(worker, snapshot, hasPrices)),
     ),
     workers.length > SHORT_LIST &&
       h(

@@ -81,6 +81,11 @@ export function shortId(id) {
   return id.replace(/^(.{10}).*(-\d+)$/, "$1$2").replace(/-1$/, "");
 }
 
+/** @param {number} amount In the operator's currency. */
+export function price(amount) {
+  return amount.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 3 });
+}
+
 /** @param {number} fraction */
 export function percent(fraction) {
   return `${(100 * fraction).toFixed(2)}%`;

@@ -91,6 +91,7 @@ interface FleetWorker {
   devices: string[];
   /** A coordinator of release 0.1.0 behind the same address does not send this. */
   failed_devices?: number[];
+  price_per_hour?: number | null;
   version: string;
   running: number;
   proved: number;

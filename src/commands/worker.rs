@@ -10,12 +10,13 @@ use tenfold_common::queue::AmqpQueue;
 use tenfold_coordinator::tokens::Role;
 use tenfold_engine::fetch::proving_files;
 use tenfold_engine::{Machine, ProvingEngine, Verifiers};
-use tenfold_worker::{Worker, WorkerError};
+use tenfold_worker::Worker;
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use crate::flags::{
-    BrokerFlag, CircuitListFlags, ConnectionFlags, FetchFlags, KeyFlags, ProverFlags, WorkerFlags,
+    BrokerFlag, CircuitListFlags, ConnectionFlags, ExitFlags, FetchFlags, KeyFlags, ProverFlags,
+    WorkerFlags,
 };
 use crate::progress::Stderr;
 use crate::runtime::{block_on, stop_on_signal};
@@ -42,6 +43,8 @@ pub struct Args {
     prover: ProverFlags,
     #[command(flatten)]
     worker: WorkerFlags,
+    #[command(flatten)]
+    exit: ExitFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
@@ -50,7 +53,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         AmqpQueue::new(&args.broker.amqp_url)?,
     );
     let name = args.name.clone().map_or_else(default_name, Ok)?;
-    let options = args.worker.options(name);
+    let mut options = args.worker.options(name);
+    options.exit = args.exit.policy();
     block_on(async move {
         let stop = stop_on_signal()?;
         let _probes = args.worker.serve_metrics(&options).await?;
@@ -82,7 +86,8 @@ async fn check_broker(queue: &AmqpQueue) -> Infallible {
 ///
 /// Without a coordinator the start goes ahead, and is broken off if one comes up and refuses the token.
 async fn start_if_admitted(args: Args, client: &Client) -> anyhow::Result<ProvingEngine> {
-    let refused = |fault: token_check::Fault| WorkerError::Unauthorized(fault.to_string());
+    let exit = args.exit.policy();
+    let refused = |fault: token_check::Fault| exit.refusal(fault.to_string());
     let is_checked = match token_check::check(client, Role::Worker).await {
         Ok(_) => true,
         Err(fault) if fault.is_the_tokens() => return Err(refused(fault).into()),

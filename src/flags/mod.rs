@@ -27,7 +27,7 @@ pub use self::node::{MinerFlags, ReadFlags};
 pub use self::prover::{CacheFlag, ProverFlags};
 pub use self::server::{ApiFlags, BodyFlag, ListenFlags, PolicyFlags, TokensFlag};
 pub use self::units::{Size, Time};
-pub use self::worker::WorkerFlags;
+pub use self::worker::{ExitFlags, WorkerFlags};
 
 /// Where a coordinator listens, and so where its clients look for it.
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7710";

@@ -3,8 +3,9 @@
 use std::io;
 
 use anyhow::Context;
+use tenfold_common::api::Price;
 use tenfold_common::ids::WorkerName;
-use tenfold_worker::WorkerOptions;
+use tenfold_worker::{ExitPolicy, WorkerOptions};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -23,6 +24,31 @@ pub struct WorkerFlags {
     /// Serve the worker's /metrics, /healthz and /readyz at this address, without a token
     #[arg(long, env = "TENFOLD_METRICS_LISTEN", value_name = "ADDR")]
     metrics_listen: Option<ListenAddress>,
+
+    /// What this machine costs an hour, such as 0.35, for `tenfold workers` and the dashboard to show
+    #[arg(long, env = "TENFOLD_PRICE_PER_HOUR", value_name = "AMOUNT")]
+    price_per_hour: Option<Price>,
+}
+
+/// When `tenfold worker` exits without a signal. `serve` never does, since it also holds the jobs.
+#[derive(clap::Args)]
+pub struct ExitFlags {
+    /// Exit with 0 after this long without a partition. The time to start does not count
+    #[arg(long, env = "TENFOLD_EXIT_WHEN_IDLE", value_name = "TIME")]
+    exit_when_idle: Option<Time>,
+
+    /// Exit with 6 if the token is refused, probation keeps failing, or the coordinator has other keys
+    #[arg(long, env = "TENFOLD_EXIT_WHEN_BARRED")]
+    exit_when_barred: bool,
+}
+
+impl ExitFlags {
+    pub fn policy(&self) -> ExitPolicy {
+        let mut policy = ExitPolicy::default();
+        policy.when_idle = self.exit_when_idle.map(|time| time.0);
+        (policy.when_asked, policy.when_barred) = (true, self.exit_when_barred);
+        policy
+    }
 }
 
 fn defaults() -> WorkerOptions {
@@ -34,6 +60,7 @@ impl WorkerFlags {
         let mut options = WorkerOptions::new(name);
         options.lookahead = self.lookahead;
         options.grace = self.grace.0;
+        options.price_per_hour = self.price_per_hour;
         options
     }
 

@@ -10,9 +10,9 @@ use tenfold_common::protocol::{CallError, Heartbeat, HeartbeatRequest};
 use tenfold_common::retry::backoff;
 use tokio::time::{Instant, sleep_until};
 
+use crate::Engine;
 use crate::devices::State;
 use crate::worker::Shared;
-use crate::{Engine, WorkerError};
 
 /// What the coordinator last said about this worker.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +42,7 @@ impl<E: Engine> Shared<E> {
             let retried = send.retry(backoff()).adjust(within_interval);
             let retried = retried.notify(|error, _| match error {
                 CallError::Unauthorized(detail) => {
-                    self.fail(WorkerError::Unauthorized(detail.clone()));
+                    self.fail(self.options.exit.refusal(detail.clone()));
                 }
                 _ if std::mem::replace(&mut has_failed, true) => {}
                 _ => tracing::warn!("a heartbeat failed, and will be repeated: {error}"),
@@ -74,6 +74,7 @@ impl<E: Engine> Shared<E> {
             leaving: self.stop.is_cancelled(),
         });
         (request.loaded, request.failed_devices) = (loaded, failed_devices);
+        request.price_per_hour = self.options.price_per_hour;
         let response = self.dispatcher.send_heartbeat(&request).await?;
         self.leases.revoke(&response.revoked);
         let interval = Duration::from_millis(response.interval_ms);
@@ -109,6 +110,7 @@ fn log_enrolment(enrolment: &Enrolment, own_circuits: &[CircuitId]) {
         WorkerStatus::Quarantined => {
             tracing::warn!(worker = %id, "on probation, because it kept failing: waiting for a trial");
         }
+        WorkerStatus::Gone => tracing::info!(worker = %id, "drained, and asked to exit"),
         _ => tracing::warn!(worker = %id, "{status}: taking no work until an operator releases it"),
     }
     let is_unserved = |circuit: &&CircuitId| !enrolment.circuits.contains(circuit);

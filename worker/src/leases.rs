@@ -1,10 +1,12 @@
 //! The leases that the worker holds.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tenfold_common::protocol::Lease;
 use tenfold_common::queue::ConsumerPriority;
 use tokio::sync::watch;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 #[derive(Default)]
@@ -58,6 +60,17 @@ impl Leases {
         let mut held = self.held.subscribe();
         let idle = held.wait_for(Vec::is_empty).await;
         idle.expect("self owns the sender");
+    }
+
+    /// Returns once no lease has been held for the whole of `time`.
+    pub async fn idle_for(&self, time: Duration) {
+        let mut held = self.held.subscribe();
+        loop {
+            let is_idle = held.borrow_and_update().is_empty();
+            if timeout(time, held.changed()).await.is_err() && is_idle {
+                return;
+            }
+        }
     }
 }
 

@@ -72,6 +72,7 @@ mod attempt;
 mod claims;
 mod devices;
 mod engine;
+mod exit;
 mod heartbeat;
 mod leases;
 mod metrics;
@@ -81,6 +82,7 @@ mod slots;
 mod worker;
 
 pub use engine::{Device, Engine, EngineError, Proved};
+pub use exit::ExitPolicy;
 pub use metrics::WorkerMetrics;
 #[doc(hidden)]
 pub use probes::serve_probes;

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use tenfold_common::api::Price;
 use tenfold_common::ids::{Lane, WorkerName};
 use tenfold_common::protocol::Dispatcher;
 use tenfold_common::queue::Subscriber;
@@ -15,7 +16,7 @@ use crate::devices::Devices;
 use crate::heartbeat::Enrolment;
 use crate::leases::Leases;
 use crate::slots::Slots;
-use crate::{Engine, WorkerMetrics};
+use crate::{Engine, ExitPolicy, WorkerMetrics};
 
 /// How long a stopping worker waits for the coordinator to answer its last heartbeat and reports.
 const FINAL_REPORT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -33,6 +34,10 @@ pub struct WorkerOptions {
     pub grace: Duration,
     /// Its Prometheus metrics.
     pub metrics: Arc<WorkerMetrics>,
+    /// When it stops by itself.
+    pub exit: ExitPolicy,
+    /// What its machine costs, which it reports to the coordinator.
+    pub price_per_hour: Option<Price>,
 }
 
 impl WorkerOptions {
@@ -43,6 +48,8 @@ impl WorkerOptions {
             lookahead: None,
             grace: Duration::from_secs(12),
             metrics: Arc::default(),
+            exit: ExitPolicy::default(),
+            price_per_hour: None,
         }
     }
 }
@@ -54,6 +61,9 @@ pub enum WorkerError {
     /// Its token is not accepted.
     #[error("the coordinator refuses this worker: {0}")]
     Unauthorized(String),
+    /// It will get no more work, and its [`ExitPolicy`] says to stop then.
+    #[error("this worker is barred: {0}")]
+    Barred(String),
     /// Its last working device keeps failing.
     #[error("{name} keeps failing; last, {detail}")]
     Device {
@@ -123,7 +133,8 @@ impl<E: Engine> Worker<E> {
         }
     }
 
-    /// Works until `stop` is cancelled, then finishes or hands back what it holds.
+    /// Works until `stop` is cancelled or its [`ExitPolicy`] is met, then finishes or hands back what
+    /// it holds.
     ///
     /// A proof that was handed back may still be running on its thread, so do not wait for the
     /// runtime's blocking threads afterwards.
@@ -138,7 +149,8 @@ impl<E: Engine> Worker<E> {
         });
 
         let stopping = async {
-            stop.run_until_cancelled(shared.stop.cancelled()).await;
+            let by_itself = shared.stop.run_until_cancelled(shared.until_exit_is_due());
+            stop.run_until_cancelled(by_itself).await;
             shared.stop.cancel();
             metrics.ready.set(0);
             tracing::info!("stopping");

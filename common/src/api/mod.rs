@@ -2,6 +2,7 @@
 
 mod features;
 mod jobs;
+mod price;
 mod queries;
 mod queue;
 mod workers;
@@ -16,7 +17,10 @@ pub use self::jobs::{
     AttemptView, JobDetails, JobDetailsPage, JobPage, JobState, JobTimings, JobView, Outcome,
     PartitionState, PartitionView, Stages, Via,
 };
-pub use self::queries::{JobQuery, ProofFormat, QueueQuery, SubmitOptions, SubmitQuery};
+pub use self::price::{InvalidPrice, Price};
+pub use self::queries::{
+    DrainQuery, JobQuery, ProofFormat, QueueQuery, SubmitOptions, SubmitQuery,
+};
 pub use self::queue::{CircuitQueue, CircuitSample, History, HistorySample, QueueView};
 pub use self::workers::{WorkerDetails, WorkerDetailsList, WorkerList, WorkerStatus, WorkerView};
 pub use crate::compat::api::*;

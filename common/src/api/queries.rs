@@ -151,6 +151,17 @@ pub struct QueueQuery {
     pub proof_kind: Vec<ProofKind>,
 }
 
+/// The query of `POST /v1/workers/{id}/drain`. Other keys are ignored, as release 0.1.0 ignores all.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[non_exhaustive]
+pub struct DrainQuery {
+    /// Whether the worker should exit once it holds nothing. The drain ends with that.
+    #[serde(default)]
+    #[param(required = false)]
+    pub exit: bool,
+}
+
 /// Writes and reads a list of names, separated by commas.
 mod commas {
     use serde::de::{DeserializeOwned, IntoDeserializer};

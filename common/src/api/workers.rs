@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Price;
 use crate::ids::{Account, CircuitId, WorkerId, WorkerName};
 use crate::time::Timestamp;
 
@@ -72,6 +73,12 @@ pub struct WorkerDetails {
     /// The indices in `devices` of those that the worker has disabled for failing.
     #[serde(default)]
     pub failed_devices: Vec<usize>,
+    /// Whether an admin has asked it to exit at the end of its drain.
+    #[serde(default)]
+    pub exiting: bool,
+    /// What its machine costs, by its own account.
+    #[serde(default)]
+    pub price_per_hour: Option<Price>,
 }
 
 impl From<WorkerView> for WorkerDetails {
@@ -79,6 +86,8 @@ impl From<WorkerView> for WorkerDetails {
         Self {
             worker,
             failed_devices: Vec::new(),
+            exiting: false,
+            price_per_hour: None,
         }
     }
 }

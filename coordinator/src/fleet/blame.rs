@@ -214,6 +214,14 @@ mod tests {
     }
 
     #[test]
+    fn only_the_longest_pause_between_trials_tells_a_worker_that_it_is_barred() {
+        let policy = Policy::default();
+        let barred = policy.heartbeat() * tenfold_common::protocol::BARRED_AFTER_HEARTBEATS;
+        assert!((policy.trial_pause(4)..policy.trial_pause(5)).contains(&barred));
+        assert_eq!(policy.trial_pause(5), policy.trial_pause(u32::MAX));
+    }
+
+    #[test]
     fn trials_get_rarer_until_one_passes_and_three_proofs_in_a_row_end_the_probation() {
         let (mut worker, policy) = (worker_with_proofs(0), Policy::default());
         worker.quarantined = true;

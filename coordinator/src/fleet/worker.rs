@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tenfold_common::api::{WorkerDetails, WorkerStatus, WorkerView};
+use tenfold_common::api::{Price, WorkerDetails, WorkerStatus, WorkerView};
 use tenfold_common::ids::{Account, CircuitId, JobId, Lane, WorkerId, WorkerName};
 use tenfold_common::protocol::{HeartbeatRequest, MAX_HELD};
 use tenfold_common::text::plain;
@@ -66,7 +66,8 @@ pub(crate) struct Worker {
     #[serde(default)]
     pub last_proved: Timestamp,
     // A coordinator of release 0.1.0 drops the fields below. That costs at most the loading of a key,
-    // one lease, a few trials or a mark on the dashboard, so they need no `Feature`.
+    // one lease, a few trials, a mark on the dashboard or the exit after a drain, so they need no
+    // `Feature`.
     /// The indices in `devices` of those that it has disabled.
     #[serde(default)]
     pub failed_devices: Vec<usize>,
@@ -78,6 +79,11 @@ pub(crate) struct Worker {
     pub offered: Option<JobId>,
     #[serde(default)]
     pub conduct: Conduct,
+    /// Whether its drain ends in an exit.
+    #[serde(default)]
+    pub exiting: bool,
+    #[serde(default)]
+    pub price_per_hour: Option<Price>,
 }
 
 impl Worker {
@@ -103,6 +109,8 @@ impl Worker {
             keys: KeyUse::new(now),
             offered: None,
             conduct: Conduct::default(),
+            exiting: false,
+            price_per_hour: None,
         }
     }
 
@@ -131,6 +139,11 @@ impl Worker {
         if working || self.left {
             self.last_worked = now;
         }
+        if self.exiting && beat.leaving {
+            // If a supervisor starts it again, it should neither exit in a loop nor sit idle.
+            (self.drained, self.exiting) = (false, false);
+        }
+        self.price_per_hour = request.price_per_hour;
         self.left = beat.leaving;
         self.last_seen = now;
     }
@@ -154,9 +167,17 @@ impl Worker {
         *usual = (*usual * 3 + took) / 4;
     }
 
+    /// Begins a drain that ends in an exit. A worker that is gone already is left as it is, since the
+    /// request would otherwise stop the next process of that name.
+    pub fn ask_to_exit(&mut self, now: Timestamp, policy: &Policy) {
+        if self.is_present(now, policy) {
+            (self.drained, self.exiting) = (true, true);
+        }
+    }
+
     /// Lifts a drain or a probation.
     pub fn release(&mut self) {
-        (self.drained, self.known_good) = (false, true);
+        (self.drained, self.exiting, self.known_good) = (false, false, true);
         self.end_probation();
     }
 
@@ -204,6 +225,9 @@ impl Worker {
         now: Timestamp,
         policy: &Policy,
     ) -> WorkerStatus {
+        if self.exiting {
+            return WorkerStatus::Gone;
+        }
         match self.may_claim(now, policy) && !is_busy && self.is_due_for_trial(now) {
             true => WorkerStatus::Active,
             false => self.status(now, policy),
@@ -239,6 +263,7 @@ impl Worker {
                 .collect(),
         });
         details.failed_devices.clone_from(&self.failed_devices);
+        (details.exiting, details.price_per_hour) = (self.exiting, self.price_per_hour);
         details
     }
 }
@@ -315,7 +340,8 @@ mod tests {
     fn a_record_without_the_later_fields_is_readable() {
         let (worker, _) = worker();
         let mut stored = serde_json::to_value(&worker).unwrap();
-        for field in "pace last_proved failed_devices keys offered conduct".split(' ') {
+        let later = "pace last_proved failed_devices keys offered conduct exiting price_per_hour";
+        for field in later.split(' ') {
             stored.as_object_mut().unwrap().remove(field).unwrap();
         }
         let read: Worker = codec::decode(&codec::encode(&stored)).unwrap();

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
-use tenfold_common::api::{WorkerDetails, WorkerDetailsList};
+use tenfold_common::api::{DrainQuery, WorkerDetails, WorkerDetailsList};
 use tenfold_common::ids::{JobId, PartitionId, WorkerId};
 use tenfold_common::protocol::{
     ClaimRequest, ClaimResponse, HeartbeatRequest, HeartbeatResponse, LEASE_HEADER, Lease,
@@ -12,7 +12,7 @@ use tenfold_common::protocol::{
 };
 
 use super::access::Caller;
-use super::extract::{JsonBody, Path, Small};
+use super::extract::{JsonBody, Path, Query, Small};
 use super::{ApiError, Shared};
 use crate::tokens::Role;
 
@@ -32,16 +32,20 @@ pub(super) async fn list(
 /// Let a worker finish what it holds, and give it no more
 #[utoipa::path(
     post, path = "/v1/workers/{id}/drain", tag = "workers", operation_id = "drain_worker",
-    params(("id" = WorkerId, Path)),
+    params(("id" = WorkerId, Path), DrainQuery),
     responses((status = 200, description = "The worker", body = WorkerDetails)),
 )]
 pub(super) async fn drain(
     State(api): Shared,
     caller: Caller,
     Path(id): Path<WorkerId>,
+    Query(query): Query<DrainQuery>,
 ) -> Result<Json<WorkerDetails>, ApiError> {
     caller.require(&[Role::Admin])?;
-    Ok(Json(api.coordinator.drain(&id).await?))
+    Ok(Json(match query.exit {
+        true => api.coordinator.drain_and_exit(&id).await?,
+        false => api.coordinator.drain(&id).await?,
+    }))
 }
 
 /// Lift a worker's drain or probation

@@ -186,6 +186,12 @@ impl Coordinator {
             .await
     }
 
+    /// The same, and asks the worker to exit then.
+    pub(crate) async fn drain_and_exit(&self, id: &WorkerId) -> Result<WorkerDetails, Error> {
+        let ask = |worker: &mut Worker| worker.ask_to_exit(self.now(), &self.policy);
+        self.administer(id, "asked to exit", ask).await
+    }
+
     /// Lifts a drain or a probation.
     pub(crate) async fn release(&self, id: &WorkerId) -> Result<WorkerDetails, Error> {
         self.administer(id, "released", Worker::release).await
@@ -196,7 +202,7 @@ impl Coordinator {
         &self,
         id: &WorkerId,
         event: &str,
-        change: fn(&mut Worker),
+        change: impl Fn(&mut Worker),
     ) -> Result<WorkerDetails, Error> {
         let worker = self.update_worker(id, change).await?;
         let (_, worker) = worker.ok_or_else(|| Error::NoWorker(id.clone()))?;

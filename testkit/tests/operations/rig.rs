@@ -43,7 +43,7 @@ pub struct Running {
 }
 
 impl Running {
-    fn start<F: Future<Output = ()> + Send + 'static>(
+    pub fn start<F: Future<Output = ()> + Send + 'static>(
         run: impl FnOnce(CancellationToken) -> F,
     ) -> Self {
         let stop = CancellationToken::new();
@@ -130,13 +130,23 @@ impl Rig {
         name: &str,
         engine: impl Engine,
     ) -> (Running, Arc<WorkerMetrics>) {
-        let client = Client::new(&node.url, Some(self.workers[token].clone())).unwrap();
-        let (client, queue) = (Arc::new(client), Arc::new(self.queue.clone()));
         let options = WorkerOptions::new(name.parse().unwrap());
         let metrics = options.metrics.clone();
-        let worker = Worker::new(Arc::new(engine), client, queue, options);
+        let worker = self.unstarted_worker(node, token, options, engine);
         let running = Running::start(|stop| async { worker.run(stop).await.unwrap() });
         (running, metrics)
+    }
+
+    pub fn unstarted_worker<E: Engine>(
+        &self,
+        node: &Node,
+        token: usize,
+        options: WorkerOptions,
+        engine: E,
+    ) -> Worker<E> {
+        let client = Client::new(&node.url, Some(self.workers[token].clone())).unwrap();
+        let queue = Arc::new(self.queue.clone());
+        Worker::new(Arc::new(engine), Arc::new(client), queue, options)
     }
 }
 

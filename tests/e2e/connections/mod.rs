@@ -7,6 +7,7 @@ mod outages;
 mod proxies;
 mod site;
 mod tokens;
+mod workers;
 
 use tenfold_testkit::{Process, eventually, until};
 

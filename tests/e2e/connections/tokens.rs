@@ -104,10 +104,13 @@ fn fetching_worker(site: &Site) -> (Command, [File; 2]) {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_worker_with_the_wrong_token_fetches_no_key() {
     let site = Site::running().await;
-    let (command, _locks) = fetching_worker(&site);
-    let (code, log) = run(command).await;
-    let cause = "the token provider has the role submitter, and this needs the role worker";
-    assert!(code == 1 && log.contains(cause), "{log}");
+    for (flags, expected) in [(&[][..], 1), (&["--exit-when-barred"], 6)] {
+        let (mut command, _locks) = fetching_worker(&site);
+        command.args(flags);
+        let (code, log) = run(command).await;
+        let cause = "the token provider has the role submitter, and this needs the role worker";
+        assert!(code == expected && log.contains(cause), "{log}");
+    }
     assert_eq!(
         fs::read_dir(site.folder.path().join("keys"))
             .unwrap()

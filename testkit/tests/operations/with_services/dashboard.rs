@@ -5,9 +5,10 @@ use tenfold_common::api::{JobState, WorkerStatus};
 use tenfold_common::ids::{Priority, ProofKind};
 use tenfold_testkit::TIMEOUT;
 use tenfold_testkit::toy::{self, Conduct, PARTITIONS, ToyEngine, unique_circuit_of};
+use tenfold_worker::WorkerOptions;
 
 use super::browser::{Browser, PHONE_WIDTH};
-use crate::rig::Rig;
+use crate::rig::{Rig, Running};
 
 const HOSTILE_NAME: &str = "<script>document.title='owned'</script>";
 const HOSTILE_ERROR: &str = "<img src=x onerror=\"document.title='owned'\">";
@@ -57,7 +58,12 @@ async fn an_admin_watches_a_job_cancels_one_and_directs_a_hostile_worker() {
         brake: Some(brake.path().to_owned()),
         ..rig.engine()
     };
-    let _honest = rig.worker(&node, 0, "honest", braked);
+    let mut options = WorkerOptions::new("honest".parse().unwrap());
+    options.price_per_hour = "0.35".parse().ok();
+    let honest = rig.unstarted_worker(&node, 0, options, braked);
+    let _honest = Running::start(|stop| async { honest.run(stop).await.unwrap() });
+    browser.sees("#fleet td.number", "0.35").await;
+    browser.sees("#fleet", "costing 0.35 an hour").await;
     browser.sees("#fleet tr.active", "honestproving").await;
     browser
         .sees(&format!("{} .strip .proving", row(&job)), "")
