@@ -36,6 +36,39 @@ impl ProofInterval {
     }
 }
 
+/// The longest time between proofs that is remembered on the word of one worker alone. It is that of a
+/// small GPU, so that a trial on a CPU does not have a machine rented for each partition later.
+const SLOWEST_LONE_MS: u64 = 5000;
+
+/// A backlog that has lasted for the whole of the time in which it should have been cleared.
+///
+/// A node sends only a few sectors at a time, and another when one is done. Its own backlog therefore
+/// shows here only as jobs that keep waiting, however few they are.
+#[derive(Clone, Copy)]
+pub(crate) struct StandingBacklog {
+    /// The fewest partitions that were queued or running in that time.
+    pub partitions: u64,
+    /// The mean number of active workers in that time.
+    pub mean_workers: f64,
+    /// Whether all that is queued now has arrived in that time. If not, one large batch is late.
+    pub is_refilled: bool,
+}
+
+impl StandingBacklog {
+    /// The workers with which its jobs would have their proofs after `target_wait`.
+    ///
+    /// Nothing says how much is still to come, so the fleet grows in steps. A batch that is late will
+    /// soon end, and only keeps its workers, with one more.
+    fn workers(&self, interval_ms: u64, target_wait: Duration) -> f64 {
+        let target = millis(target_wait).max(1);
+        let needed = self.partitions as f64 * interval_ms.min(target) as f64 / target as f64;
+        needed.min(match self.is_refilled {
+            true => 2.0 * self.mean_workers,
+            false => self.mean_workers + 1.0,
+        })
+    }
+}
+
 /// One circuit's backlog, and the speed of the workers that can prove it.
 pub(crate) struct Demand {
     /// Partitions that are queued or running.
@@ -44,6 +77,10 @@ pub(crate) struct Demand {
     proof_intervals: Vec<Option<u64>>,
     /// The same for a typical worker.
     pub typical_ms: Option<u64>,
+    /// What to take for that once these workers have left.
+    pub remembered_ms: Option<u64>,
+    /// The workers that a [`StandingBacklog`] calls for.
+    for_waiting: f64,
     /// The longest that the backlog may take, if its jobs' deadlines are near.
     pub at_most: Duration,
 }
@@ -52,13 +89,29 @@ impl Demand {
     /// `remembered` is the last known typical interval, for when no active worker has made a proof.
     pub fn new(backlog: u64, proof_intervals: Vec<Option<u64>>, remembered: Option<u64>) -> Self {
         // A median, so that no one worker can have machines rented by being slow on purpose.
-        let measured = median(proof_intervals.iter().flatten().copied().collect());
+        let timed: Vec<_> = proof_intervals.iter().flatten().copied().collect();
+        let is_lone = timed.len() == 1;
+        let measured = median(timed);
+        // The slowest worker is often the last to leave, so a lone one may only lower what is remembered.
+        let limit = match is_lone {
+            true => remembered.unwrap_or(SLOWEST_LONE_MS),
+            false => u64::MAX,
+        };
         Self {
             backlog,
             proof_intervals,
             typical_ms: measured.or(remembered),
+            remembered_ms: measured.map(|it| it.min(limit)).or(remembered),
+            for_waiting: 0.0,
             at_most: Duration::MAX,
         }
+    }
+
+    /// Also asks for the workers that would bring the wait of a standing backlog down to `target_wait`.
+    pub fn note_standing(&mut self, mut standing: StandingBacklog, target_wait: Duration) {
+        standing.partitions = standing.partitions.min(self.backlog);
+        let workers = |interval| standing.workers(interval, target_wait);
+        self.for_waiting = self.typical_ms.map_or(0.0, workers);
     }
 
     /// How long the active workers need for the backlog. A new worker is taken to be typical.
@@ -82,7 +135,8 @@ impl Demand {
             // Two workers cannot share a partition, however slow it is.
             Some(interval) => {
                 let each = u128::from(interval.min(own)) * u128::from(within) / u128::from(own);
-                self.backlog.saturating_mul(each as u64)
+                let for_waiting = (self.for_waiting * within as f64) as u64;
+                self.backlog.saturating_mul(each as u64).max(for_waiting)
             }
             // One worker is enough to measure the speed.
             None => self.backlog.min(1),
@@ -131,6 +185,51 @@ mod tests {
     fn slowness_wants_no_more_workers_than_partitions_and_one_slow_worker_none() {
         assert_eq!(wants(10, &[Some(u64::MAX)], None), 10);
         assert_eq!(wants(10, &[Some(1100), Some(1_800_000)], None), 1);
+    }
+
+    #[test]
+    fn one_departed_slow_worker_does_not_set_the_pace() {
+        let remembered_after = |fleets: &[&[u64]]| {
+            fleets.iter().fold(None, |remembered, fleet| {
+                let intervals = fleet.iter().copied().map(Some).collect();
+                Demand::new(0, intervals, remembered).remembered_ms
+            })
+        };
+        let cpu = 600_000;
+        assert_eq!(remembered_after(&[&[1100, cpu], &[cpu], &[]]), Some(1100));
+        assert_eq!(remembered_after(&[&[1100], &[], &[cpu], &[]]), Some(1100));
+        assert_eq!(wants(100, &[], remembered_after(&[&[cpu], &[]])), 1);
+        // A fleet of slower cards does set it, and so does one faster worker.
+        assert_eq!(remembered_after(&[&[1100], &[8000, 9000]]), Some(8000));
+        assert_eq!(remembered_after(&[&[8000, 9000], &[1100]]), Some(1100));
+    }
+
+    fn wants_standing(backlog: u64, partitions: u64, mean_workers: f64, is_refilled: bool) -> u64 {
+        let mut demand = Demand::new(backlog, vec![Some(1100)], None);
+        let standing = StandingBacklog {
+            partitions,
+            mean_workers,
+            is_refilled,
+        };
+        demand.note_standing(standing, Duration::from_secs(30));
+        wanted([&demand], TEN_MINUTES)
+    }
+
+    #[test]
+    fn ten_sectors_at_a_time_double_the_fleet_until_they_wait_no_longer_than_the_target() {
+        assert_eq!(wants(100, &[Some(1100)], None), 1);
+        let grown = [1.0, 2.0, 4.0, 8.0].map(|workers| wants_standing(100, 90, workers, true));
+        assert_eq!(grown, [2, 4, 4, 4]);
+        // The node's own backlog has run out.
+        assert_eq!(wants_standing(20, 90, 4.0, true), 1);
+        assert_eq!(wants_standing(0, 90, 4.0, true), 0);
+    }
+
+    #[test]
+    fn waiting_rents_little_for_a_late_batch_and_nothing_during_a_cold_start() {
+        assert_eq!(wants_standing(1000, 1000, 10.0, false), 11);
+        assert_eq!(wants_standing(100, 100, 0.0, false), 1);
+        assert_eq!(wants_standing(5000, 5000, 0.0, false), 10);
     }
 
     #[test]

@@ -38,6 +38,9 @@ pub struct Policy {
     pub accounts_to_fail: u32,
     /// The wanted workers are those that would clear the backlog in this time.
     pub clear_within: Duration,
+    /// Once a backlog has lasted longer than that, enough workers are wanted for its jobs to get their
+    /// proofs in this time.
+    pub target_wait: Duration,
     /// The time between the samples of the queue's history.
     pub history_step: Duration,
     /// How long a worker keeps to the key that it has loaded while equally urgent work waits for
@@ -65,6 +68,7 @@ impl Default for Policy {
             max_open_jobs: 1000,
             accounts_to_fail: 2,
             clear_within: Duration::from_secs(10 * 60),
+            target_wait: Duration::from_secs(30),
             history_step: Duration::from_secs(10),
             max_key_wait: Duration::from_secs(5 * 60),
             expected_kinds: vec![ProofKind::PoRep],

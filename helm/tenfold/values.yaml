@@ -154,6 +154,9 @@ autoscaling:
   maxReplicas: 10
   # The autoscaler asks for enough workers to clear the backlog in this time.
   clearWithin: 10m
+  # If a backlog lasts longer, as when a node sends a few sectors at a time, it asks for enough
+  # workers for a job to take this long.
+  targetWait: 30s
   # How long a worker stays after it was last needed. It must exceed worker.coldStartSeconds.
   holdSeconds: 1800
   pollSeconds: 15

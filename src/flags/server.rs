@@ -169,6 +169,10 @@ pub struct PolicyFlags {
     /// For autoscaling: report as wanted the number of workers that would clear the backlog in this time
     #[arg(long, env = "TENFOLD_CLEAR_WITHIN", value_name = "TIME", default_value_t = Time(Policy::default().clear_within))]
     clear_within: Time,
+
+    /// For autoscaling: once a backlog has outlasted --clear-within, want enough workers for a job to take this long
+    #[arg(long, env = "TENFOLD_TARGET_WAIT", value_name = "TIME", default_value_t = Time(Policy::default().target_wait))]
+    target_wait: Time,
 }
 
 impl PolicyFlags {
@@ -186,6 +190,7 @@ impl PolicyFlags {
         policy.max_key_wait = self.max_key_wait.0;
         policy.max_open_jobs = self.max_open_jobs;
         policy.clear_within = self.clear_within.0;
+        policy.target_wait = self.target_wait.0;
         ensure!(
             policy.lease >= Duration::from_secs(1),
             "--lease must be at least 1s"

@@ -26,6 +26,7 @@ fn helm_lints_each_set_of_values_and_refuses_wrong_ones() {
         ("worker.kinds={post}", "/worker/kinds/0"),
         ("pools.a.worker.gpu=1", "'gpu' not allowed"),
         ("pools.a.autoscaling.clearWithin=1m", "cannot be set"),
+        ("pools.a.autoscaling.targetWait=1m", "cannot be set"),
         (
             "pools.a.worker.kinds={winning-post}",
             "in pools.a, workers that prove a PoSt need",

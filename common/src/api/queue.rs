@@ -92,7 +92,8 @@ pub struct CircuitSample {
     pub running: u64,
     /// Active workers that had the circuit's key.
     pub workers: usize,
-    /// The time from one proof to the next on a typical busy worker.
+    /// The time from one proof to the next on a typical busy worker, as it is remembered for when all
+    /// have left. A lone worker does not raise it.
     pub pace_ms: Option<u64>,
     /// The number of jobs that had ever been done by then.
     pub done: u64,

@@ -73,8 +73,17 @@ impl Coordinator {
 
     /// The samples of the last `span`.
     pub(crate) async fn history(&self, span: Duration) -> Result<History, Error> {
+        self.history_in_steps(span, MAX_STEPS).await
+    }
+
+    /// The same, in at most `max_steps` steps.
+    pub(super) async fn history_in_steps(
+        &self,
+        span: Duration,
+        max_steps: u64,
+    ) -> Result<History, Error> {
         let now = self.now();
-        let stride = millis(span).div_ceil(self.step_ms() * MAX_STEPS).max(1);
+        let stride = millis(span).div_ceil(self.step_ms() * max_steps).max(1);
         let step_ms = self.step_ms() * stride;
         let steps = (now - span).0.div_ceil(step_ms)..=now.0 / step_ms;
         let keys: Vec<_> = steps

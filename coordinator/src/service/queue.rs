@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use tenfold_common::api::{CircuitQueue, CircuitSample, HistorySample, QueueView};
+use tenfold_common::api::{CircuitQueue, CircuitSample, History, HistorySample, QueueView};
 use tenfold_common::ids::{CircuitId, Priority, ProofKind};
 use tenfold_common::queue::QueueId;
 use tenfold_common::time::millis;
 
 use super::Coordinator;
 use crate::Error;
-use crate::demand::{Demand, wanted};
+use crate::demand::{Demand, StandingBacklog, wanted};
 use crate::records::{Counts, Index, Tally};
 use crate::state::Range;
 
@@ -21,12 +21,37 @@ const RATE_WINDOW: Duration = Duration::from_secs(15 * 60);
 /// The least such time. Just after the first start, one job must not read as thousands an hour.
 const LEAST_RATE_WINDOW: Duration = Duration::from_secs(60);
 
+/// How many samples of the history must show a backlog, for it to count as standing.
+const STANDING_SAMPLES: u64 = 12;
+
 /// How long the oldest partition has waited, in each queue that has any.
 pub(crate) type Waits = BTreeMap<QueueId, Duration>;
 
 fn find<'a>(sample: &'a Option<HistorySample>, circuit: &CircuitId) -> Option<&'a CircuitSample> {
     let mut circuits = sample.as_ref()?.circuits.iter();
     circuits.find(|sample| sample.circuit == *circuit)
+}
+
+/// The backlog of `circuit` that has stood through all of `history`, which should span `span`.
+fn standing_backlog(
+    history: &History,
+    span: Duration,
+    circuit: &CircuitId,
+    waits: &Waits,
+) -> Option<StandingBacklog> {
+    let circuits = history.samples.iter().flat_map(|sample| &sample.circuits);
+    let samples: Vec<_> = circuits.filter(|it| it.circuit == *circuit).collect();
+    // One sample may be missing, such as the newest. With fewer, a new backlog could pass for an old one.
+    if (samples.len() as u64 + 1) < millis(span) / history.step_ms {
+        return None;
+    }
+    let backlog = |it: &&CircuitSample| it.running + it.queued_by_priority.values().sum::<u64>();
+    let workers: usize = samples.iter().map(|it| it.workers).sum();
+    Some(StandingBacklog {
+        partitions: samples.iter().map(backlog).min()?,
+        mean_workers: workers as f64 / samples.len() as f64,
+        is_refilled: waits.values().all(|&wait| wait < span),
+    })
 }
 
 impl Coordinator {
@@ -53,7 +78,7 @@ impl Coordinator {
                 queued_by_priority,
                 running,
                 workers,
-                pace_ms: demand.typical_ms,
+                pace_ms: demand.remembered_ms,
                 done: done.of(circuit),
             };
             measured.push((sample, demand, waits));
@@ -106,13 +131,22 @@ impl Coordinator {
             min: (now - RATE_WINDOW).0,
             ..Range::up_to(now.0, 1)
         };
-        let (mut measured, earlier, fleet) =
-            tokio::try_join!(self.measure(), self.first_sample(window), self.fleet(),)?;
+        let within = self.policy.clear_within;
+        let (mut measured, earlier, history, fleet) = tokio::try_join!(
+            self.measure(),
+            self.first_sample(window),
+            self.history_in_steps(within, STANDING_SAMPLES),
+            self.fleet(),
+        )?;
         measured.retain(|(sample, ..)| kinds.contains(&sample.circuit.kind()));
+        for (sample, demand, waits) in &mut measured {
+            if let Some(standing) = standing_backlog(&history, within, &sample.circuit, waits) {
+                demand.note_standing(standing, self.policy.target_wait);
+            }
+        }
         let elapsed = now.since(earlier.as_ref().map_or(now, |sample| sample.at_ms));
         let hours = elapsed.max(LEAST_RATE_WINDOW).as_secs_f64() / 3600.0;
 
-        let within = self.policy.clear_within;
         let mut view = QueueView {
             circuits: Vec::new(),
             wanted_workers: wanted(measured.iter().map(|(_, demand, _)| demand), within),
@@ -128,7 +162,7 @@ impl Coordinator {
                 workers: sample.workers,
                 usual_partition_ms: fleet.usual_time(&sample.circuit).map(millis),
                 test_key: self.circuits.is_test_key(&sample.circuit),
-                pace_ms: sample.pace_ms,
+                pace_ms: demand.typical_ms,
                 wanted_workers: wanted([&demand], within),
                 clear_ms: demand.clear_ms(),
                 oldest_queued_ms: waits.values().max().copied().map(millis),

@@ -13,8 +13,11 @@
 {{- if and (eq .keys.from "present") (eq .worker.cache.accessMode "PerPod") (not .worker.cache.volume) }}
 {{- fail (print $in "keys.from=present needs a worker.cache that outlives its pods, and PerPod starts empty") }}
 {{- end }}
-{{- if ne .autoscaling.clearWithin $.Values.autoscaling.clearWithin }}
-{{- fail (print $in "autoscaling.clearWithin cannot be set, since it is the coordinators' setting") }}
+{{- $own := .autoscaling }}
+{{- range $key := list "clearWithin" "targetWait" }}
+{{- if ne (get $own $key) (get $.Values.autoscaling $key) }}
+{{- fail (print $in "autoscaling." $key " cannot be set, since it is the coordinators' setting") }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- with .Values }}

@@ -40,6 +40,7 @@ spec:
             - {name: TENFOLD_LISTEN, value: "0.0.0.0:7710"}
             - {name: TENFOLD_MAX_BODY, value: "{{ int $own.maxBodyMiB }}MiB"}
             - {name: TENFOLD_CLEAR_WITHIN, value: {{ quote .Values.autoscaling.clearWithin }}}
+            - {name: TENFOLD_TARGET_WAIT, value: {{ quote .Values.autoscaling.targetWait }}}
             {{- if .Values.anonymous }}
             - {name: TENFOLD_ALLOW_ANONYMOUS, value: "true"}
             {{- else }}

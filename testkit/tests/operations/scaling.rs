@@ -21,6 +21,56 @@ async fn history(rig: &Rig, node: &Node, minutes: u64) -> History {
     answer.json().await.unwrap()
 }
 
+/// Adds a sample to the history, with 1.1 s between proofs. Returns its key.
+async fn store_sample(rig: &Rig, at_ms: Timestamp, queued: u64, workers: usize) -> String {
+    let circuit = CircuitSample {
+        circuit: rig.circuit.clone(),
+        queued_by_priority: [(Priority::Normal, queued)].into(),
+        running: 0,
+        workers,
+        pace_ms: Some(1100),
+        done: 0,
+    };
+    let bytes = codec::encode(&HistorySample {
+        at_ms,
+        circuits: vec![circuit],
+    });
+    let key = format!("sample/{}", at_ms.0);
+    let write = Write {
+        key: key.clone(),
+        value: Some(Stored { revision: 1, bytes }),
+        index: vec![("samples".to_owned(), at_ms.0)],
+        ..Write::default()
+    };
+    rig.state.swap(write).await.unwrap();
+    key
+}
+
+#[tokio::test]
+async fn ten_sectors_that_are_always_waiting_want_more_workers_than_ten_that_have_just_come() {
+    const STEP_MS: u64 = 60_000;
+    // The backlog in each of the last minutes, from this one back. Two workers were active.
+    let standing = [90; 11];
+    let mut interrupted = standing;
+    interrupted[5] = 0;
+    for (backlogs, wanted) in [(&standing[..], 4), (&interrupted, 1), (&standing[..5], 1)] {
+        let mut rig = Rig::new();
+        rig.policy.history_step = Duration::from_millis(STEP_MS);
+        // The next minute has its sample too, since it may begin during the test.
+        let next = Timestamp::now().0 / STEP_MS + 1;
+        for (age, &queued) in (0..).zip([90].iter().chain(backlogs)) {
+            store_sample(&rig, Timestamp((next - age) * STEP_MS), queued, 2).await;
+        }
+        let node = rig.coordinator().await;
+        for root in 2..12 {
+            node.submit(root, Priority::Normal).await;
+        }
+        let view = node.client.queue().await.unwrap();
+        let both = [view.wanted_workers, view.circuits[0].wanted_workers];
+        assert_eq!(both, [wanted; 2], "{backlogs:?}");
+    }
+}
+
 #[tokio::test]
 async fn a_fleet_is_scaled_from_zero_and_back_and_its_speed_is_remembered() {
     let mut rig = Rig::new();
@@ -112,27 +162,8 @@ async fn coordinators_share_one_history_and_count_each_job_once() {
 #[tokio::test]
 async fn an_old_sample_is_deleted_and_its_time_between_proofs_is_kept() {
     let rig = Rig::new();
-    let circuit = CircuitSample {
-        circuit: rig.circuit.clone(),
-        queued_by_priority: [].into(),
-        running: 0,
-        workers: 0,
-        pace_ms: Some(1100),
-        done: 0,
-    };
     let at_ms = Timestamp::now() - Duration::from_secs(25 * 3600);
-    let bytes = codec::encode(&HistorySample {
-        at_ms,
-        circuits: vec![circuit],
-    });
-    let keys = [format!("sample/{}", at_ms.0)];
-    let write = Write {
-        key: keys[0].clone(),
-        value: Some(Stored { revision: 1, bytes }),
-        index: vec![("samples".to_owned(), at_ms.0)],
-        ..Write::default()
-    };
-    rig.state.swap(write).await.unwrap();
+    let keys = [store_sample(&rig, at_ms, 0, 0).await];
 
     let node = rig.coordinator().await;
     let is_gone = async || rig.state.get(&keys).await.unwrap() == [None];
