@@ -76,6 +76,8 @@ examples! {
         "tenfold workers",
         "tenfold workers drain 3b7a42c8a1e6d074",
         "tenfold workers drain rented-7 --exit";
+    AUTOSCALE:
+        "tenfold autoscale --max 10 --up ./rent.sh --down ./give-back.sh --token-file admin-token";
     FEATURES:
         "tenfold features",
         "tenfold features enable labels";

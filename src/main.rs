@@ -81,6 +81,9 @@ enum Command {
     /// List, drain and release workers
     #[command(after_help = examples::WORKERS)]
     Workers(commands::workers::Args),
+    /// Rent and give back workers' machines with a provider's own commands, as the backlog requires
+    #[command(after_help = examples::AUTOSCALE)]
+    Autoscale(commands::autoscale::Args),
     /// List the features that are off after an upgrade, and turn them on
     #[command(after_help = examples::FEATURES)]
     Features(commands::features::Args),
@@ -115,6 +118,7 @@ fn main() -> ExitCode {
         Command::Doctor(args) => commands::doctor::run(args),
         Command::Bench(args) => commands::bench::run(args),
         Command::Workers(args) => commands::workers::run(args),
+        Command::Autoscale(args) => commands::autoscale::run(args),
         Command::Features(args) => commands::features::run(args),
         Command::Tokens(args) => commands::tokens::run(args),
         Command::Completions(args) => commands::completions::run(&args, Cli::command()),

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod autoscale;
 pub mod bench;
 pub mod bridge;
 pub mod cancel;

@@ -5,6 +5,7 @@
 //! [`simulator::Simulator`].
 
 mod aggregate;
+mod autoscale;
 mod bridges;
 mod commands;
 mod connections;
