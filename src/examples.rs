@@ -37,7 +37,8 @@ examples! {
         "tenfold bridge lotus --coordinator https://prover.example --token-file token";
     BRIDGE_DAMOCLES:
         "tenfold bridge damocles --coordinator https://prover.example --token-file token",
-        "tenfold bridge damocles --stage snap_prove";
+        "tenfold bridge damocles --stage snap_prove",
+        "tenfold bridge damocles --stage window_post --parallel-reads 64 --read-timeout 1m";
     SUBMIT:
         "tenfold submit c1.json -o proof.bin",
         "tenfold submit sectors/*.json.zst -o proofs/ --priority high --label batch-7",

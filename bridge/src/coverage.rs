@@ -21,6 +21,9 @@ const POLL: Duration = Duration::from_secs(5);
 /// How often the alarm repeats itself while nothing changes.
 const REMINDER: Duration = Duration::from_secs(300);
 
+/// Both kinds of PoSt.
+pub(crate) const POSTS: &[Kind] = &[Kind::WindowPost, Kind::WinningPost];
+
 pub(crate) struct Coverage {
     allows_test_keys: bool,
     sizes: Mutex<Sizes>,
@@ -78,9 +81,9 @@ impl Coverage {
     }
 
     /// Why each PoSt that the node may need would fail. Before its first call, any size is enough.
-    fn gaps(&self, queue: &QueueView) -> Vec<String> {
+    fn gaps(&self, queue: &QueueView, kinds: &[Kind]) -> Vec<String> {
         let sizes = self.needed_sizes();
-        let of_kind = |kind: Kind| {
+        let of_kind = |kind: Kind| -> Vec<String> {
             let circuit = |size| CircuitSpec::new(kind, size);
             if !sizes.is_empty() {
                 let gap = |&size| self.check(queue, circuit(size)).err();
@@ -97,15 +100,17 @@ impl Coverage {
                 false => verdicts.into_iter().filter_map(Result::err).collect(),
             }
         };
-        [Kind::WindowPost, Kind::WinningPost].map(of_kind).concat()
+        kinds.iter().copied().flat_map(of_kind).collect()
     }
 
-    /// Logs an error whenever a PoSt would not be proved. `consequence` says what would become of it.
-    pub async fn watch(&self, client: &Client, consequence: &str) -> Infallible {
+    /// Logs an error whenever a PoSt of these kinds would not be proved. `consequence` says what would
+    /// become of it.
+    pub async fn watch(&self, client: &Client, kinds: &[Kind], consequence: &str) -> Infallible {
+        let titles: Vec<_> = kinds.iter().map(|kind| kind.title()).collect();
         let mut reported: Option<(Vec<String>, Instant)> = None;
         loop {
             let gaps = match client.queue().await {
-                Ok(queue) => self.gaps(&queue),
+                Ok(queue) => self.gaps(&queue, kinds),
                 Err(error) => vec![error.to_string()],
             };
             let is_news = reported.as_ref().is_none_or(|(known, at)| {
@@ -113,7 +118,7 @@ impl Coverage {
             });
             if is_news {
                 match gaps.join("; ").as_str() {
-                    "" => tracing::info!("live workers hold the WindowPoSt and WinningPoSt keys"),
+                    "" => tracing::info!("live workers hold the {} keys", titles.join(" and ")),
                     why => tracing::error!("the cluster cannot prove PoSt: {why}. {consequence}"),
                 }
                 reported = Some((gaps, Instant::now()));
@@ -159,7 +164,7 @@ mod tests {
             ("window-post-32GiB", 1, false),
             ("winning-post-32GiB", 0, false),
         ]);
-        let gaps = Coverage::new(false).gaps(&queue);
+        let gaps = Coverage::new(false).gaps(&queue, POSTS);
         assert_eq!(gaps, ["no live worker holds a WinningPoSt key"]);
     }
 
@@ -171,10 +176,10 @@ mod tests {
             ("winning-post-32GiB", 1, false),
         ]);
         let coverage = Coverage::new(false);
-        assert!(coverage.gaps(&queue).is_empty());
+        assert!(coverage.gaps(&queue, POSTS).is_empty());
         coverage.note_call(CircuitSpec::porep(SectorSize::GiB64));
         assert_eq!(
-            coverage.gaps(&queue),
+            coverage.gaps(&queue, POSTS),
             [
                 "no live worker holds the 64GiB WindowPoSt key",
                 "the coordinator lacks the 64GiB WinningPoSt verifying key"
@@ -182,7 +187,7 @@ mod tests {
         );
         coverage.note_call(CircuitSpec::new(Kind::WinningPost, SectorSize::GiB32));
         coverage.note_call(CircuitSpec::porep(SectorSize::GiB64));
-        assert!(coverage.gaps(&queue).is_empty());
+        assert!(coverage.gaps(&queue, POSTS).is_empty());
     }
 
     #[test]
@@ -191,10 +196,10 @@ mod tests {
             ("window-post-32GiB", 1, true),
             ("winning-post-2KiB", 1, true),
         ]);
-        let gaps = Coverage::new(false).gaps(&queue);
+        let gaps = Coverage::new(false).gaps(&queue, POSTS);
         assert!(
             matches!(&gaps[..], [gap] if gap.contains("32GiB WindowPoSt sectors with a test key"))
         );
-        assert!(Coverage::new(true).gaps(&queue).is_empty());
+        assert!(Coverage::new(true).gaps(&queue, POSTS).is_empty());
     }
 }

@@ -4,7 +4,7 @@
 //! each has its own protocol for that. The modules [`curio`], [`lotus`] and [`damocles`] serve those
 //! protocols. All three pass the input, which is the output of commit phase 1 (a "C1"), to a
 //! [`Bridge`], which submits it to a coordinator and waits for the proof. Curio and Damocles also
-//! send SnapDeals that way, and Curio sends WindowPoSt and WinningPoSt. [`lotus_worker`] joins a Lotus
+//! send SnapDeals, WindowPoSt and WinningPoSt that way. [`lotus_worker`] joins a Lotus
 //! miner as one of its workers, and so gets all four kinds.
 //!
 //! An error is costly for a node: it counts against the sector, or makes the node give the sector

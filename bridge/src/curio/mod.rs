@@ -37,6 +37,7 @@ pub use self::codec::Verbatim;
 pub use self::forward::Forward;
 use self::messages::{Outcome, ProofKind, ProveRequest, ProveResponse};
 use self::prove::{failed, prove};
+use crate::coverage::POSTS;
 use crate::{Bridge, Failure};
 
 const PROVE: &str = "/cuzk.v1.ProvingEngine/Prove";
@@ -109,7 +110,7 @@ pub async fn serve_all_kinds(
     let mode = Mode::AllKinds { fallback };
     tokio::select! {
         served = listen(bridge.clone(), mode, listener, max_body, stop) => served,
-        never = bridge.coverage.watch(&bridge.client, consequence) => match never {},
+        never = bridge.coverage.watch(&bridge.client, POSTS, consequence) => match never {},
     }
 }
 

@@ -1,7 +1,9 @@
 //! Damocles's external processor: a line of JSON for each request, and one for each answer.
 
 mod id;
+mod post;
 
+use std::pin::pin;
 use std::{fmt, io};
 
 use bytes::Bytes;
@@ -15,7 +17,7 @@ use tracing::Instrument;
 
 use self::id::id_of;
 use crate::task::Task;
-use crate::{Bridge, Failure};
+use crate::{Bridge, DEFAULT_MAX_BODY, Failure};
 
 /// The stage of Damocles that a processor serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,25 +27,44 @@ pub enum Stage {
     C2,
     /// The proof of a SnapDeals update.
     SnapProve,
+    /// A deadline's WindowPoSt.
+    WindowPost,
+    /// The WinningPoSt of a block.
+    WinningPost,
 }
 
 impl Stage {
     /// Every stage.
-    pub const ALL: &[Stage] = &[Stage::C2, Stage::SnapProve];
+    pub const ALL: &[Stage] = &[
+        Stage::C2,
+        Stage::SnapProve,
+        Stage::WindowPost,
+        Stage::WinningPost,
+    ];
 
     /// The stage's name in Damocles's configuration, and in the line that says the processor is ready.
     pub fn name(self) -> &'static str {
         match self {
             Stage::C2 => "c2",
             Stage::SnapProve => "snap_prove",
+            Stage::WindowPost => "window_post",
+            Stage::WinningPost => "winning_post",
+        }
+    }
+
+    /// The kind of proof that the stage makes.
+    pub fn kind(self) -> Kind {
+        match self {
+            Stage::C2 => Kind::PoRep,
+            Stage::SnapProve => Kind::Snap,
+            Stage::WindowPost => Kind::WindowPost,
+            Stage::WinningPost => Kind::WinningPost,
         }
     }
 }
 
 /// The buffer is large because a request for a 32 GiB sector is one line of 39 MB.
 const READ_BUFFER: usize = 1 << 20;
-
-const DEFAULT_MAX_BODY: usize = 768 << 20;
 
 /// Answers `c2` requests, in any order, until `input` ends. The end of `input` means that Damocles has
 /// exited, so the calls under way are dropped. A request may have up to 768 MiB.
@@ -76,6 +97,9 @@ pub async fn serve_stage(
     write_line(&mut output, format!("{} processor ready", stage.name())).await?;
     let mut input = BufReader::with_capacity(READ_BUFFER, input);
     let (mut line, mut calls) = (Vec::new(), JoinSet::new());
+    let kinds = [stage.kind()];
+    let consequence = "Such a task would FAIL, which costs blocks or power";
+    let mut alarm = pin!(bridge.coverage.watch(&bridge.client, &kinds, consequence));
     loop {
         tokio::select! {
             // If the other branch wins, the bytes read so far stay in `line` for the next round.
@@ -99,6 +123,7 @@ pub async fn serve_stage(
             // If a call panicked, exit. Damocles restarts a processor that exits, but would wait
             // forever for the missing answer.
             Some(answer) = calls.join_next() => write_line(&mut output, answer?).await?,
+            never = &mut alarm, if stage.kind().is_post() => match never {},
         }
     }
 }
@@ -110,6 +135,9 @@ async fn answer(bridge: Bridge, stage: Stage, id: u64, request: Bytes) -> Value 
             Stage::SnapProve => {
                 let convert = move || snap_task(&request);
                 json!(bridge.prove_task(Kind::Snap, None, convert).await?.proof)
+            }
+            Stage::WindowPost | Stage::WinningPost => {
+                post::answer(&bridge, stage.kind(), request).await?
             }
         })
     };

@@ -20,7 +20,7 @@ use self::curio::CurioArgs;
 use self::lotus_worker::LotusWorkerArgs;
 use crate::examples;
 use crate::flags::{
-    BodyFlag, ConnectionFlags, ListenAddress, ListenFlags, PriorityFlag, Time, one_of,
+    BodyFlag, ConnectionFlags, ListenAddress, ListenFlags, PriorityFlag, ReadFlags, Time, one_of,
 };
 use crate::runtime::{block_on, stop_on_signal};
 use crate::token_check;
@@ -85,6 +85,8 @@ struct DamoclesArgs {
     stage: Stage,
 
     #[command(flatten)]
+    reads: ReadFlags,
+    #[command(flatten)]
     body: BodyFlag,
 }
 
@@ -109,7 +111,9 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let mut options = BridgeOptions::default();
     (options.priority, options.cancel_after) = (args.urgency.priority, args.cancel_after.0);
     options.test_keys = args.test_keys;
-    if let Node::LotusWorker(LotusWorkerArgs { reads, .. }) = &args.node {
+    if let Node::LotusWorker(LotusWorkerArgs { reads, .. })
+    | Node::Damocles(DamoclesArgs { reads, .. }) = &args.node
+    {
         options.reads = reads.options();
     }
     block_on(async {
@@ -159,7 +163,7 @@ async fn serve(bridge: Bridge, node: Node, stop: CancellationToken) -> anyhow::R
                 lotus::serve_guarded(bridge, listener, flags.body.max_body.to_usize(), guard);
             stop.run_until_cancelled(serving).await.transpose()?;
         }
-        Node::Damocles(DamoclesArgs { stage, body }) => {
+        Node::Damocles(DamoclesArgs { stage, body, .. }) => {
             let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
             let max_body = body.max_body.to_usize();
             let serving = damocles::serve_stage(bridge, stage, input, output, max_body);

@@ -5,14 +5,14 @@ use std::path::Path;
 
 use bytes::Bytes;
 use prost::encoding::uint64;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tenfold_circuit::{AnyInput, CircuitSpec, Kind, Miner, SAMPLE_MINER, SectorSize};
 use tenfold_common::api::{JobView, Outcome};
 use tenfold_testkit::{Process, eventually, free_port, until};
 use tonic::transport::Channel;
 use tonic::{Request, Response};
 
-use super::nodes::{Call, Processor, Sector};
+use super::nodes::{Call, Sector};
 use crate::curio_client::{
     ask_curio, channel, completed, other_prover, prove_request, vanilla_submit,
 };
@@ -351,33 +351,4 @@ async fn snapdeals_under_a_test_key_is_held_at_the_chains_sizes() {
         assert!(call.is_pending());
     })
     .await;
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn the_damocles_bridge_serves_snap_prove() {
-    let trapdoor = Simulator::of_kinds(SIZE, &[Kind::Snap]);
-    let cluster = Coordinators::start(trapdoor.keys.path(), &[], &[]).await;
-    let _worker = cluster.simulated_worker("one", trapdoor.fork(&[Kind::Snap]));
-    let flags = ["--stage=snap_prove"];
-    let mut processor = Processor::of_stage("snap_prove", |output| output, &cluster, &flags);
-
-    let input = sample_of(Kind::Snap, 1);
-    let snap = input.to_request().unwrap();
-    let mut line = json!({"id": 7, "task": {
-        "registered_proof": "StackedDrg2KiBV1",
-        "vannilla_proofs": snap.vanilla_proofs,
-        "comm_r_old": snap.comm_r_old,
-        "comm_r_new": snap.comm_r_new,
-        "comm_d_new": snap.comm_d_new,
-    }});
-    let proof = processor.send(7, &line.to_string()).answer().await.unwrap();
-    assert_valid(trapdoor.keys.path(), &input, &proof);
-
-    line["task"]["comm_d_new"] = json!(snap.comm_r_old);
-    let error = processor
-        .send(7, &line.to_string())
-        .answer()
-        .await
-        .unwrap_err();
-    assert!(error.contains("partition 0"), "{error}");
 }

@@ -1,6 +1,7 @@
 //! Each bridge, with a client that acts as its node on one side and real coordinators on the other.
 
 mod curio;
+mod damocles;
 mod kinds;
 mod lotus_worker;
 mod nodes;

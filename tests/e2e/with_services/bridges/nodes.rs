@@ -172,13 +172,13 @@ pub struct Processor {
 
 impl Processor {
     pub fn start(rig: &Coordinators, flags: &[&str]) -> Self {
-        Self::of_stage("c2", |output| &output["proof"], rig, flags)
+        Self::of_stage("c2", |output| Ok(&output["proof"]), rig, flags)
     }
 
-    /// `proof_in` finds the proof in the stage's output.
+    /// `proof_in` finds the proof in the stage's output, or else says what is there.
     pub fn of_stage(
         stage: &str,
-        proof_in: fn(&Value) -> &Value,
+        proof_in: fn(&Value) -> Result<&Value, String>,
         rig: &Coordinators,
         flags: &[&str],
     ) -> Self {
@@ -200,7 +200,7 @@ impl Processor {
                 let answer = match (line.get("err_msg").unwrap(), line.get("output").unwrap()) {
                     (Value::String(error), Value::Null) => Err(error.clone()),
                     (Value::Null, output) => {
-                        Ok(serde_json::from_value(proof_in(output).clone()).unwrap())
+                        proof_in(output).map(|it| serde_json::from_value(it.clone()).unwrap())
                     }
                     _ => panic!("{line}"),
                 };
