@@ -66,6 +66,14 @@ examples! {
     PREPARE:
         "tenfold prepare kernels --arch 86,89",
         "tenfold prepare circuit --sector-size 32GiB --cache-dir /var/cache/tenfold";
+    DOCTOR_LOTUS:
+        "tenfold doctor lotus --miner-repo ~/.lotusminer",
+        "tenfold doctor lotus --post --config config.toml";
+    DOCTOR_CURIO:
+        "tenfold doctor curio base.toml tenfold.toml";
+    DOCTOR_DAMOCLES:
+        "tenfold doctor damocles damocles-worker.toml",
+        "tenfold doctor damocles ext-prover.cfg --json";
     DOCTOR:
         "tenfold doctor --sector-size 32GiB --offline",
         "tenfold doctor --coordinator https://prover.example --token-file token --amqp-url amqps://rabbit";

@@ -72,7 +72,7 @@ enum Command {
     /// Compile the GPU kernels or record a circuit ahead of time. It needs no GPU
     #[command(after_help = examples::PREPARE)]
     Prepare(commands::prepare::Args),
-    /// Check that this machine can be a worker, and say how to fix each fault
+    /// Check that this machine can be a worker, or that a node is set up for a bridge, and say how to fix each fault
     #[command(after_help = examples::DOCTOR)]
     Doctor(commands::doctor::Args),
     /// Measure this machine's speed and memory use

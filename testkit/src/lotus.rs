@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use axum::routing::post;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -142,6 +142,10 @@ impl Miner {
         let routes = Router::new()
             .route("/rpc/v0", post(rpc))
             .route("/remote/vanilla/single", post(vanilla_proof))
+            .route(
+                "/remote/stat/disk",
+                get(async |headers: HeaderMap| authenticate(&headers)),
+            )
             .with_state(self.shared.clone());
         let listener = std::net::TcpListener::bind(("127.0.0.1", self.shared.port)).unwrap();
         listener.set_nonblocking(true).unwrap();
@@ -265,6 +269,16 @@ impl Shared {
             "ActorSectorSize" => json!(self.sector_size),
             "AuthVerify" => permissions(text).ok_or("JWT Verification failed")?,
             "WorkerConnect" => json!(self.connect(text).await?),
+            "WorkerStats" => {
+                let (workers, mut stats) = (self.books().workers.clone(), json!({}));
+                for (session, worker) in workers {
+                    let tasks = Vec::from_iter(worker.tasks().await.into_keys());
+                    stats[session] = json!({"Info": worker.info, "Tasks": tasks, "Enabled": true});
+                }
+                stats
+            }
+            "StorageList" => json!({"disk": []}),
+            "StorageInfo" => json!({"URLs": self.books().storage.as_ref().map(|(url, _)| [url])}),
             "StorageFindSector" => {
                 let storage = self.books().storage.clone();
                 json!(storage.map(|(url, _)| [json!({"ID": "disk", "BaseURLs": [url]})]))

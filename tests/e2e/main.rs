@@ -16,6 +16,7 @@ mod kinds;
 mod listening;
 mod machines;
 mod mistakes;
+mod node_checks;
 mod serve;
 mod simulator;
 mod stock;

@@ -137,6 +137,11 @@ impl MinerApi {
     pub(super) fn post(&self, url: &str) -> RequestBuilder {
         self.http.post(url).bearer_auth(self.info.token.expose())
     }
+
+    /// A GET with the same token.
+    pub(super) fn get(&self, url: &str) -> RequestBuilder {
+        self.http.get(url).bearer_auth(self.info.token.expose())
+    }
 }
 
 fn answer(method: &'static str, message: impl ToString) -> MinerError {

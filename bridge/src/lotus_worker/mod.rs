@@ -4,6 +4,7 @@
 //! call, and later gets the proof in a call from the worker. A PoSt call blocks until it is proved.
 
 mod api_info;
+mod inspect;
 mod membership;
 mod miner;
 mod post;
@@ -24,6 +25,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 pub use self::api_info::{ApiInfo, InvalidApiInfo};
+pub use self::inspect::MinersWorker;
 use self::membership::{Membership, Role};
 pub use self::miner::{Identity, MinerApi, MinerError};
 use self::sealing::Sealing;

@@ -1,7 +1,9 @@
-//! `tenfold doctor`: whether this machine can be a worker, and how to fix each fault.
+//! `tenfold doctor`: whether this machine can be a worker, or a node is safely set up for a bridge,
+//! and how to fix each fault.
 
 mod keys;
 mod machine;
+mod node;
 mod services;
 
 use std::fmt::Display;
@@ -16,10 +18,14 @@ use crate::runtime::block_on;
 
 #[derive(clap::Args)]
 #[command(
+    args_conflicts_with_subcommands = true,
     mut_arg("sector_size", |flag| flag.help("The sector sizes to prove [default: all whose proving keys are in the folder, or else 32GiB]")),
     mut_arg("amqp_url", |flag| flag.required(false))
 )]
 pub struct Args {
+    #[command(subcommand)]
+    node: Option<node::Node>,
+
     #[command(flatten)]
     circuits: CircuitListFlags,
     #[command(flatten)]
@@ -30,7 +36,7 @@ pub struct Args {
     offline: bool,
 
     /// Print the findings as JSON
-    #[arg(long)]
+    #[arg(long, global = true)]
     json: bool,
 
     #[command(flatten)]
@@ -102,18 +108,26 @@ impl Findings {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
+fn check_worker(findings: &mut Findings, args: &Args) -> anyhow::Result<()> {
     let keys = args.keys.key_dir();
     let circuits = args.circuits.to_prove(&keys);
     let circuits = circuits.unwrap_or_else(|_| args.circuits.to_diagnose(&keys));
-    let mut findings = Findings::default();
-    machine::check(&mut findings, &circuits, &keys, &args.prover);
+    machine::check(findings, &circuits, &keys, &args.prover);
     if !args.offline {
         block_on(async {
             let amqp_url = args.broker.as_ref().map(|broker| &broker.amqp_url);
-            services::check(&mut findings, &args.client, amqp_url).await;
+            services::check(findings, &args.client, amqp_url).await;
             Ok(())
         })?;
+    }
+    Ok(())
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let mut findings = Findings::default();
+    match &args.node {
+        Some(node) => node.check(&mut findings)?,
+        None => check_worker(&mut findings, &args)?,
     }
     match args.json {
         true => output::json(&findings)?,

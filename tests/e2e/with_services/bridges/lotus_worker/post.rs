@@ -1,5 +1,6 @@
 //! PoSt, whose vanilla proofs come from the miner's storage.
 
+use std::fs;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -10,6 +11,7 @@ use tenfold_testkit::lotus::{Storage, Worker};
 use tenfold_testkit::{free_port, until};
 
 use super::{COMMIT2, Lotus, replica_cid};
+use crate::node_checks::failed_checks;
 use crate::simulator::Simulator;
 use crate::support::SIZE;
 use crate::with_services::bridges::kinds::{assert_valid, assert_valid_for};
@@ -109,8 +111,18 @@ async fn a_miner_gets_all_four_kinds_for_a_sector_that_the_stock_crates_sealed_a
     }
     assert!(lotus.miner.has(&window));
 
+    let config =
+        "[Proving]\n  #DisableBuiltinWindowPoSt = true\n  DisableBuiltinWinningPoSt = true";
+    fs::write(cluster.folder.path().join("config.toml"), config).unwrap();
+    let doctor = || {
+        let mut command = cluster.command(["doctor", "lotus", "--config=config.toml"]);
+        failed_checks(command.env("MINER_API_INFO", lotus.miner.api_info()))
+    };
+    assert_eq!(doctor(), ["WinningPoSt"]);
+
     // Storage that only the bridge cannot reach must not make its sectors faulty.
     lotus.miner.set_storage(Some(free_port()), storage(None));
+    assert_eq!(doctor(), ["storage", "WinningPoSt"]);
     let error = ask(&window, Kind::WindowPost, &[7]).await.unwrap_err();
     assert!(error.contains("cannot use the storage"), "{error}");
     until("it steps back", async || !lotus.miner.has(&window)).await;
