@@ -190,7 +190,7 @@ fn damaged(post: &Request, sectors: Vec<u64>, refused: &Request) -> Option<Vec<u
 
 #[cfg(test)]
 mod tests {
-    use tenfold_circuit::{CircuitSpec, SectorSize};
+    use tenfold_circuit::{CircuitSpec, SampleData, SectorSize};
     use tokio::time::{Instant, sleep};
 
     use super::*;
@@ -230,7 +230,7 @@ mod tests {
     #[test]
     fn only_some_sectors_can_be_to_blame_for_a_refusal() {
         let circuit = CircuitSpec::new(Kind::WindowPost, SectorSize::KiB2);
-        let input = AnyInput::sample_of_sectors(circuit, 1, Some(3));
+        let input = AnyInput::sample_with(circuit, 1, SampleData::Repeating, Some(3));
         let mut request = input.to_request().unwrap();
         let post = Request {
             vanilla_proofs: Vec::new(),
