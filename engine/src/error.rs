@@ -3,7 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use tenfold_circuit::{CircuitSpec, InvalidProof, KeyError, SrsError};
+use tenfold_circuit::{CircuitSpec, InvalidProof, KeyError, Kind, SrsError};
 use tenfold_groth16::{Device, Error as ProverError};
 use tenfold_pce::RecordError;
 
@@ -23,6 +23,9 @@ pub enum Error {
     /// A circuit that is to be proved has no verifying key among those that were loaded.
     #[error("the {0} verifying key is not loaded")]
     NoVerifier(CircuitSpec),
+    /// A derived key was asked for, for a kind of proof that has none.
+    #[error("{} has no derived key: its witness is full-width, so one would save no additions", .0.title())]
+    NoDerivedKey(Kind),
     /// The aggregation SRS is missing, or is a test file that is not allowed.
     #[error("{NEEDS_SRS}")]
     NoSrs(#[source] KeyError),

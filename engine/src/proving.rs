@@ -12,6 +12,7 @@ use tenfold_pce::Witness;
 use tenfold_worker::{Device, Engine, EngineError, Proved};
 
 use crate::error::{Error, Result};
+use crate::keys::checked_file;
 use crate::machine::{Machine, PlannedDevice};
 use crate::progress::{Progress, step};
 use crate::verifiers::Verifiers;
@@ -66,7 +67,7 @@ impl ProvingEngine {
         let mut circuits = Vec::new();
         for &circuit in &machine.circuits {
             step(progress, &format!("checking the {circuit} key"), |_| {
-                keys.checked_params(circuit)
+                checked_file(circuit, keys)
             })?;
             let (id, verifier) = verifiers.find(circuit).ok_or(Error::NoVerifier(circuit))?;
             circuits.push(Circuit {

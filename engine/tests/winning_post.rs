@@ -16,7 +16,7 @@ fn a_winning_post_is_proved_while_every_shared_thread_is_busy() {
     let keys = KeyDir::new(folder.path().into(), true);
     let hardware = Hardware::new(vec![Device::Cpu], folder.path().into());
     let circuits = [CircuitSpec::new(Kind::WinningPost, SectorSize::KiB2)];
-    keys::generate_test(circuits[0], 1, &keys, &hardware, &NoProgress).unwrap();
+    keys::generate_test(circuits[0], 1, false, &keys, &hardware, &NoProgress).unwrap();
     let machine = Machine::plan(&hardware, &circuits, &keys, &NoProgress).unwrap();
     let verifiers = Verifiers::load(&keys, &circuits).unwrap();
     let engine = ProvingEngine::load(machine, &verifiers, &keys, &NoProgress).unwrap();

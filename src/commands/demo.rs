@@ -124,7 +124,7 @@ async fn prove(
     timings: &mut Timings,
 ) -> anyhow::Result<Vec<u8>> {
     let (keys, prover) = (args.keys.for_test_keys(&args.prover.cache)?, &args.prover);
-    let (key_dir, hardware) = (keys.key_dir(), prover.hardware()?);
+    let (key_dir, hardware) = (prover.key_dir(&keys), prover.hardware()?);
 
     let label = "making the sample";
     let sample = || {
@@ -135,10 +135,18 @@ async fn prove(
         .step(label, async || progress::step(label, sample))
         .await;
 
-    if let Err(error) = key_dir.checked_params(circuit) {
+    if let Err(error) = key_dir.checked_proving_file(circuit) {
         tracing::debug!("there is no test key to reuse: {error}");
-        let generate =
-            async || generate_test(circuit, keys::DEFAULT_SEED, &key_dir, &hardware, &Stderr);
+        let generate = async || {
+            generate_test(
+                circuit,
+                keys::DEFAULT_SEED,
+                false,
+                &key_dir,
+                &hardware,
+                &Stderr,
+            )
+        };
         timings.step("making the test key", generate).await?;
     }
 

@@ -61,6 +61,10 @@ enum Command {
         #[arg(long, value_name = "N", default_value_t = DEFAULT_SEED)]
         seed: u64,
 
+        /// Write the derived key, in place of the stock one
+        #[arg(long)]
+        derived: bool,
+
         #[command(flatten)]
         keys: KeyFolderFlag,
         #[command(flatten)]
@@ -102,13 +106,14 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Command::GenerateTest {
             circuits,
             seed,
+            derived,
             keys,
             prover,
         } => {
             let keys = keys.for_test_keys(&prover.cache)?.key_dir();
             let hardware = prover.hardware()?;
             for circuit in circuits.named() {
-                generate_test(circuit, seed, &keys, &hardware, &Stderr)?;
+                generate_test(circuit, seed, derived, &keys, &hardware, &Stderr)?;
             }
             Ok(output::line(keys.path().display())?)
         }

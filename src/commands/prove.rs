@@ -7,7 +7,6 @@ use tenfold_common::api::ProofFormat;
 use tenfold_engine::aggregation::AggregationKey;
 use tenfold_engine::keys;
 use tenfold_engine::local::{Prepared, prove_all};
-use tenfold_groth16::KeySource;
 
 use crate::files::Destination;
 use crate::flags::{FormatFlag, InputFile, KeyFlags, ProverFlags};
@@ -32,12 +31,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let destination = Destination::new(&args.output)?;
-    let (input, keys) = (args.input.read()?, args.keys.key_dir());
+    let (input, keys) = (args.input.read()?, args.prover.key_dir(&args.keys));
     let statement = input.statement();
     let circuit = statement.circuit();
-    let (verifier, params) = (
+    let (verifier, file) = (
         keys::verifier(circuit, &keys)?,
-        keys.checked_params(circuit)?,
+        keys::checked_file(circuit, &keys)?,
     );
     // Load the SRS now, so that a missing one is found before the work.
     let aggregation = match (args.wanted.format, statement.aggregated()) {
@@ -46,7 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     };
     let hardware = args.prover.hardware()?;
     let prepared = Prepared::new(&hardware, circuit, &Stderr)?;
-    let prover = prepared.load(KeySource::File(&params), &Stderr)?;
+    let prover = prepared.load(keys::source(&file), &Stderr)?;
 
     let start = Instant::now();
     let done = prove_all(&prover, &verifier, &input.into_partitions(), &Stderr, || {})?;

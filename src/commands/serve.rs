@@ -84,7 +84,7 @@ pub async fn start<E: Engine>(
     // A cluster fails a job only once several workers' tokens have failed it. Here there is one worker.
     policy.accounts_to_fail = 1;
     policy.expected_kinds = args.circuits.proof_kinds();
-    let (hardware, keys) = (args.prover.hardware()?, args.keys.key_dir());
+    let (hardware, keys) = (args.prover.hardware()?, args.prover.key_dir(&args.keys));
     let circuits = args.circuits.to_prove(&keys)?;
     let verifiers = Verifiers::load(&keys, &circuits)?;
     let planning = spawn_blocking({

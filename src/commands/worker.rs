@@ -110,7 +110,10 @@ async fn start_if_admitted(args: Args, client: &Client) -> anyhow::Result<Provin
 /// Plans the memory, fetches the keys and loads them. Planning comes first, so that a machine that is
 /// too small downloads nothing.
 fn start(args: &Args, runtime: &Handle) -> anyhow::Result<ProvingEngine> {
-    let (hardware, keys) = (args.prover.worker_hardware()?, args.keys.key_dir());
+    let (hardware, keys) = (
+        args.prover.worker_hardware()?,
+        args.prover.key_dir(&args.keys),
+    );
     let source = args.fetch.source(&args.circuits)?;
     let circuits = args.circuits.to_prove(&keys)?;
     let machine = Machine::plan(&hardware, &circuits, &keys, &Stderr)?;

@@ -92,6 +92,7 @@ fn on_a_gpu_two_devices_share_a_job_and_the_failure_of_one_loses_nothing() -> an
         generate_test(
             CIRCUIT,
             DEFAULT_SEED,
+            false,
             &folder,
             &prover.hardware()?,
             &NoProgress,

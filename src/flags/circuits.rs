@@ -107,14 +107,14 @@ impl CircuitListFlags {
 
     /// The circuits that a worker proves.
     pub fn to_prove(&self, keys: &KeyDir) -> anyhow::Result<Vec<CircuitSpec>> {
-        self.named_or_found(keys, &[CircuitSpec::params_file_name])
+        self.named_or_found(keys, proving_files(keys))
     }
 
     /// The circuits to check when some kind has no key: each kind at the sizes for which any has a
     /// proving key, or else at 32 GiB.
     pub fn to_diagnose(&self, keys: &KeyDir) -> Vec<CircuitSpec> {
         let candidates = circuits(self.kinds(), &SectorSize::ALL);
-        let found = found(candidates, keys, &[CircuitSpec::params_file_name]).unwrap_or_default();
+        let found = found(candidates, keys, proving_files(keys)).unwrap_or_default();
         let sizes = match found.is_empty() {
             true => vec![SectorSize::GiB32],
             false => found.iter().map(|it| it.sector_size()).collect(),
@@ -149,6 +149,17 @@ impl CircuitListFlags {
 
 fn circuits(kinds: &[Kind], sizes: &[SectorSize]) -> impl Iterator<Item = CircuitSpec> {
     CircuitSpec::all().filter(|it| kinds.contains(&it.kind()) && sizes.contains(&it.sector_size()))
+}
+
+/// The files of which a prover needs one.
+fn proving_files(keys: &KeyDir) -> &'static [KeyFile] {
+    match keys.uses_derived_keys() {
+        true => &[
+            CircuitSpec::params_file_name,
+            CircuitSpec::derived_file_name,
+        ],
+        false => &[CircuitSpec::params_file_name],
+    }
 }
 
 /// Those of the circuits that have one of the `files` in the key folder.

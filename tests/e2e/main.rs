@@ -11,6 +11,7 @@ mod commands;
 mod connections;
 mod curio_calls;
 mod curio_client;
+mod derived;
 mod forms;
 mod kinds;
 mod listening;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use tenfold_circuit::{CircuitSpec, KeyDir, Verifier};
+use tenfold_engine::keys;
 use tenfold_engine::local::{Done, Prepared, prove_all};
 use tenfold_groth16::{KeySource, Prover, Span};
 
@@ -44,11 +45,9 @@ pub fn run(sampler: Sampler, args: Args) -> anyhow::Result<Report> {
     let circuit = sampler.circuit;
     let destination = args.trace.as_deref().map(Destination::new).transpose()?;
     let has_folder = args.keys.folder.keys.is_some();
-    let params = has_folder.then(|| args.keys.key_dir().checked_params(circuit));
-    let params = params.transpose()?;
-    let source = params
-        .as_deref()
-        .map_or(KeySource::TestSeed(DEFAULT_SEED), KeySource::File);
+    let file = has_folder.then(|| keys::checked_file(circuit, &args.prover.key_dir(&args.keys)));
+    let file = file.transpose()?;
+    let source = (file.as_ref()).map_or(KeySource::TestSeed(DEFAULT_SEED), keys::source);
     let hardware = args.prover.hardware()?;
     let prepared = Prepared::new(&hardware, circuit, &Stderr)?;
     let backend = &prepared.backend;
@@ -77,6 +76,7 @@ pub fn run(sampler: Sampler, args: Args) -> anyhow::Result<Report> {
 
     let mut report = Report::new(circuit);
     report.add("device", backend.to_string());
+    report.add("derived_key", matches!(source, KeySource::Derived(_)));
     report.add("partitions", done.len());
     report.add("batch", prover.batch());
     report.seconds("key_seconds", key_time);

@@ -18,7 +18,7 @@ pub(super) fn key_file(
     let flags = flags_naming(&[circuit]).join(" ");
     let fetch = format!("run `tenfold keys fetch {flags}`");
     let found = progress::step(&format!("checking the {check}"), || {
-        keys.checked_params(circuit)
+        keys.checked_proving_file(circuit)
     });
     let remedy = match &found {
         Err(error) if error.is_missing() => {
@@ -44,7 +44,10 @@ pub(super) fn key_file(
         } else {
             "the ceremony's"
         };
-        findings.pass(check, origin);
+        match key.is_some_and(ProvingKey::is_derived) {
+            true => findings.pass(check, format!("derived from {origin}")),
+            false => findings.pass(check, origin),
+        }
     }
     true
 }

@@ -109,7 +109,7 @@ impl Findings {
 }
 
 fn check_worker(findings: &mut Findings, args: &Args) -> anyhow::Result<()> {
-    let keys = args.keys.key_dir();
+    let keys = args.prover.key_dir(&args.keys);
     let circuits = args.circuits.to_prove(&keys);
     let circuits = circuits.unwrap_or_else(|_| args.circuits.to_diagnose(&keys));
     machine::check(findings, &circuits, &keys, &args.prover);
