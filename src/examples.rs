@@ -61,6 +61,7 @@ examples! {
         "tenfold keys fetch --sector-size 32GiB",
         "tenfold keys fetch --sector-size 32GiB --key-source s3://bucket/keys --only proving",
         "tenfold keys fetch --sector-size 32GiB --kind window-post,winning-post",
+        "tenfold keys derive --sector-size 32GiB",
         "tenfold keys check",
         "tenfold keys generate-test --sector-size 2KiB --keys ./test-keys";
     PREPARE:

@@ -66,7 +66,7 @@ enum Command {
     /// Make a valid input for tests and benchmarks
     #[command(after_help = examples::SAMPLE)]
     Sample(commands::sample::Args),
-    /// Fetch and check keys, and make test keys
+    /// Fetch, derive and check keys, and make test keys
     #[command(after_help = examples::KEYS)]
     Keys(commands::keys::Args),
     /// Compile the GPU kernels or record a circuit ahead of time. It needs no GPU

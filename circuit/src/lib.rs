@@ -62,7 +62,7 @@ pub use intake::{C1Error, Fault};
 #[doc(hidden)]
 pub use intake::{Form, Request, abridged};
 pub use keys::{
-    KeyDir, KeyError, ProvingFile, Published, SRS_FILE_NAME, Srs, SrsError, write_test_srs,
+    KeyDir, KeyError, Pin, ProvingFile, Published, SRS_FILE_NAME, Srs, SrsError, write_test_srs,
 };
 pub use object::DecodeError;
 pub use parse_error::ParseError;

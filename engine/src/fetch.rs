@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use tenfold_circuit::{CircuitSpec, KeyDir, KeyError, Kind, Published, SRS_FILE_NAME};
+use tenfold_circuit::{CircuitSpec, KeyDir, KeyError, Kind, Pin, Published, SRS_FILE_NAME};
 use tenfold_common::download::{DownloadError, Downloader, RemoteFile, Source};
 use tokio::task::block_in_place;
 
@@ -52,7 +52,28 @@ pub fn proving_files(circuits: &[CircuitSpec]) -> Vec<String> {
     circuits.iter().flat_map(names).collect()
 }
 
-/// Finds the files' CIDs and digests: in `test_list` if there is one, or else in Filecoin's list.
+/// The same, with the derived key in place of the stock one for each circuit that has a pin.
+pub fn pinned_files(circuits: &[CircuitSpec], keys: &KeyDir) -> Vec<String> {
+    let names = |&circuit: &CircuitSpec| match keys.pin(circuit) {
+        Some(_) => vec![circuit.vk_file_name(), circuit.derived_file_name()],
+        None => proving_files(&[circuit]),
+    };
+    circuits.iter().flat_map(names).collect()
+}
+
+/// The files that a worker fetches at its start. It needs none for a circuit whose derived key was
+/// put in the folder without a pin.
+pub fn worker_files(circuits: &[CircuitSpec], keys: &KeyDir) -> Result<Vec<String>, KeyError> {
+    let mut wanted = Vec::new();
+    for &circuit in circuits {
+        if keys.pin(circuit).is_some() || !keys.proving_file(circuit)?.is_derived {
+            wanted.push(circuit);
+        }
+    }
+    Ok(pinned_files(&wanted, keys))
+}
+
+/// Finds the files' CIDs and digests. A derived key's digest is its pin. The others are in `test_list` if there is one, or else in Filecoin's list.
 ///
 /// # Panics
 /// If Filecoin's list is used and lacks a name. It has all those that this module returns.
@@ -61,18 +82,20 @@ pub fn look_up(
     test_list: Option<&Path>,
     keys: &KeyDir,
 ) -> Result<Vec<Published>, FetchError> {
+    let pinned = |name: &String| keys.pins().map(Pin::published).find(|it| it.name == *name);
     let Some(path) = test_list else {
-        let find = |name: &String| Published::ceremony(name).expect("Filecoin lists every key");
+        let listed = |name: &String| pinned(name).or_else(|| Published::ceremony(name));
+        let find = |name| listed(name).expect("Filecoin lists every stock key");
         return Ok(names.iter().map(find).collect());
     };
     keys.refuse_if_protected()?;
     let list = Published::list(path)?;
     let find = |name: &String| {
-        let entry = list.iter().find(|entry| entry.name == *name);
+        let entry = pinned(name).or_else(|| list.iter().find(|it| it.name == *name).cloned());
         let (list, name) = (path.to_owned(), name.clone());
         match entry {
             None => Err(FetchError::NotListed { list, name }),
-            Some(entry) if is_digest(&entry.digest) => Ok(entry.clone()),
+            Some(entry) if is_digest(&entry.digest) => Ok(entry),
             Some(_) => Err(FetchError::BadDigest { list, name }),
         }
     };

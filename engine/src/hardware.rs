@@ -55,6 +55,16 @@ impl Hardware {
         Backend::open(device, &self.cache_dir).map_err(|error| Error::Unusable(device, error))
     }
 
+    /// Pairs each of the open devices with its budget. A GPU that is listed twice has half for each.
+    pub(crate) fn with_budgets(&self, backends: Vec<Backend>) -> Result<Vec<(Backend, Budget)>> {
+        let pair = |(device, backend): (&Device, Backend)| {
+            let mut budget = self.budget(&backend)?;
+            budget.bytes /= self.devices.iter().filter(|&it| it == device).count();
+            Ok((backend, budget))
+        };
+        self.devices.iter().zip(backends).map(pair).collect()
+    }
+
     /// How much of a device its provers may use, given what it has free now.
     pub(crate) fn budget(&self, backend: &Backend) -> Result<Budget> {
         let mut budget = Budget::free_on(backend, self.gpu_memory)?;

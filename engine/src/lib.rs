@@ -55,6 +55,8 @@ mod verifiers;
 #[doc(hidden)]
 pub mod aggregation;
 #[doc(hidden)]
+pub mod derive;
+#[doc(hidden)]
 pub mod fetch;
 #[doc(hidden)]
 pub mod keys;

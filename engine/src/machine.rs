@@ -49,9 +49,7 @@ impl Machine {
         });
         let (backends, keys) = (backends?, keys?);
 
-        let plan = |(&device, backend): (&Device, Backend)| {
-            let mut budget = hardware.budget(&backend)?;
-            budget.bytes /= hardware.devices.iter().filter(|&&it| it == device).count();
+        let plan = |(&device, (backend, budget)): (&Device, _)| {
             let name = match &backend {
                 Backend::Cpu => device.to_string(),
                 Backend::Gpu(gpu) => {
@@ -65,6 +63,7 @@ impl Machine {
             let keys = keys.map_err(|error| Error::DeviceTooSmall(device, error))?;
             Ok(PlannedDevice { name, keys })
         };
+        let backends = hardware.with_budgets(backends)?;
         let devices = hardware.devices.iter().zip(backends).map(plan);
         let machine = Machine {
             devices: devices.collect::<Result<_>>()?,

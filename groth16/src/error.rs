@@ -38,6 +38,12 @@ pub enum Error {
     /// A blinding with `r ≠ 0` needs B in G1, which a derived key does not have.
     #[error("a derived key can prove with a given blinding only if its r is zero")]
     BlindingNeedsStockKey,
+    /// A key that is being derived has a point that is off the curve, or fails its check.
+    #[error(
+        "the derived key does not match its source: the partial file was damaged, or a device or \
+         the host's memory is faulty; that file has been deleted, so another run starts afresh"
+    )]
+    WrongDerivation,
     /// The witness belongs to another circuit.
     #[error(transparent)]
     Witness(#[from] ShapeError),
@@ -53,6 +59,21 @@ pub enum KeyFault {
     /// The system could not read or write it.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// Its disk has no room for it.
+    #[error(
+        "it needs {} more of the disk, which has {} free",
+        ByteSize(*needed),
+        ByteSize(*free)
+    )]
+    NoRoom {
+        /// The bytes that it has yet to take.
+        needed: u64,
+        /// The bytes that are free.
+        free: u64,
+    },
+    /// Another process is writing it.
+    #[error("another process is deriving this key")]
+    InUse,
     /// The file is too short.
     #[error("it is cut short: it has {actual} bytes, and this circuit's key has {expected}")]
     Truncated {

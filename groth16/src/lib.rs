@@ -37,6 +37,7 @@
 mod backend;
 mod compat;
 mod cpu;
+mod derive;
 mod error;
 mod gpu;
 mod key;
@@ -50,6 +51,8 @@ mod timings;
 pub use backend::{Backend, Device};
 #[allow(deprecated)]
 pub use compat::{Bytes, Shelf};
+#[doc(hidden)]
+pub use derive::{Derivation, audit_derived_key};
 pub use error::{Error, KeyFault, Result};
 pub use key::{KeySource, ProvingKey, write_derived_test_key, write_test_key};
 pub use key_cache::KeyCache;

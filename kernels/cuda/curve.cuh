@@ -4,12 +4,33 @@
 
 #include "fp2.cuh"
 
+// The first word of the identity in a key file. All its other words are zero.
+constexpr u32 IDENTITY_FLAG = 0x40;
+
 // The identity is (0, 0), as in blst. The groups have odd order, so no other point has y = 0.
 template <class F>
 struct Affine {
     F x, y;
 
     INLINE bool is_identity() const { return y.is_zero(); }
+
+    // Reads an uncompressed point, and says whether it is on the curve. A set flag bit puts x out
+    // of range, so the identity is refused too.
+    INLINE bool decode(const u32* words) {
+        bool x_in_range = x.decode(words);
+        bool y_in_range = y.decode(words + F::LIMBS);
+        F cube = F::product(F::product(x, x), x);
+        F excess = F::product(y, y) - cube - curve_constant(cube);
+        return x_in_range && y_in_range && excess.is_zero();
+    }
+
+    INLINE void encode(u32* words) const {
+        x.encode(words);
+        y.encode(words + F::LIMBS);
+        if (is_identity()) {
+            words[0] = IDENTITY_FLAG;
+        }
+    }
 };
 
 // The point (x / z^2, y / z^3), which is how blst keeps a projective point.

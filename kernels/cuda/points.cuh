@@ -10,21 +10,15 @@ INLINE u32 place_of(u32 index, u32 reversed_bits) {
 }
 
 // Converts uncompressed points from a key file, numbered from `first`. `first_bad` is lowered to
-// the index of any that is not on the curve. A set flag bit puts x out of range, so it is refused
-// too.
+// the index of any that is not on the curve.
 KERNEL(NAME(decode), 128, 2, const u32* words, u32 count, u32 first, u32 reversed_bits,
        Affine<F>* points, u32* first_bad) {
     u32 i = thread_index();
     if (i >= count) {
         return;
     }
-    words += u64(i) * 2 * F::LIMBS;
     Affine<F> point;
-    bool x_in_range = point.x.decode(words);
-    bool y_in_range = point.y.decode(words + F::LIMBS);
-    F cube = F::product(F::product(point.x, point.x), point.x);
-    F excess = F::product(point.y, point.y) - cube - curve_constant(cube);
-    if (!x_in_range || !y_in_range || !excess.is_zero()) {
+    if (!point.decode(words + u64(i) * 2 * F::LIMBS)) {
         atomicMin(first_bad, first + i);
     }
     points[place_of(first + i, reversed_bits)] = point;
@@ -35,13 +29,8 @@ KERNEL(NAME(encode), 128, 2, const Affine<F>* points, u32 count, u32* words) {
     if (i >= count) {
         return;
     }
-    words += u64(i) * 2 * F::LIMBS;
     Affine<F> point = points[i];
-    point.x.encode(words);
-    point.y.encode(words + F::LIMBS);
-    if (point.is_identity()) {
-        words[0] = 0x40;
-    }
+    point.encode(words + u64(i) * 2 * F::LIMBS);
 }
 
 // Multiplies the generator by each scalar. `table` has a row for each `width` bits of a scalar,

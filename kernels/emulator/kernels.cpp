@@ -95,6 +95,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
 
 inline void __nanosleep(unsigned) {}
 
+#include "derive.cu"
 #include "hold.cu"
 #include "ntt.cu"
 #include "probe.cu"

@@ -37,6 +37,8 @@
 mod compat;
 pub mod compile;
 mod curve;
+#[doc(hidden)]
+pub mod derive;
 mod driver;
 pub mod emulator;
 mod error;

@@ -35,7 +35,7 @@ fn stacks(cubin: &[u8]) -> Vec<usize> {
 /// what the memory plan leaves for them.
 fn compile_for(architectures: &[u32]) {
     let (shipped, cache) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let modules = [Module::PROVER, &[Module::Probe]].concat();
+    let modules = [Module::PROVER, &[Module::Derive, Module::Probe]].concat();
     architectures.par_iter().for_each(|&architecture| {
         modules.par_iter().for_each(|&module| {
             prepare(module, architecture, shipped.path()).unwrap_or_else(|error| panic!("{error}"));

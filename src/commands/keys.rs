@@ -1,11 +1,16 @@
-//! `tenfold keys`: fetching and checking key files, and making test keys.
+//! `tenfold keys`: fetching, deriving and checking key files, and making test keys.
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use tenfold_circuit::{CircuitSpec, KeyDir, KeyError, SRS_FILE_NAME};
-use tenfold_engine::fetch::{proving_files, verifying_files};
+use tenfold_engine::Error;
+use tenfold_engine::derive::{audit, derive};
+use tenfold_engine::fetch::{pinned_files, verifying_files};
 use tenfold_engine::keys::generate_test;
 
-use crate::flags::{CircuitListFlags, KeyFlags, KeyFolderFlag, ProverFlags, SIZES, SourceFlags};
+use crate::exit::WrongFlags;
+use crate::flags::{
+    CacheFlag, CircuitListFlags, KeyFlags, KeyFolderFlag, ProverFlags, SIZES, SourceFlags,
+};
 use crate::output;
 use crate::progress::{self, Stderr};
 use crate::runtime::block_on;
@@ -36,6 +41,22 @@ enum Command {
         #[command(flatten)]
         source: SourceFlags,
     },
+    /// Make the key that proves faster from the stock one, and print its digest. It resumes if run again
+    #[command(
+        mut_arg("kind", |flag| flag.env(None).help("porep or snap, or both with a comma between them")),
+        mut_arg("sector_size", |flag| flag.env(None).required(true).help(sizes_help())),
+        mut_arg("cpu", |flag| flag.help("Derive on the CPU, which takes hours for the smallest key")),
+        mut_arg("batch", |flag| flag.hide(true)),
+        mut_arg("no_derived_key", |flag| flag.hide(true))
+    )]
+    Derive {
+        #[command(flatten)]
+        circuits: CircuitListFlags,
+        #[command(flatten)]
+        keys: KeyFlags,
+        #[command(flatten)]
+        prover: ProverFlags,
+    },
     /// Read every key of --kind in a folder, and the SRS, and say what is wrong with each
     #[command(
         mut_arg("kind", |flag| flag.env(None)),
@@ -46,6 +67,8 @@ enum Command {
         circuits: CircuitListFlags,
         #[command(flatten)]
         keys: KeyFlags,
+        #[command(flatten)]
+        cache: CacheFlag,
     },
     /// Make test keys, and print their folder. The chain rejects their proofs
     #[command(
@@ -93,7 +116,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             source,
         } => {
             let circuits = circuits.named();
-            let (verifying, proving) = (verifying_files(&circuits), proving_files(&circuits));
+            let verifying = verifying_files(&circuits);
+            let proving = pinned_files(&circuits, &keys.key_dir());
             let files = match only {
                 Some(Part::Proving) => proving,
                 Some(Part::Verifying) => verifying,
@@ -102,7 +126,29 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             block_on(source.fetch(&keys, &files))?;
             Ok(output::line(keys.key_dir().path().display())?)
         }
-        Command::Check { circuits, keys } => check(&circuits, &keys.key_dir()),
+        Command::Derive {
+            circuits,
+            keys,
+            prover,
+        } => {
+            let circuits = circuits.named();
+            ensure!(
+                circuits.iter().all(|it| !it.kind().is_post()),
+                WrongFlags(
+                    "only porep and snap have derived keys: one would not make a PoSt much faster"
+                )
+            );
+            let (keys, hardware) = (keys.key_dir(), prover.hardware()?);
+            for circuit in circuits {
+                output::line(derive(circuit, &keys, &hardware, &Stderr)?)?;
+            }
+            Ok(())
+        }
+        Command::Check {
+            circuits,
+            keys,
+            cache,
+        } => check(&circuits, &keys.key_dir(), &cache),
         Command::GenerateTest {
             circuits,
             seed,
@@ -120,24 +166,38 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     }
 }
 
-/// Judges every file, even after one has failed, and prints a row for each circuit and for the SRS.
-fn check(circuits: &CircuitListFlags, keys: &KeyDir) -> anyhow::Result<()> {
-    let either_file = [CircuitSpec::vk_file_name, CircuitSpec::params_file_name];
-    let mut verdicts = Vec::new();
-    for circuit in circuits.named_or_found(keys, &either_file)? {
+/// Judges every file, even after one has failed. It prints a row for each circuit, for each derived key
+/// and for the SRS.
+fn check(circuits: &CircuitListFlags, keys: &KeyDir, cache: &CacheFlag) -> anyhow::Result<()> {
+    let any_file = [
+        CircuitSpec::vk_file_name,
+        CircuitSpec::params_file_name,
+        CircuitSpec::derived_file_name,
+    ];
+    let mut verdicts: Vec<(_, tenfold_engine::Result<_>)> = Vec::new();
+    let described = |(is_test_key, uses): (bool, &str)| (is_test_key, uses.to_owned());
+    for circuit in circuits.named_or_found(keys, &any_file)? {
         let label = format!("checking the {circuit} key");
         let verdict = progress::step(&label, || check_key(circuit, keys));
-        verdicts.push((circuit.to_string(), verdict));
+        verdicts.push((
+            circuit.to_string(),
+            verdict.map(described).map_err(Error::Key),
+        ));
+        if keys.proving_file(circuit)?.is_derived {
+            let verdict = audit(circuit, keys, &cache.dir()?, &Stderr)
+                .and_then(|pin| Ok((keys.audit_vk(circuit)?, format!("proving, {pin}"))));
+            verdicts.push((format!("{circuit}, derived"), verdict));
+        }
     }
     if keys.has(SRS_FILE_NAME)? {
         let verdict = progress::step("checking the SRS", || keys.audit_srs());
-        let verdict = verdict.map(|is_test_file| (is_test_file, "aggregating"));
-        verdicts.push(("SRS".to_owned(), verdict));
+        let verdict = verdict.map(|is_test_file| described((is_test_file, "aggregating")));
+        verdicts.push(("SRS".to_owned(), verdict.map_err(Error::Key)));
     }
     let rows = verdicts.iter().map(|(name, verdict)| match verdict {
         Ok((true, uses)) => [name, "test", uses].map(str::to_owned),
         Ok((false, uses)) => [name, "ceremony", uses].map(str::to_owned),
-        Err(error) if error.is_missing() => [name, "-", "missing"].map(str::to_owned),
+        Err(Error::Key(error)) if error.is_missing() => [name, "-", "missing"].map(str::to_owned),
         Err(_) => [name, "-", "unusable"].map(str::to_owned),
     });
     output::table(["SIZE", "ORIGIN", "KEYS"], rows)?;

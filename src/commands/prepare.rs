@@ -86,9 +86,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 
 fn kernels(architectures: &[u32], folder: PathBuf) -> anyhow::Result<()> {
     let modules = |&architecture| {
-        Module::PROVER
-            .iter()
-            .map(move |&module| (module, architecture))
+        (Module::PROVER.iter().chain(&[Module::Derive])).map(move |&module| (module, architecture))
     };
     let all: Vec<_> = architectures.iter().flat_map(modules).collect();
     let done = AtomicU64::new(0);

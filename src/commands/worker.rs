@@ -8,7 +8,7 @@ use tenfold_client::Client;
 use tenfold_common::ids::WorkerName;
 use tenfold_common::queue::AmqpQueue;
 use tenfold_coordinator::tokens::Role;
-use tenfold_engine::fetch::proving_files;
+use tenfold_engine::fetch::worker_files;
 use tenfold_engine::{Machine, ProvingEngine, Verifiers};
 use tenfold_worker::Worker;
 use tokio::runtime::Handle;
@@ -118,7 +118,7 @@ fn start(args: &Args, runtime: &Handle) -> anyhow::Result<ProvingEngine> {
     let circuits = args.circuits.to_prove(&keys)?;
     let machine = Machine::plan(&hardware, &circuits, &keys, &Stderr)?;
     if let Some(source) = source {
-        let files = proving_files(&circuits);
+        let files = worker_files(&circuits, &keys)?;
         runtime.block_on(source.fetch(&args.keys, &files))?;
     }
     let verifiers = Verifiers::load(&keys, &circuits)?;

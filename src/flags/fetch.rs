@@ -55,6 +55,14 @@ impl SourceFlags {
         );
         let keys = keys.key_dir();
         let files = fetch::look_up(names, self.key_list.as_deref(), &keys)?;
+        for pin in keys.pins().filter(|pin| files.contains(&pin.published())) {
+            ensure!(
+                !self.key_source.is_empty() || keys.has(&pin.published().name)?,
+                WrongFlags(
+                    "no public gateway has a derived key: name your own source with --key-source"
+                )
+            );
+        }
         Ok(fetch::fetch(&files, self.open()?, &keys, &Stderr).await?)
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
-use tenfold_circuit::KeyDir;
+use tenfold_circuit::{KeyDir, Pin};
 
 use super::CacheFlag;
 
@@ -24,6 +24,7 @@ impl KeyFolderFlag {
         Ok(KeyFlags {
             folder: KeyFolderFlag { keys: Some(folder) },
             test_keys: true,
+            derived_digest: Vec::new(),
         })
     }
 }
@@ -36,11 +37,21 @@ pub struct KeyFlags {
     /// Accept keys that are not from Filecoin's ceremony. The chain rejects their proofs
     #[arg(long, env = "TENFOLD_TEST_KEYS", value_parser = BoolishValueParser::new())]
     pub test_keys: bool,
+
+    /// Fetch and prove with the derived key of this digest, as `keys derive` prints it. Several have commas between them
+    #[arg(
+        long,
+        env = "TENFOLD_DERIVED_DIGEST",
+        value_name = "CIRCUIT=DIGEST",
+        value_delimiter = ','
+    )]
+    derived_digest: Vec<Pin>,
 }
 
 impl KeyFlags {
     pub fn key_dir(&self) -> KeyDir {
         let folder = self.folder.keys.clone();
         KeyDir::new(folder.unwrap_or_else(KeyDir::default_path), self.test_keys)
+            .with_pins(self.derived_digest.clone())
     }
 }

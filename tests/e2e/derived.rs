@@ -6,7 +6,7 @@ use std::process::Command;
 
 use tenfold_circuit::{CircuitSpec, Kind};
 
-use crate::support::{CIRCUIT, SIZE, fails, keys, succeeds, tenfold};
+use crate::support::{CIRCUIT, SIZE, fails, keys, on_a_gpu, succeeds, tenfold};
 
 fn in_folder(folder: &Path, arguments: &str) -> Command {
     let mut command = tenfold();
@@ -45,11 +45,7 @@ fn a_derived_key_alone_proves_a_sector() {
 #[ignore = "needs a GPU"]
 fn on_a_gpu_a_derived_key_alone_proves_each_kind_that_has_one() {
     for kind in [Kind::PoRep, Kind::Snap] {
-        a_derived_key_alone_proves(kind, |command| {
-            let for_kernels = ["TENFOLD_NVRTC", "TENFOLD_KERNELS_DIR", "LD_LIBRARY_PATH"];
-            let set = std::env::vars().filter(|(name, _)| for_kernels.contains(&&name[..]));
-            command.env_remove("TENFOLD_CPU").envs(set)
-        });
+        a_derived_key_alone_proves(kind, on_a_gpu);
     }
 }
 

@@ -12,6 +12,7 @@ mod connections;
 mod curio_calls;
 mod curio_client;
 mod derived;
+mod deriving;
 mod forms;
 mod kinds;
 mod listening;

@@ -9,6 +9,7 @@ use blstrs::Bls12;
 
 use super::content::{ParamsFile, parse_vk, refuse_placeholder, vk_bytes};
 use super::error::{KeyError, damaged, is_there, unreadable};
+use super::pin::Pin;
 use super::published::{Published, short};
 use super::srs::{SRS_FILE_NAME, Srs};
 use crate::spec::CircuitSpec;
@@ -22,6 +23,7 @@ pub struct KeyDir {
     folder: PathBuf,
     allow_test_keys: bool,
     uses_derived_keys: bool,
+    pub(super) pins: Vec<Pin>,
 }
 
 impl KeyDir {
@@ -34,6 +36,7 @@ impl KeyDir {
             folder,
             allow_test_keys,
             uses_derived_keys: true,
+            pins: Vec::new(),
         }
     }
 

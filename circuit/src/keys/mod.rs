@@ -7,12 +7,14 @@
 mod content;
 mod error;
 mod folder;
+mod pin;
 mod proving;
 mod published;
 mod srs;
 
 pub use error::KeyError;
 pub use folder::KeyDir;
+pub use pin::Pin;
 pub use proving::ProvingFile;
 pub use published::Published;
 pub use srs::{SRS_FILE_NAME, Srs, SrsError, write_test_srs};

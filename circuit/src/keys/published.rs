@@ -49,14 +49,10 @@ impl Published {
             let reason = format!("it is not a list of keys like parameters.json: {error}");
             failed(io::Error::other(reason))
         })?;
-        let entries = entries.into_iter().map(|(name, entry)| {
-            // `b2sum` prints the whole hash, and Windows tools print capitals.
-            let digest = hex::decode(entry.digest.trim()).unwrap_or_default();
-            Published {
-                name,
-                cid: entry.cid,
-                digest: digest.get(..16).map_or(entry.digest, hex::encode),
-            }
+        let entries = entries.into_iter().map(|(name, entry)| Published {
+            name,
+            cid: entry.cid,
+            digest: digest_of(&entry.digest).unwrap_or(entry.digest),
         });
         Ok(entries.collect())
     }
@@ -76,12 +72,7 @@ impl Published {
 
     /// Reads all of `path` to check that it is this file, and records the result for later checks.
     pub(super) fn check_afresh(&self, path: &Path) -> Result<(), KeyError> {
-        let file = File::open(path).map_err(unreadable(path))?;
-        let metadata = file.metadata().map_err(unreadable(path))?;
-        let mut hasher = blake2b_simd::State::new();
-        io::copy(&mut BufReader::with_capacity(1 << 20, file), &mut hasher)
-            .map_err(unreadable(path))?;
-        let (actual, expected) = (hex::encode(short(hasher.finalize())), &self.digest);
+        let ((actual, metadata), expected) = (hash(path)?, &self.digest);
         if actual == *expected {
             self.store_record(path, &metadata);
             return Ok(());
@@ -90,11 +81,15 @@ impl Published {
             // If the folder is read-only, the error below is all that can be done.
             let _ = fs::remove_file(record_path(path));
         }
+        let whose = match self.cid.is_empty() {
+            true => "expected",
+            false => "published",
+        };
         Err(unusable(
             path,
             match metadata.len() {
                 0 => "it is empty".to_owned(),
-                _ => format!("its digest is {actual}, and the published one is {expected}"),
+                _ => format!("its digest is {actual}, and the {whose} one is {expected}"),
             },
         ))
     }
@@ -107,10 +102,16 @@ impl Published {
         }
     }
 
+    /// The digest that `path` had in its last check, unless it has been changed since.
+    pub(super) fn recorded_digest(path: &Path) -> Option<String> {
+        let record = fs::read_to_string(record_path(path)).ok()?;
+        let (digest, stamp_then) = record.split_once(' ')?;
+        (stamp_then == stamp(&fs::metadata(path).ok()?)).then(|| digest.to_owned())
+    }
+
     /// What is stored after a check: the digest, and the file's length and time of modification.
     fn record(&self, metadata: &Metadata) -> String {
-        let modified = metadata.modified().expect("Unix keeps this time");
-        format!("{} {} {modified:?}\n", self.digest, metadata.len())
+        format!("{} {}", self.digest, stamp(metadata))
     }
 
     fn is_recorded(&self, path: &Path, metadata: &Metadata) -> bool {
@@ -127,6 +128,27 @@ impl Published {
     }
 }
 
+/// Reads all of a file. Returns its digest, and its metadata from before the reading.
+pub(super) fn hash(path: &Path) -> Result<(String, Metadata), KeyError> {
+    let file = File::open(path).map_err(unreadable(path))?;
+    let metadata = file.metadata().map_err(unreadable(path))?;
+    let mut hasher = blake2b_simd::State::new();
+    io::copy(&mut BufReader::with_capacity(1 << 20, file), &mut hasher)
+        .map_err(unreadable(path))?;
+    Ok((hex::encode(short(hasher.finalize())), metadata))
+}
+
+/// The digest that a person has given. `b2sum` prints the whole hash, and Windows tools print capitals.
+pub(super) fn digest_of(text: &str) -> Option<String> {
+    Some(hex::encode(hex::decode(text.trim()).ok()?.get(..16)?))
+}
+
+fn stamp(metadata: &Metadata) -> String {
+    let modified = metadata.modified().expect("Unix keeps this time");
+    format!("{} {modified:?}\n", metadata.len())
+}
+
+/// This drops the key's extension, so a derived key's name differs from the stock one's before that.
 fn record_path(path: &Path) -> PathBuf {
     path.with_extension("tenfold-checked")
 }

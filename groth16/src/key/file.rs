@@ -1,6 +1,7 @@
 //! Reading a key file a range of points at a time, so that the host never holds all of it.
 
 use std::fs::File;
+use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -60,17 +61,20 @@ impl<'a> KeyFile<'a> {
             .map(move |first| first..points.min(first + step))
     }
 
-    /// Fills `bytes` with the points from `first` on. One thread cannot keep up with the page cache
-    /// or a fast disk, so several read at once.
+    /// Fills `bytes` with the points from `first` on.
     pub fn read(&self, query: &Query, first: usize, bytes: &mut [u8]) -> Result<()> {
-        const SHARE: usize = 2 << 20;
         let offset = layout::point_offset(self.scheme, query, first);
-        (bytes.par_chunks_mut(SHARE).enumerate())
-            .try_for_each(|(i, share)| self.file.read_exact_at(share, offset + (i * SHARE) as u64))
-            .in_file(self.path)?;
+        read_at(&self.file, offset, bytes).in_file(self.path)?;
         (self.progress)(offset + bytes.len() as u64, layout::file_bytes(self.scheme));
         Ok(())
     }
+}
+
+/// One thread cannot keep up with the page cache or a fast disk, so several read at once.
+pub(crate) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+    const SHARE: usize = 2 << 20;
+    (bytes.par_chunks_mut(SHARE).enumerate())
+        .try_for_each(|(i, share)| file.read_exact_at(share, offset + (i * SHARE) as u64))
 }
 
 /// Checks the file's counts and length, and reads its verifying key.

@@ -10,7 +10,7 @@ mod verifying;
 
 use std::path::Path;
 
-pub(crate) use self::file::KeyFile;
+pub(crate) use self::file::{KeyFile, read_at};
 pub use self::generate::{write_derived_test_key, write_test_key};
 pub(crate) use self::layout::write_frame;
 pub(crate) use self::proving::Origin;

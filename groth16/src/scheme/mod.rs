@@ -124,6 +124,12 @@ impl Scheme {
         1 << self.log_domain
     }
 
+    /// The query of this name.
+    pub fn query(&self, name: &str) -> &Query {
+        let query = self.queries.iter().find(|query| query.name == name);
+        query.expect("the scheme has such a query")
+    }
+
     /// The queries that are multiplied by the domain's scalars.
     pub fn domain_queries(&self) -> impl Iterator<Item = &Query> {
         self.queries.iter().filter(|it| it.variables().is_none())

@@ -35,10 +35,12 @@ pub(crate) const SOURCES: &[(&str, &str)] = sources![
     "carry.cuh",
     "columns.cuh",
     "curve.cuh",
+    "derive.cu",
     "field.cuh",
     "fp2.cuh",
     "g1.cu",
     "g2.cu",
+    "glv.cuh",
     "hold.cu",
     "integer.cuh",
     "montgomery.cuh",
@@ -54,6 +56,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = sources![
     "tensor.cuh",
     "warp_factor.cuh",
     "warp_field.cuh",
+    "warp_multiple.cuh",
     "warp_sum.cuh",
     "wide.cuh",
     "windows.cuh",
@@ -80,6 +83,8 @@ pub enum Module {
     Hold,
     /// The hashes that a witness has deferred.
     Witness,
+    /// Linear algebra on points of G1, for deriving a key.
+    Derive,
 }
 
 impl Module {
@@ -104,6 +109,7 @@ impl Module {
             Module::Probe => "probe.cu",
             Module::Hold => "hold.cu",
             Module::Witness => "witness.cu",
+            Module::Derive => "derive.cu",
         }
     }
 

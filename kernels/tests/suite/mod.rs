@@ -1,6 +1,7 @@
 //! Every kernel against blstrs or a naive version. One suite runs on a card and on the emulator.
 
 pub mod arithmetic;
+pub mod derive;
 pub mod memory;
 pub mod msm;
 pub mod ntt;
@@ -19,6 +20,8 @@ macro_rules! suite {
             arithmetic::extension_field,
             arithmetic::g1_additions,
             arithmetic::g2_additions,
+            derive::glv_multiples,
+            derive::point_butterflies,
             msm::g1_buckets,
             msm::g2_buckets,
             msm::overlapped,

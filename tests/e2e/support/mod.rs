@@ -29,6 +29,13 @@ pub fn tenfold() -> Command {
     command
 }
 
+/// Takes a command off the CPU, and tells it where the compiler or the kernels are.
+pub fn on_a_gpu(command: &mut Command) -> &mut Command {
+    let for_kernels = ["TENFOLD_NVRTC", "TENFOLD_KERNELS_DIR", "LD_LIBRARY_PATH"];
+    let set = std::env::vars().filter(|(name, _)| for_kernels.contains(&&name[..]));
+    command.env_remove("TENFOLD_CPU").envs(set)
+}
+
 /// The binary, set to use the test key.
 pub fn tenfold_with_keys() -> Command {
     let mut command = tenfold();
