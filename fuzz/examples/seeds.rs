@@ -33,6 +33,25 @@ fn main() -> anyhow::Result<()> {
         save("vanilla_proof", request.kind.name(), &bytes)?;
     }
 
+    let sector = r#"{"ID":{"Miner":1000,"Number":1},"ProofType":5}"#;
+    let cid = r#"{"/":"baga6ea4seaqpy7usqklokfx2vxuynmupslkeutzexe2uqurdg5vhtebhxqmpqmy"}"#;
+    for (method, rest) in [
+        ("SealCommit2", r#""e30=""#.to_owned()),
+        (
+            "ProveReplicaUpdate2",
+            format!(r#"{cid},{cid},{cid},["AA=="]"#),
+        ),
+    ] {
+        let call = format!(r#"{{"id":1,"method":"Filecoin.{method}","params":[{sector},{rest}]}}"#);
+        save("lotus_call", method, call.as_bytes())?;
+    }
+    save(
+        "lotus_call",
+        "multiaddr",
+        b"a.b.c:/ip6/::1/tcp/2345/tls/http",
+    )?;
+    save("lotus_call", "url", b"MINER_API_INFO=a.b.c:ws://miner:2345")?;
+
     let text = tenfold_fuzz::sample(Kind::WindowPost).to_json();
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     gzip.write_all(&text)?;

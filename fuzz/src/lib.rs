@@ -4,9 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use tempfile::NamedTempFile;
-use tenfold_circuit::{
-    AnyInput, C1Error, CircuitSpec, Claims, Kind, Request, SampleData, SectorSize,
-};
+use tenfold_circuit::{AnyInput, CircuitSpec, Claims, Kind, Request, SampleData, SectorSize};
 
 /// A small valid input of this kind.
 pub fn sample(kind: Kind) -> AnyInput {
@@ -21,7 +19,7 @@ pub static REQUESTS: LazyLock<Vec<Request>> = LazyLock::new(|| {
 });
 
 /// Requires a refusal to be one short line.
-pub fn assert_fit_to_log(error: &C1Error) {
+pub fn assert_fit_to_log(error: &impl ToString) {
     let message = error.to_string();
     assert!(message.len() < 2000 && !message.contains(char::is_control));
 }
@@ -34,6 +32,12 @@ pub fn read(bytes: &[u8], claims: &Claims) {
     };
     let again = AnyInput::read(&input.to_json(), &Claims::default()).unwrap();
     assert_eq!(again.digest(), input.digest());
+    // A C1 whose keys are spelt with an escape is parsed whole, and not in parallel pieces.
+    if let Ok(text) = str::from_utf8(bytes) {
+        let escaped = text.replace(r#""comm_d_proofs""#, r#""comm_d_proof\u0073""#);
+        let whole = AnyInput::read(escaped.as_bytes(), claims).unwrap();
+        assert_eq!(whole.digest(), input.digest());
+    }
     let expected = input.statement().public_inputs(0);
     let witness = input.into_partitions()[0].witness();
     assert!(witness.inputs().skip(1).eq(expected));

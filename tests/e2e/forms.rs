@@ -65,7 +65,7 @@ fn a_command_reads_every_form_from_a_file_or_a_pipe() {
 fn bench_intake_measures_a_sample() {
     let printed = succeeds(tenfold().args(["bench", "intake", "--form=lotus", "--json"]));
     let figures: Value = printed.parse().unwrap();
-    let input = succeeds(tenfold().args(["sample", "--form=lotus"]));
+    let input = succeeds(tenfold().args(["sample", "--form=lotus", "--data=random"]));
     assert_eq!(figures["input_bytes"], input.len());
     assert!(figures["memory_bytes"].as_u64().unwrap() > 0, "{figures}");
 }

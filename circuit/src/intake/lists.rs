@@ -5,6 +5,8 @@ use std::marker::PhantomData;
 
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 
+use super::Bytes;
+
 /// The longest list in a valid C1 has 126 items. A somewhat longer one is still parsed, so that the
 /// check can say which length it expected.
 pub(crate) const MAX_ITEMS: usize = 255;
@@ -57,6 +59,22 @@ pub(crate) fn list_of_at_most<'de, const MAX: usize, D: Deserializer<'de>, T: De
     deserializer: D,
 ) -> Result<Vec<T>, D::Error> {
     deserializer.deserialize_seq(Items::<T, MAX>(PhantomData))
+}
+
+/// Reads a list of 32-byte values, for `#[serde(deserialize_with)]`. These are nearly all of an input.
+pub(crate) fn values<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Bytes>, D::Error> {
+    if deserializer.is_human_readable() {
+        return list(deserializer);
+    }
+    // bincode reads an array one item at a time, and to it two little-endian numbers are the same bytes.
+    let values: Vec<[u128; 2]> = list(deserializer)?;
+    let bytes = values.iter().map(|[low, high]| {
+        let mut bytes = [0; 32];
+        bytes[..16].copy_from_slice(&low.to_le_bytes());
+        bytes[16..].copy_from_slice(&high.to_le_bytes());
+        bytes
+    });
+    Ok(bytes.collect())
 }
 
 /// Reads a list of lists, for `#[serde(deserialize_with)]`.

@@ -4,7 +4,7 @@ use blstrs::Scalar;
 use serde::{Deserialize, Serialize};
 
 use super::checks::{agree, count, index, scalar, scalars};
-use super::lists::list;
+use super::lists::{list, values};
 use super::{Bytes, C1Error, KnownHashes, Place};
 use crate::sector_size::SectorSize;
 use crate::tree::{Level, Tree};
@@ -46,7 +46,7 @@ struct Path {
 
 #[derive(Serialize, Deserialize)]
 struct PathElement {
-    #[serde(deserialize_with = "list")]
+    #[serde(deserialize_with = "values")]
     hashes: Vec<Bytes>,
     index: u64,
 }

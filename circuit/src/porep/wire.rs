@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ProofType;
 use crate::intake::Bytes;
-use crate::intake::lists::{list, lists};
+use crate::intake::lists::{list, lists, values};
 use crate::intake::merkle::MerkleProof;
 use crate::sector_size::SectorSize;
 
@@ -133,7 +133,7 @@ pub(crate) struct ColumnProof {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Column {
     pub index: u32,
-    #[serde(deserialize_with = "list")]
+    #[serde(deserialize_with = "values")]
     pub rows: Vec<Bytes>,
     /// A marker that the stock type writes as `null`.
     #[serde(default, rename = "_h")]
@@ -142,7 +142,7 @@ pub(crate) struct Column {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct LabelProof {
-    #[serde(deserialize_with = "list")]
+    #[serde(deserialize_with = "values")]
     pub parents: Vec<Bytes>,
     pub layer_index: u32,
     pub node: u64,
