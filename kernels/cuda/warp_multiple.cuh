@@ -31,12 +31,6 @@ private:
         return shared[i][threadIdx.x];
     }
 
-    INLINE static void update(bool adds, W& target, const W& value) {
-        if (adds) {
-            target = value;
-        }
-    }
-
     INLINE static W beta_power(u32 exponent) {
         return loose(Fp::from_limbs(BETA_POWERS[exponent - 1]));
     }
@@ -105,9 +99,11 @@ private:
         return z;
     }
 
-    // Two products, three squares and one sum of two products. The usual formula's z is halved,
-    // which removes its factors of 4 and 8. No product exceeds 7.3p^2, as `WarpFp::reduce` needs,
-    // and the top limbs of the last one's four factors add up to less than 2^32, as `Wide` does.
+    // Three products and four squares, of which the last two share a reduction. The usual formula's
+    // z is halved, which removes its factors of 4 and 8.
+    //
+    // Nothing that is reduced exceeds 7.3p^2, as `WarpFp::reduce` needs. The top limbs of `slope`,
+    // `run` and twice `yy` add up to less than 2^32, as `Wide` needs.
     INLINE void twice() {
         W &x = coordinate(0), &y = coordinate(1), &z = coordinate(2);
         z = z * y;
@@ -118,7 +114,8 @@ private:
         new_x = new_x - x - x;
         W run = new_x - x;
         x = new_x;
-        y = W::dot(slope, run, y, y);
+        W yy = y;
+        y = W::reduce(Wide<W::LIMBS>::product_plus_square(slope.limb, run.limb, yy.limb));
         is_negated = !is_negated;
     }
 
@@ -153,12 +150,7 @@ private:
         update(adds, z, z * dx);
         W dx2 = dx.squared();
         update(adds, x, x * dx2);
-        W dx3 = dx * dx2;
-        W new_x = dy.squared();
-        new_x = (new_x - x) - (x - dx3);
-        W run = x - new_x;
-        update(adds, x, new_x);
-        update(adds, y, W::dot(dy, run, y, dx3));
+        finish_chord(adds, x, y, dx * dx2, dy);
         is_negated ^= adds;
     }
 

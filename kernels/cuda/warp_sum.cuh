@@ -19,6 +19,24 @@ INLINE auto reduced(const Xyzz<W>& point) -> Xyzz<decltype(reduced(point.x))> {
     return {reduced(point.x), reduced(point.y), reduced(point.zz), reduced(point.zzz)};
 }
 
+// A thread that has nothing to add computes with the others, and keeps its old value.
+template <class W>
+INLINE void update(bool adds, W& target, const W& value) {
+    if (adds) {
+        target = value;
+    }
+}
+
+// The new x and y of `WarpSum::chord`. x has been multiplied by dx^2.
+template <class W>
+INLINE void finish_chord(bool adds, W& x, W& y, const W& dx3, const W& dy) {
+    W new_x = dy.squared();
+    new_x = (new_x - x) - (x - dx3);
+    W run = x - new_x;
+    update(adds, x, new_x);
+    update(adds, y, W::dot(dy, run, y, dx3));
+}
+
 // The sum's coordinates are kept in shared memory as far as they fit, which leaves registers for
 // more warps. A thread has one place there, so it can have only one WarpSum. All threads of a warp
 // must add together.
@@ -37,12 +55,6 @@ class WarpSum {
     INLINE W& coordinate(int i) {
         __shared__ W shared[SHARED][ADDER_THREADS];
         return i < SHARED ? shared[i][threadIdx.x] : own[i - SHARED];
-    }
-
-    INLINE static void update(bool adds, W& target, const W& value) {
-        if (adds) {
-            target = value;
-        }
     }
 
     // The fast formulas fail for equal or opposite points, and for a sum that is the identity. All
@@ -77,11 +89,7 @@ class WarpSum {
         update(adds, zz, zz * dx2);
         update(adds, x, x * dx2);
         update(adds, zzz, zzz * dx3);
-        W new_x = dy.squared();
-        new_x = (new_x - x) - (x - dx3);
-        W run = x - new_x;
-        update(adds, x, new_x);
-        update(adds, y, W::dot(dy, run, y, dx3));
+        finish_chord(adds, x, y, dx3, dy);
         is_negated ^= adds;
     }
 

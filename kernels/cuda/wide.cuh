@@ -40,6 +40,16 @@ class Wide {
         }
     }
 
+    // A square has each cross product once, doubled.
+    INLINE void add_square_diagonal(const u32* a, int distance) {
+        u32 factors[N];
+        UNROLL
+        for (int i = 0; i < N; i++) {
+            factors[i] = square_factor(a, i - distance, i);
+        }
+        add_diagonal(a, factors, distance);
+    }
+
     // Moves to a diagonal, and gives its distance from the main one. The even ones come first.
     INLINE int begin(int step) {
         has_started = has_started && step != N / 2;
@@ -60,13 +70,7 @@ public:
         Wide sum;
         UNROLL
         for (int step = 0; step < N; step++) {
-            int distance = sum.begin(step);
-            u32 factors[N];
-            UNROLL
-            for (int i = 0; i < N; i++) {
-                factors[i] = square_factor(a, i - distance, i);
-            }
-            sum.add_diagonal(a, factors, distance);
+            sum.add_square_diagonal(a, sum.begin(step));
         }
         return sum;
     }
@@ -79,6 +83,18 @@ public:
             int distance = sum.begin(step);
             sum.add_diagonals(a, b, distance);
             sum.add_diagonals(c, d, distance);
+        }
+        return sum;
+    }
+
+    // As dot(a, b, c, c), with fewer multiplications.
+    INLINE static Wide product_plus_square(const u32* a, const u32* b, const u32* c) {
+        Wide sum;
+        UNROLL
+        for (int step = 0; step < N; step++) {
+            int distance = sum.begin(step);
+            sum.add_diagonals(a, b, distance);
+            sum.add_square_diagonal(c, distance);
         }
         return sum;
     }
