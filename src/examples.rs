@@ -22,7 +22,7 @@ examples! {
     COORDINATOR:
         "tenfold coordinator --amqp-url amqp://rabbit --redis-url redis://redis --store-url s3://proofs";
     WORKER:
-        "tenfold worker --coordinator https://prover.example --token-file token --amqp-url amqps://rabbit",
+        "tenfold worker --coordinator https://prover.example --token-file token",
         "tenfold worker --kind window-post,winning-post --token-file token --amqp-url amqps://rabbit";
     BRIDGE_CURIO:
         "tenfold bridge curio --all-kinds --coordinator https://prover.example --token-file token",

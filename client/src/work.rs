@@ -11,12 +11,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tenfold_common::protocol::{
     CallError, Claim, ClaimRequest, ClaimResponse, Dispatcher, Heartbeat, HeartbeatRequest,
-    HeartbeatResponse, LEASE_HEADER, ObjectLocation, Receipt, Report, Verdict,
+    HeartbeatResponse, LEASE_HEADER, LONGEST_POLL, ObjectLocation, Receipt, Report, Verdict,
 };
 
-use crate::Client;
 use crate::response::{self, Reply};
 use crate::transport::{Request, TIMEOUT};
+use crate::{Client, RequestError};
 
 /// The longest timeout of heartbeats and claims.
 const LEASE_CALL_TIMEOUT: Duration = Duration::from_secs(4);
@@ -44,11 +44,11 @@ impl Client {
         route: &str,
         body: &(impl Serialize + Sync),
         timeout: Duration,
-    ) -> Result<T, CallError> {
+    ) -> Result<T, RequestError> {
         let build = |request: RequestBuilder| request.json(body).timeout(timeout);
         let path = format!("/v1/work/{route}");
         let request = Request::new(Method::POST, &path).with(&build);
-        Ok(self.call(request, Reply::json).await?)
+        self.call(request, Reply::json).await
     }
 
     /// PUTs `body` to the object that `location` names, or GETs that object if `body` is `None`.
@@ -114,11 +114,23 @@ impl Dispatcher for Client {
     }
 
     async fn claim(&self, claim: &Claim) -> Result<Verdict, CallError> {
-        self.post("claim", claim, LEASE_CALL_TIMEOUT).await
+        Ok(self.post("claim", claim, LEASE_CALL_TIMEOUT).await?)
     }
 
     async fn send_claim(&self, request: &ClaimRequest) -> Result<ClaimResponse, CallError> {
-        self.post("claim", request, LEASE_CALL_TIMEOUT).await
+        Ok(self.post("claim", request, LEASE_CALL_TIMEOUT).await?)
+    }
+
+    async fn long_poll(&self, request: &ClaimRequest) -> Result<ClaimResponse, CallError> {
+        let answer = self.post("poll", request, LONGEST_POLL + LEASE_CALL_TIMEOUT);
+        answer
+            .await
+            .map_err(|failed| match failed.error.is_not_found() {
+                true => CallError::Unsupported(
+                    "the coordinator is of release 0.1.0, which has no long poll".to_owned(),
+                ),
+                false => failed.into(),
+            })
     }
 
     async fn download(&self, input: &ObjectLocation) -> Result<Bytes, CallError> {
@@ -130,6 +142,6 @@ impl Dispatcher for Client {
     }
 
     async fn report(&self, report: &Report) -> Result<Receipt, CallError> {
-        self.post("report", report, TIMEOUT).await
+        Ok(self.post("report", report, TIMEOUT).await?)
     }
 }

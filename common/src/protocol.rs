@@ -1,9 +1,12 @@
 //! What a worker and the coordinator say to each other.
 //!
 //! A worker sends a [`Heartbeat`] every few seconds. For each partition it sends a [`Claim`], gets a
-//! [`Grant`], downloads the input, uploads the proof, and sends a [`Report`].
+//! [`Grant`], downloads the input, uploads the proof, and sends a [`Report`]. A worker with a broker
+//! claims when it has a message. One without sends its claim as a [long poll](Dispatcher::long_poll).
 //!
 //! Every call is safe to repeat, because a worker cannot tell a lost request from a lost answer.
+
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -27,6 +30,10 @@ pub const MAX_PROOF_BYTES: usize = 4096;
 /// Only the longest pause between trials lasts that long.
 #[doc(hidden)]
 pub const BARRED_AFTER_HEARTBEATS: u32 = 100;
+
+/// The longest that a long poll waits for work. It is short, because a worker that has vanished can
+/// still be granted a partition while its poll is open.
+pub const LONGEST_POLL: Duration = Duration::from_secs(3);
 
 /// The right to one attempt at one partition. It expires unless heartbeats renew it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,8 +110,8 @@ pub struct HeartbeatResponse {
 pub struct Claim {
     /// The worker's name.
     pub worker: WorkerName,
-    /// The queue message that the worker holds, which is its ticket. Without one, the worker gets
-    /// only a partition that has waited for a whole lease.
+    /// The queue message that the worker holds, which is its ticket. Without one, and outside a
+    /// long poll, the worker gets only a partition that has waited for a whole lease.
     pub partition: Option<PartitionId>,
     /// Random, and the same when a claim is sent again, so that the repeat gets the same grant.
     pub nonce: u64,
@@ -193,7 +200,8 @@ pub enum ObjectLocation {
         /// Headers that the request must carry.
         headers: Vec<(String, String)>,
     },
-    /// Through the coordinator, for a store that cannot presign URLs.
+    /// Through the coordinator, which is open to every lease. A grant names this only if the store
+    /// cannot presign URLs.
     Coordinator(Lease),
 }
 
@@ -249,6 +257,9 @@ pub enum CallError {
     /// The coordinator does not accept the worker's token.
     #[error("{0}")]
     Unauthorized(String),
+    /// The coordinator's release does not have this call.
+    #[error("{0}")]
+    Unsupported(String),
 }
 
 /// The coordinator and the object store as a worker sees them, over HTTP or in the same process.
@@ -271,6 +282,13 @@ pub trait Dispatcher: Send + Sync {
     /// Like [`claim`](Self::claim), with the newer fields. By default they are left out.
     async fn send_claim(&self, request: &ClaimRequest) -> Result<ClaimResponse, CallError> {
         Ok(self.claim(&request.claim).await?.into())
+    }
+
+    /// Asks for a partition without a message, and waits up to [`LONGEST_POLL`] for one. After
+    /// [`Verdict::Skip`] the worker may ask again at once, and after [`Verdict::Yield`] it should pause.
+    async fn long_poll(&self, _request: &ClaimRequest) -> Result<ClaimResponse, CallError> {
+        let detail = "this dispatcher has no long poll";
+        Err(CallError::Unsupported(detail.to_owned()))
     }
 
     /// Fetches an attempt's input.

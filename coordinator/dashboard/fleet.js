@@ -92,7 +92,7 @@ export function fleet(snapshot, { wholeFleet }) {
   }
   if (workers.length === 0) {
     const advice = "Jobs wait until one joins. On a machine with a GPU and the keys:";
-    const command = "tenfold worker --coordinator URL --amqp-url URL";
+    const command = "tenfold worker --coordinator URL";
     return [heading("Fleet"), empty("No workers", advice, command)];
   }
   const groups = STATUSES.map((status) => workers.filter((w) => w.standing === status));

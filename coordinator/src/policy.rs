@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use tenfold_common::ids::{Lane, ProofKind};
+use tenfold_common::protocol::LONGEST_POLL;
 
 const DEFAULT_LEASE_SECONDS: u32 = 12;
 
@@ -108,6 +109,12 @@ impl Policy {
     /// The time between a worker's heartbeats.
     pub(crate) fn heartbeat(&self) -> Duration {
         self.lease / 4
+    }
+
+    /// How long a long poll waits for work. It is well within a lease, so that a grant whose answer
+    /// was lost is still there for the repeat.
+    pub(crate) fn longest_poll(&self) -> Duration {
+        self.heartbeat().min(LONGEST_POLL)
     }
 
     /// The time between the reconciler's passes.
@@ -225,6 +232,15 @@ impl LanePolicy<'_> {
     /// polling fallback keeps work going while the broker is down.
     pub fn poll_after(&self) -> Duration {
         self.scaled(self.numbers().poll_after)
+    }
+
+    /// How long a long poll leaves the tickets to others after a refused claim, given its `last` pause.
+    pub fn pause_after_refusal(&self, last: Duration) -> Duration {
+        let longest = match self.lane {
+            Lane::WinningPost => self.tick() / 4,
+            _ => self.tick() * 2,
+        };
+        (last * 3).clamp(self.tick() / 16, longest)
     }
 
     /// How long a partition is kept for a worker that has failed it less often. The limit is needed

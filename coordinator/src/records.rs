@@ -202,8 +202,8 @@ pub(crate) trait Record: Clone + PartialEq + Serialize + DeserializeOwned {
     /// Counts what has happened since `before`. No later write takes that back.
     fn count_events(&self, _before: &Self, _entries: &mut Entries) {}
 
-    /// Whether those who wait on the record should wake.
-    fn is_final(&self) -> bool {
+    /// Whether the change from `before` should be announced to every coordinator.
+    fn is_news(&self, _before: Option<&Self>) -> bool {
         false
     }
 
@@ -376,7 +376,7 @@ impl Records {
                 revision: self.random() as u64,
                 bytes: codec::encode(record),
             }),
-            announce: after.is_some_and(R::is_final) && !before.is_some_and(R::is_final),
+            announce: after.is_some_and(|after| after.is_news(before)),
             ..Write::default()
         };
         let entries = |record: Option<&R>| record.map(R::entries).unwrap_or_default();

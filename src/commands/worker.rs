@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::Context;
+use clap::builder::BoolishValueParser;
 use tenfold_client::Client;
 use tenfold_common::ids::WorkerName;
 use tenfold_common::queue::AmqpQueue;
@@ -23,11 +24,18 @@ use crate::runtime::{block_on, stop_on_signal};
 use crate::token_check;
 
 #[derive(clap::Args)]
+#[command(mut_arg("amqp_url", |flag| flag.required(false).help(
+    "RabbitMQ: `amqp[s]://USER:PASSWORD@HOST:PORT/VHOST`, as a user who may read [default: ask the coordinator by long poll]"
+)))]
 pub struct Args {
     #[command(flatten)]
     client: ConnectionFlags,
     #[command(flatten)]
-    broker: BrokerFlag,
+    broker: Option<BrokerFlag>,
+
+    /// Always send inputs and proofs through the coordinator. Without --amqp-url, that also happens whenever the object store cannot be reached
+    #[arg(long, env = "TENFOLD_RELAY_OBJECTS", value_parser = BoolishValueParser::new())]
+    relay_objects: bool,
 
     /// This worker's name, unique among those with its token [default: HOST-PID]
     #[arg(long, env = "TENFOLD_NAME")]
@@ -48,35 +56,39 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let (client, queue) = (
-        args.client.client()?,
-        AmqpQueue::new(&args.broker.amqp_url)?,
-    );
+    let client = args.client.client()?;
+    let queue = args.broker.as_ref().map(|it| AmqpQueue::new(&it.amqp_url));
+    let queue = queue.transpose()?;
     let name = args.name.clone().map_or_else(default_name, Ok)?;
     let mut options = args.worker.options(name);
     options.exit = args.exit.policy();
+    options.relay_objects = args.relay_objects;
     block_on(async move {
         let stop = stop_on_signal()?;
         let _probes = args.worker.serve_metrics(&options).await?;
-        let queue = Arc::new(queue);
         let starting = async {
             tokio::select! {
                 engine = start_if_admitted(args, &client) => engine,
-                never = check_broker(&queue) => match never {},
+                never = check_broker(queue.as_ref()) => match never {},
             }
         };
         let Some(engine) = stop.run_until_cancelled(starting).await else {
             return Ok(());
         };
-        let engine = Arc::new(engine?);
-        let worker = Worker::new(engine, Arc::new(client), queue, options);
+        let (engine, client) = (Arc::new(engine?), Arc::new(client));
+        let worker = match queue {
+            Some(queue) => Worker::new(engine, client, Arc::new(queue), options),
+            None => Worker::without_broker(engine, client, options),
+        };
         Ok(worker.run(stop).await?)
     })
 }
 
 /// Shows a wrong URL or password while the keys are fetched. A worker can do without its broker, slowly.
-async fn check_broker(queue: &AmqpQueue) -> Infallible {
-    if let Err(error) = queue.check().await {
+async fn check_broker(queue: Option<&AmqpQueue>) -> Infallible {
+    if let Some(queue) = queue
+        && let Err(error) = queue.check().await
+    {
         tracing::warn!("starting although the broker cannot be used yet: {error}");
     }
     std::future::pending().await

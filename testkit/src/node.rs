@@ -60,7 +60,7 @@ pub struct WorkerNode {
     pub name: String,
     /// The coordinators' URLs.
     pub coordinator: String,
-    /// RabbitMQ.
+    /// RabbitMQ, or nothing for the long poll.
     pub amqp_url: String,
     /// How it proves.
     pub engine: ToyEngine,

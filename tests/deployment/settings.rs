@@ -95,7 +95,7 @@ fn a_wrong_setting_is_noticed() {
     let broker = ("TENFOLD_AMQP_URL", None);
     assert_eq!(accepts(&["worker"], &[broker]), Ok(()));
     for (args, variables, fault) in [
-        (&["worker"][..], &[][..], "TENFOLD_AMQP_URL is missing"),
+        (&["coordinator"][..], &[][..], "TENFOLD_AMQP_URL is missing"),
         (&["worker", "--fast"], &[broker], "--fast"),
         (&["worker"], &[broker, ("TENFOLD_LEASE", None)], "unknown"),
         (

@@ -106,10 +106,9 @@ impl<E: Engine> Shared<E> {
         stages: &mut Stages,
     ) -> Result<Prepared<E>, Ending> {
         let mut clock = Stopwatch::start();
-        let input = retry_for(DOWNLOAD_RETRY_BUDGET, || {
-            self.dispatcher.download(&grant.input)
-        })
-        .await;
+        let download = |from| async move { self.dispatcher.download(&from).await };
+        let download = || self.route.carry(&grant.input, &grant.lease, download);
+        let input = retry_for(DOWNLOAD_RETRY_BUDGET, download).await;
         let input =
             input.map_err(|e| Ending::HandedBack(format!("cannot fetch the input: {e}")))?;
         stages.download_ms = clock.lap();
@@ -176,7 +175,9 @@ impl<E: Engine> Shared<E> {
         let proof = proof.map_err(Ending::Failed)?;
         stages.verify_ms = clock.lap();
 
-        let upload = || self.dispatcher.upload(&grant.output, proof.clone().into());
+        let proof = &proof;
+        let upload = |to| async move { self.dispatcher.upload(&to, proof.clone().into()).await };
+        let upload = || self.route.carry(&grant.output, &grant.lease, upload);
         let uploaded = retry_for(UPLOAD_RETRY_BUDGET, upload).await;
         uploaded.map_err(|e| Ending::HandedBack(format!("cannot store the proof: {e}")))?;
         stages.upload_ms = clock.lap();

@@ -51,7 +51,8 @@
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! // No service has to be up yet: a worker keeps trying. In a cluster the queue is an `AmqpQueue`.
+//! // No service has to be up yet: a worker keeps trying. In a cluster the queue is an `AmqpQueue`,
+//! // and `Worker::without_broker` needs none.
 //! let coordinator = tenfold_client::Client::new("http://127.0.0.1:1", None)?;
 //! let worker = Worker::new(
 //!     Arc::new(Reverse("reverse".parse()?)),
@@ -79,6 +80,8 @@ mod metrics;
 mod probes;
 mod self_test;
 mod slots;
+mod source;
+mod transfers;
 mod worker;
 
 pub use engine::{Device, Engine, EngineError, Proved};

@@ -42,6 +42,18 @@ impl Slots {
         }
     }
 
+    /// Moves the spare slot, if there is one, into slots of its own.
+    pub fn split_off_spare(&mut self) -> Option<Self> {
+        let none = || Arc::new(Semaphore::new(0));
+        (self.spare.available_permits() > 0).then(|| Self {
+            ordinary: none(),
+            spare: std::mem::replace(&mut self.spare, none()),
+            count: 0,
+            devices: self.devices.clone(),
+            ..*self
+        })
+    }
+
     /// Waits for a slot. When a device is disabled, its share of the slots is retired.
     pub async fn take(&mut self) -> Slot {
         loop {

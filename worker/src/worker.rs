@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tenfold_common::api::Price;
 use tenfold_common::ids::{Lane, WorkerName};
 use tenfold_common::protocol::Dispatcher;
@@ -15,7 +16,7 @@ use crate::claims::ClaimLoop;
 use crate::devices::Devices;
 use crate::heartbeat::Enrolment;
 use crate::leases::Leases;
-use crate::slots::Slots;
+use crate::transfers::Route;
 use crate::{Engine, ExitPolicy, WorkerMetrics};
 
 /// How long a stopping worker waits for the coordinator to answer its last heartbeat and reports.
@@ -32,6 +33,9 @@ pub struct WorkerOptions {
     pub lookahead: Option<usize>,
     /// When it is told to stop, how long proofs under way may take before they are handed back.
     pub grace: Duration,
+    /// Whether inputs and proofs always go through the coordinator, and never straight to the object
+    /// store. A worker without a broker also turns to the coordinator by itself if the store fails it.
+    pub relay_objects: bool,
     /// Its Prometheus metrics.
     pub metrics: Arc<WorkerMetrics>,
     /// When it stops by itself.
@@ -47,6 +51,7 @@ impl WorkerOptions {
             name,
             lookahead: None,
             grace: Duration::from_secs(12),
+            relay_objects: false,
             metrics: Arc::default(),
             exit: ExitPolicy::default(),
             price_per_hour: None,
@@ -78,7 +83,9 @@ pub enum WorkerError {
 pub(crate) struct Shared<E> {
     pub engine: Arc<E>,
     pub dispatcher: Arc<dyn Dispatcher>,
-    pub queue: Arc<dyn Subscriber>,
+    /// Without one, work comes by long poll.
+    pub queue: Option<Arc<dyn Subscriber>>,
+    pub route: Route,
     pub options: WorkerOptions,
     pub enrolment: watch::Sender<Option<Enrolment>>,
     pub leases: Arc<Leases>,
@@ -115,12 +122,38 @@ impl<E: Engine> Worker<E> {
         queue: Arc<dyn Subscriber>,
         options: WorkerOptions,
     ) -> Self {
+        Self::with(engine, dispatcher, Some(queue), options)
+    }
+
+    /// A worker that needs only the coordinator, and asks it for work by long poll.
+    pub fn without_broker(
+        engine: Arc<E>,
+        dispatcher: Arc<dyn Dispatcher>,
+        options: WorkerOptions,
+    ) -> Self {
+        Self::with(engine, dispatcher, None, options)
+    }
+
+    fn with(
+        engine: Arc<E>,
+        dispatcher: Arc<dyn Dispatcher>,
+        queue: Option<Arc<dyn Subscriber>>,
+        options: WorkerOptions,
+    ) -> Self {
+        let route = match (options.relay_objects, &queue) {
+            (true, _) => Route::Coordinator,
+            (false, Some(_)) => Route::Granted,
+            (false, None) => Route::Either {
+                store_failed_at: Mutex::default(),
+            },
+        };
         let shared = Shared {
             cpu: Lane::ALL.map(|_| Arc::new(Semaphore::new(engine.devices().len()))),
             devices: Devices::new(&*engine),
             engine,
             dispatcher,
             queue,
+            route,
             options,
             enrolment: watch::Sender::new(None),
             leases: Arc::default(),
@@ -143,10 +176,7 @@ impl<E: Engine> Worker<E> {
         let metrics = &shared.options.metrics;
         (0..shared.devices.states().len()).for_each(|device| metrics.set_up(device, true));
         metrics.ready.set(1);
-        let [sealing, window, winning] = Lane::ALL.map(|lane| {
-            let slots = Slots::new(lane, shared.devices.clone(), shared.options.lookahead);
-            ClaimLoop::new(shared.clone(), slots).run()
-        });
+        let claiming = join_all(ClaimLoop::all(&shared).into_iter().map(ClaimLoop::run));
 
         let stopping = async {
             let by_itself = shared.stop.run_until_cancelled(shared.until_exit_is_due());
@@ -165,7 +195,7 @@ impl<E: Engine> Worker<E> {
             sleep(FINAL_REPORT_TIMEOUT).await;
         };
         tokio::select! {
-            _ = async { tokio::join!(winning, window, sealing, stopping) } => {}
+            _ = async { tokio::join!(claiming, stopping) } => {}
             () = shared.keep_sending_heartbeats() => {}
             () = overdue => tracing::warn!("stopping without having reported everything"),
         }

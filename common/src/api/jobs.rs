@@ -146,7 +146,7 @@ impl PartitionView {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Via {
-    /// With a message from the queue.
+    /// With a message from the queue, or by long poll.
     Queue,
     /// By the polling fallback: an idle worker asked over HTTP, since no message had reached it.
     SafetyNet,

@@ -8,12 +8,12 @@ use std::collections::HashSet;
 use std::future::Future;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use futures_util::future::{select_all, try_join_all};
-use lapin::options::{BasicPublishOptions, QueueDeclareOptions};
+use lapin::options::{BasicGetOptions, BasicPublishOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::uri::AMQPUri;
 use lapin::{Acker, BasicProperties, Channel, Confirmation, Connection, Consumer};
@@ -322,6 +322,20 @@ impl Publisher for AmqpQueue {
         self.on_channel(|channel| async move {
             let purged = channel.queue_purge(queue_name(queue), Default::default());
             Ok(purged.await.map(drop)?)
+        })
+        .await
+    }
+
+    async fn discard(&self, queue: &QueueId, most: u64) -> Result<u64, QueueError> {
+        // Each message costs the broker a write to its disk, so a slow one gets fewer.
+        let until = Instant::now() + TIMEOUT / 10;
+        self.on_channel(|channel| async move {
+            let get = || channel.basic_get(queue_name(queue), BasicGetOptions { no_ack: true });
+            let mut count = 0;
+            while count < most && (count == 0 || Instant::now() < until) && get().await?.is_some() {
+                count += 1;
+            }
+            Ok(count)
         })
         .await
     }

@@ -56,6 +56,15 @@ impl Publisher for MemoryQueue {
             .send_modify(|state| drop(state.ready.remove(queue)));
         Ok(())
     }
+
+    async fn discard(&self, queue: &QueueId, most: u64) -> Result<u64, QueueError> {
+        let mut count = 0;
+        self.state.send_modify(|state| {
+            let ready = state.ready.entry(queue.clone()).or_default();
+            count = ready.drain(..ready.len().min(most as usize)).count();
+        });
+        Ok(count as u64)
+    }
 }
 
 #[async_trait]

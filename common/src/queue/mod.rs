@@ -62,6 +62,12 @@ pub trait Publisher: Send + Sync {
     /// Drops the messages that no worker holds.
     async fn purge(&self, queue: &QueueId) -> Result<(), QueueError>;
 
+    /// Drops up to `most` of the messages that no worker holds, and returns how many. The default
+    /// drops none.
+    async fn discard(&self, _queue: &QueueId, _most: u64) -> Result<u64, QueueError> {
+        Ok(0)
+    }
+
     /// Succeeds if the broker takes messages. It adds none to any queue. The default tries nothing.
     async fn check_writes(&self) -> Result<(), QueueError> {
         Ok(())

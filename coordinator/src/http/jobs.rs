@@ -155,10 +155,7 @@ pub(super) async fn read(
     let job = api.coordinator.job(&id, scope, Duration::ZERO).await?;
     match place {
         // An early 200 would make the client ask again at once.
-        Err(shortage) if !job.job.state.is_final() => {
-            let detail = shortage.of("the places for waiting requests");
-            Err(ApiError::shortage(shortage, detail))
-        }
+        Err(shortage) if !job.job.state.is_final() => Err(ApiError::no_place_to_wait(shortage)),
         _ => Ok(Json(job)),
     }
 }

@@ -44,7 +44,7 @@ struct Api {
     gate: Option<Gate>,
     /// Takes the gate's place if there is none.
     origins: OriginGuard,
-    /// The places for requests that wait for a job to end.
+    /// The places for requests that wait for work, or for a job to end.
     waits: Arc<Shares>,
     /// What else the process is waiting for before it is ready.
     pending: watch::Receiver<Option<String>>,
@@ -85,6 +85,7 @@ fn router(api: Arc<Api>) -> Router {
         .route("/dashboard/{file}", get(dashboard::file))
         .route("/v1/work/heartbeat", post(workers::heartbeat))
         .route("/v1/work/claim", post(workers::claim))
+        .route("/v1/work/poll", post(workers::poll))
         .route("/v1/work/report", post(workers::report))
         .route("/v1/work/{job}/{index}/input", get(workers::input))
         .route("/v1/work/{job}/{index}/proof", put(workers::output))

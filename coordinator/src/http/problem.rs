@@ -49,6 +49,10 @@ impl ApiError {
         }
     }
 
+    pub fn no_place_to_wait(shortage: Shortage) -> Self {
+        Self::shortage(shortage, shortage.of("the places for waiting requests"))
+    }
+
     pub fn bad_request(detail: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, detail)
     }

@@ -8,7 +8,7 @@ use tenfold_common::api::{DrainQuery, WorkerDetails, WorkerDetailsList};
 use tenfold_common::ids::{JobId, PartitionId, WorkerId};
 use tenfold_common::protocol::{
     ClaimRequest, ClaimResponse, HeartbeatRequest, HeartbeatResponse, LEASE_HEADER, Lease,
-    MAX_PROOF_BYTES, Receipt, Report,
+    MAX_PROOF_BYTES, Receipt, Report, Verdict,
 };
 
 use super::access::Caller;
@@ -79,6 +79,26 @@ pub(super) async fn claim(
 ) -> Result<Json<ClaimResponse>, ApiError> {
     let who = caller.worker(&request.claim.worker)?;
     Ok(Json(api.coordinator.claim(&who, &request).await?))
+}
+
+pub(super) async fn poll(
+    State(api): Shared,
+    caller: Caller,
+    JsonBody(request): JsonBody<ClaimRequest>,
+) -> Result<Json<ClaimResponse>, ApiError> {
+    let who = caller.worker(&request.claim.worker)?;
+    let place = api.waits.take(&caller.user(), 1);
+    let hang_up = async {
+        if place.is_ok() {
+            api.stopping.cancelled().await;
+        }
+    };
+    let response = api.coordinator.poll(&who, &request, hang_up).await?;
+    match (place, &response.verdict) {
+        // An early answer would make the worker ask again at once.
+        (Err(shortage), Verdict::Skip) => Err(ApiError::no_place_to_wait(shortage)),
+        _ => Ok(Json(response)),
+    }
 }
 
 pub(super) async fn report(

@@ -15,7 +15,7 @@ use crate::fleet::{Identity, Trust};
 use crate::policy::LanePolicy;
 
 /// How many workers race for a WinningPoSt.
-pub(super) const RACERS: usize = 2;
+pub(crate) const RACERS: usize = 2;
 
 /// How many attempts at one partition a token's allowance covers. Further ones are trials, so that
 /// new names cannot keep one partition from everybody else.
@@ -28,6 +28,8 @@ const RUNNING_PER_TOKEN: usize = 2;
 pub(crate) struct Claimant<'a> {
     pub worker: &'a Identity,
     pub claim: &'a Claim,
+    /// The polling fallback gets only the partitions that are overdue.
+    pub via: Via,
     /// How many partitions it holds already.
     pub held: u64,
     pub trust: Trust,
@@ -105,10 +107,7 @@ impl Job {
             token: claimant.token.clone(),
             nonce,
             worker: worker.clone(),
-            via: match claim.partition {
-                Some(_) => Via::Queue,
-                None => Via::SafetyNet,
-            },
+            via: claimant.via,
             started_at: now,
             lease_until: now + policy.lease,
             give_up_at: now + policy.attempt_limit,
@@ -198,7 +197,7 @@ fn refusal(
     // A WinningPoSt overtakes whatever its worker holds.
     let is_busy = claimant.held > 0 && lane != Lane::WinningPost;
 
-    if claimant.claim.partition.is_none() && waited < policy.poll_after() {
+    if claimant.via == Via::SafetyNet && waited < policy.poll_after() {
         return Some(Refusal::NotYet);
     }
     if lane == Lane::WinningPost && is_race_full(partition, claimant, now, policy) {
@@ -289,6 +288,7 @@ mod tests {
                     partition: Some(PartitionId { job, index: 0 }),
                     nonce: 0,
                 },
+                via: Via::Queue,
                 held: 1,
                 trust: Trust::Earned,
                 token: String::new().into(),

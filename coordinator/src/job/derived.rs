@@ -122,7 +122,9 @@ impl Record for Job {
         }
     }
 
-    fn is_final(&self) -> bool {
-        self.end.is_some()
+    /// Its end wakes those who wait for it, and new work wakes the long polls.
+    fn is_news(&self, before: Option<&Self>) -> bool {
+        (self.end.is_some() && before.is_none_or(|before| before.end.is_none()))
+            || !self.messages_since(before).is_empty()
     }
 }

@@ -25,7 +25,7 @@ use tenfold_common::time::{Timestamp, millis};
 pub(crate) use self::attempt::{Attempt, Doubled, FailedAttempts};
 #[cfg(test)]
 pub(crate) use self::claim::claim_id;
-pub(crate) use self::claim::{Claimant, OtherWorker, Refusal};
+pub(crate) use self::claim::{Claimant, OtherWorker, RACERS, Refusal};
 use self::end::{End, Reason};
 pub(crate) use self::fault::{Fault, FaultKind};
 pub(crate) use self::partition::Partition;

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use tenfold_common::api::Via;
 use tenfold_common::ids::{JobId, Lane, Priority};
 use tenfold_common::objects::Access;
 use tenfold_common::protocol::{
     ClaimRequest, ClaimResponse, Grant, Lease, ObjectLocation, Verdict,
 };
+use tokio::sync::OwnedMutexGuard;
 
 use super::Coordinator;
 use crate::Error;
@@ -19,13 +21,15 @@ use crate::schedule::{Candidate, Context, pick};
 const MAX_READS: usize = 4;
 
 /// A claim, with what was read for it.
-struct Request<'a> {
+pub(super) struct Request<'a> {
     asked: &'a ClaimRequest,
-    worker: Worker,
+    via: Via,
+    pub worker: Worker,
     /// [`Tally::Held`].
-    held: Counts,
+    pub held: Counts,
     /// The job that the claim's message names, if it has a message.
     ticket_job: Option<Job>,
+    _own_turn: OwnedMutexGuard<()>,
 }
 
 /// A running attempt, with its job and its partition's index.
@@ -47,8 +51,25 @@ impl Coordinator {
         who: &Identity,
         asked: &ClaimRequest,
     ) -> Result<ClaimResponse, Error> {
+        let via = match asked.claim.partition {
+            Some(_) => Via::Queue,
+            None => Via::SafetyNet,
+        };
+        match self.read_claim(who, asked, via).await? {
+            Some(request) => self.answer_claim(request).await,
+            None => Ok(Verdict::Yield.into()),
+        }
+    }
+
+    /// Waits for the worker's turn, and reads what its claim depends on, unless it may not claim.
+    pub(super) async fn read_claim<'a>(
+        &self,
+        who: &Identity,
+        asked: &'a ClaimRequest,
+        via: Via,
+    ) -> Result<Option<Request<'a>>, Error> {
         self.sync_clock().await?;
-        let _own_turn = self.worker_turns.take(&who.id).await;
+        let own_turn = self.worker_turns.take(&who.id).await;
         let ticket = asked.claim.partition.as_ref();
         let (worker, held, ticket_job) = tokio::try_join!(
             biased;
@@ -56,19 +77,26 @@ impl Coordinator {
             self.records.counts(Tally::Held),
             self.job_if_any(ticket.map(|ticket| &ticket.job)),
         )?;
-        let Some(worker) = worker.filter(|it| it.may_claim(self.now(), &self.policy)) else {
-            return Ok(Verdict::Yield.into());
-        };
-        let can_prove = |job: &Job| worker.circuits.contains(&job.circuit);
-        if ticket.is_some() && !ticket_job.as_ref().is_some_and(can_prove) {
-            return Ok(Verdict::Skip.into());
-        }
-        let mut request = Request {
+        let worker = worker.filter(|it| it.may_claim(self.now(), &self.policy));
+        Ok(worker.map(|worker| Request {
             asked,
+            via,
             worker,
             held,
             ticket_job,
-        };
+            _own_turn: own_turn,
+        }))
+    }
+
+    pub(super) async fn answer_claim(
+        &self,
+        mut request: Request<'_>,
+    ) -> Result<ClaimResponse, Error> {
+        let (asked, who) = (request.asked, request.worker.identity.clone());
+        let can_prove = |job: &Job| request.worker.circuits.contains(&job.circuit);
+        if asked.claim.partition.is_some() && !request.ticket_job.as_ref().is_some_and(can_prove) {
+            return Ok(Verdict::Skip.into());
+        }
         if let Some(started) = self.granted_before(&request).await? {
             return self.grant(started).await;
         }
@@ -199,14 +227,14 @@ impl Coordinator {
         }
     }
 
-    /// Whether the claim has room for the candidate, and either a message or the right to poll for it.
+    /// Whether the claim has room for the candidate, and is not a fallback that comes too early.
     fn may_have(&self, request: &Request<'_>, candidate: &Candidate) -> bool {
         let (asked, lane) = (request.asked, candidate.queue.circuit.lane());
         let is_urgent = lane > Lane::Sealing || candidate.queue.priority == Priority::Critical;
         let is_overdue = || candidate.since <= self.now() - self.policy.of(lane).poll_after();
         lane >= asked.lane
             && (is_urgent || !asked.critical_only)
-            && (request.ticket_job.is_some() || is_overdue())
+            && (request.via == Via::Queue || is_overdue())
     }
 
     /// Asks the candidate's job for a partition.
@@ -222,6 +250,7 @@ impl Coordinator {
         let claimant = Claimant {
             worker: who,
             claim: &request.asked.claim,
+            via: request.via,
             trust,
             held: request.held.of(&who.id),
             token: format!("{:032x}", self.records.random()).into(),
@@ -238,7 +267,7 @@ impl Coordinator {
         // first. A trial on a copy of the job spares that write when the job would refuse.
         let ticket_job = request.ticket_job.as_ref().map(|job| &job.id);
         let offered = Some(&candidate.job);
-        if ticket_job.is_some()
+        if request.via == Via::Queue
             && ticket_job != offered
             && request.worker.offered.as_ref() != offered
         {

@@ -13,6 +13,7 @@ mod inputs;
 mod jobs;
 mod listing;
 mod lost_inputs;
+mod polls;
 mod queue;
 mod reconcile;
 mod repair;
@@ -20,6 +21,7 @@ mod reports;
 mod statements;
 mod turns;
 mod uptime;
+mod waiting;
 mod workers;
 
 use std::fmt::Display;
@@ -95,6 +97,7 @@ pub struct Coordinator {
     /// Claims take turns, so that many at once cannot all pass the limits on what is held.
     worker_turns: Turns<WorkerId>,
     token_turns: Turns<Account>,
+    polls: polls::Polls,
     features_checked_at: std::sync::Mutex<Option<Timestamp>>,
     /// The features as they were last read, in case the state loses their record.
     features_seen: std::sync::Mutex<Option<features::Enabled>>,
@@ -134,6 +137,7 @@ impl Coordinator {
             passed_over: Default::default(),
             worker_turns: Turns::new(),
             token_turns: Turns::new(),
+            polls: Default::default(),
             features_checked_at: Default::default(),
             features_seen: Default::default(),
             abandoned: Default::default(),

@@ -34,6 +34,7 @@ impl Coordinator {
             self.repeat("collect finished jobs", tick * 4, || self.collect()),
             self.repeat("collect stray objects", COLLECT_ORPHANS_EVERY, || self.collect_orphans()),
             self.keep_audited(),
+            self.wake_polls(),
         );
     }
 

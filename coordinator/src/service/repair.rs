@@ -28,6 +28,13 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
+    fn total(queues: &[(QueueId, Self)]) -> Self {
+        Self {
+            depth: queues.iter().map(|(_, reading)| reading.depth).sum(),
+            pending: queues.iter().map(|(_, reading)| reading.pending).sum(),
+        }
+    }
+
     fn shortfall(self) -> u64 {
         self.pending.saturating_sub(self.depth)
     }
@@ -73,11 +80,9 @@ impl Coordinator {
                 readings.insert(circuit.clone(), last);
                 continue;
             }
-            let queues = self.read_queues(circuit).await?;
-            let later = Reading {
-                depth: queues.iter().map(|(_, reading)| reading.depth).sum(),
-                pending: queues.iter().map(|(_, reading)| reading.pending).sum(),
-            };
+            let mut queues = self.read_queues(circuit).await?;
+            self.discard_unspent(&mut queues).await?;
+            let later = Reading::total(&queues);
             match last.and_then(|(it, _)| repair(it, later)) {
                 None => {
                     readings.insert(circuit.clone(), (later, self.now()));
@@ -113,6 +118,26 @@ impl Coordinator {
             (queue, Reading { depth, pending })
         };
         Ok(depths.into_iter().map(reading).collect())
+    }
+
+    /// Drops the messages of the partitions that went to long polls, as far as one circuit's `queues`
+    /// have a surplus. Otherwise it would grow until a purge left the broker's workers without any.
+    async fn discard_unspent(&self, queues: &mut [(QueueId, Reading)]) -> Result<(), Error> {
+        let Reading { depth, pending } = Reading::total(queues);
+        let mut surplus = depth.saturating_sub(pending);
+        for (queue, reading) in queues {
+            let most = self
+                .polls
+                .take_granted(queue)
+                .min(surplus)
+                .min(reading.depth);
+            if most > 0 {
+                let discarded = self.queue.discard(queue, most).await.map_err(unreachable)?;
+                self.polls.note_granted(queue, most - discarded);
+                (surplus, reading.depth) = (surplus - discarded, reading.depth - discarded);
+            }
+        }
+        Ok(())
     }
 
     /// Publishes messages for up to `most` of the partitions that are listed under `queue`, and whose

@@ -12,7 +12,7 @@ use crate::job::{Job, input_key};
 use crate::{Error, VerifyError};
 
 impl Coordinator {
-    /// Reads an attempt's input for its worker, when the store cannot presign URLs.
+    /// Reads an attempt's input for a worker that does not reach the store itself.
     pub(crate) async fn read_input(&self, lease: &Lease) -> Result<Bytes, Error> {
         let job = self.records.get::<Job>(&lease.partition.job).await?;
         let job = job.filter(|job| job.wants(lease)).ok_or(Error::NoLease)?;
@@ -26,7 +26,7 @@ impl Coordinator {
         }
     }
 
-    /// Stores an attempt's proof for its worker, when the store cannot presign URLs.
+    /// Stores an attempt's proof for a worker that does not reach the store itself.
     pub(crate) async fn write_output(&self, lease: &Lease, proof: Bytes) -> Result<(), Error> {
         let job = self.records.get::<Job>(&lease.partition.job).await?;
         let job = job

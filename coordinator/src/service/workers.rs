@@ -64,6 +64,9 @@ impl Coordinator {
             updated = self.update(&who.id, Some(&quota), &record).await;
         }
         let (was_present, worker) = updated?.value;
+        if beat.leaving {
+            self.polls.end_those_of(&who.id);
+        }
         if was_present == beat.leaving {
             let event = if beat.leaving { "leaving" } else { "joined" };
             tracing::info!(worker = %who.id, name = who.name.as_str(), "worker {event}");

@@ -1,9 +1,11 @@
 //! Those who act on the simulated cluster: submitters, workers, an operator and a saboteur.
 
 use std::cell::{Cell, RefCell};
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tenfold_common::api::JobState;
 use tenfold_common::ids::{CircuitId, Lane, PartitionId, Priority};
 use tenfold_common::protocol::{
@@ -14,7 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::oracle::Said;
 use super::services::{Service, Sums, WINDOW_POST, WINNING_POST, circuits, proves, target};
-use super::world::World;
+use super::world::{COORDINATORS, World};
 use crate::fleet::Identity;
 use crate::job::JobRequest;
 use crate::service::Scope;
@@ -52,6 +54,21 @@ pub async fn reconciler(world: &Arc<World>, index: usize, period: Duration) {
             "a pass failed without a fault"
         );
     }
+}
+
+/// Wakes each coordinator's long polls, from its start to its crash.
+pub async fn waker(world: &Arc<World>) {
+    let wake = |coordinator: Arc<Coordinator>| async move {
+        coordinator.wake_polls().await;
+        Ok(())
+    };
+    let keep_waking = async |index| {
+        loop {
+            world.on(index, wake).await;
+            sleep(world.policy.tick()).await;
+        }
+    };
+    join_all((0..COORDINATORS).map(keep_waking)).await;
 }
 
 pub async fn submitter(world: &Arc<World>) {
@@ -181,7 +198,7 @@ pub enum Behaviour {
     Quits,
 }
 
-/// A machine that runs one worker after another, each under a new name.
+/// A machine that runs one worker after another, each under a new name. Some have no broker.
 pub struct Machine {
     account: &'static str,
     behaviour: Behaviour,
@@ -204,6 +221,7 @@ impl Machine {
                 world,
                 who: Identity::new(self.account.parse().unwrap(), name),
                 behaviour: self.behaviour,
+                has_broker: world.chance(0.6),
                 circuits: &self.circuits,
                 leases: RefCell::default(),
                 frozen_until: Cell::new(Instant::now()),
@@ -224,6 +242,8 @@ struct Worker<'a> {
     world: &'a Arc<World>,
     who: Identity,
     behaviour: Behaviour,
+    /// Without one, it asks for work by long poll.
+    has_broker: bool,
     circuits: &'a [CircuitId],
     leases: RefCell<Vec<Lease>>,
     frozen_until: Cell<Instant>,
@@ -278,9 +298,10 @@ impl Worker<'_> {
             self.wait_while_frozen().await;
             let pop = |queue: QueueId| Some((world.broker().queue(&queue).pop_front()?, queue));
             let (lane, queues) = (world.pick(lanes), QueueId::all(self.circuits).into_iter());
-            let message = queues.filter(|it| it.circuit.lane() == lane).find_map(pop);
+            let mut queues = queues.filter(|it| self.has_broker && it.circuit.lane() == lane);
+            let message = queues.find_map(pop);
             let is_busy = !self.leases.borrow().is_empty();
-            if message.is_none() && world.chance(0.8) {
+            if self.has_broker && message.is_none() && world.chance(0.8) {
                 continue;
             }
             let partition = message.as_ref().map(|(partition, _)| partition.clone());
@@ -317,9 +338,15 @@ impl Worker<'_> {
             .oracle()
             .claiming(&self.who, &claim, self.world.now());
         let (who, ticket) = (self.who.clone(), claim.partition.clone());
-        let mut asked = ClaimRequest::from(claim);
+        let (mut asked, has_broker) = (ClaimRequest::from(claim), self.has_broker);
         asked.lane = lane;
-        let request = |c: Arc<Coordinator>| async move { Ok(c.claim(&who, &asked).await?.verdict) };
+        let request = move |c: Arc<Coordinator>| async move {
+            let response = match has_broker {
+                true => c.claim(&who, &asked).await?,
+                false => c.poll(&who, &asked, pending()).await?,
+            };
+            Ok(response.verdict)
+        };
         if let Some(verdict) = self.world.call(request.clone()).await {
             return Some(verdict);
         }

@@ -26,7 +26,7 @@ use rayon::prelude::*;
 use tokio::time::{sleep, timeout};
 
 use self::actors::{
-    Behaviour, Machine, operator, outages, reconciler, saboteur, submit, submitter,
+    Behaviour, Machine, operator, outages, reconciler, saboteur, submit, submitter, waker,
 };
 use self::world::{COORDINATORS, World};
 
@@ -57,6 +57,9 @@ const SITUATIONS: &[&str] = &[
     "a message was exchanged for another job",
     "a message was exchanged for another circuit",
     "a repeated claim found its grant in another job",
+    "a long poll was granted after it had waited",
+    "a repeated long poll found its grant",
+    "a long poll's message was discarded",
     "a retry waited behind more urgent work",
     "a PoSt went before sealing of a higher priority",
     "two workers raced for a WinningPoSt",
@@ -110,6 +113,7 @@ async fn chaos(world: &Arc<World>) {
         saboteur(world).boxed_local(),
         operator(world).boxed_local(),
         outages(world).boxed_local(),
+        waker(world).boxed_local(),
     ];
     actors.extend(
         machines
@@ -129,7 +133,7 @@ async fn recovery(world: &Arc<World>) {
         "rented",
         world.pick(&[Behaviour::Lies, Behaviour::Errs, Behaviour::Quits]),
     );
-    let mut actors = vec![good.run(world).boxed_local()];
+    let mut actors = vec![good.run(world).boxed_local(), waker(world).boxed_local()];
     if world.chance(0.3) {
         actors.push(bad.run(world).boxed_local());
     }

@@ -200,6 +200,9 @@ fn apply(world: &World, write: Write) -> Swap {
     world
         .oracle()
         .written(&write.key, bytes, tables, &world.objects(), world.now());
+    if write.announce && !world.fault(0.1) {
+        let _ = world.announcements.send(write.key.clone());
+    }
     match write.value {
         Some(stored) => tables.records.insert(write.key, stored),
         None => tables.records.remove(&write.key),
@@ -260,7 +263,7 @@ impl StateStore for Connection {
     }
 
     fn announcements(&self) -> broadcast::Receiver<String> {
-        broadcast::channel(1).1
+        self.world.announcements.subscribe()
     }
 }
 
@@ -297,6 +300,19 @@ impl Publisher for Connection {
             .reached("the queue was purged of stale messages");
         let purge = self.step(Service::Broker, |world| world.broker().queue(queue).clear());
         purge.await.map_err(QueueError)
+    }
+
+    async fn discard(&self, queue: &QueueId, most: u64) -> Result<u64, QueueError> {
+        let discard = |world: &Arc<World>| {
+            world
+                .oracle()
+                .reached("a long poll's message was discarded");
+            let mut broker = world.broker();
+            let ready = broker.queue(queue);
+            ready.drain(..ready.len().min(most as usize)).count() as u64
+        };
+        let discarded = self.step(Service::Broker, discard);
+        discarded.await.map_err(QueueError)
     }
 }
 

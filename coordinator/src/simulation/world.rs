@@ -13,7 +13,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use tenfold_common::objects::ObjectKey;
 use tenfold_common::time::Timestamp;
-use tokio::sync::mpsc;
+use tokio::sync::{broadcast, mpsc};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -34,6 +34,7 @@ type Process = (Arc<Coordinator>, CancellationToken);
 
 pub struct World {
     pub policy: Policy,
+    pub announcements: broadcast::Sender<String>,
     began: Instant,
     random: Mutex<StdRng>,
     /// Scales every chance of a fault, so that some seeds have few faults and some many.
@@ -74,6 +75,7 @@ impl World {
         Arc::new(Self {
             oracle: Mutex::new(Oracle::new(policy.clone(), verbose)),
             policy,
+            announcements: broadcast::Sender::new(4),
             began: Instant::now(),
             severity: random.gen_range(0.1..2.0),
             random: Mutex::new(random),

@@ -19,7 +19,7 @@ pub(super) async fn check(
         coordinator(findings, &client).await;
     }
     let Some(url) = amqp_url else {
-        return findings.fail("broker", "no URL is given", "set TENFOLD_AMQP_URL");
+        return findings.pass("broker", "none is given, so work comes by long poll");
     };
     let reached = async { AmqpQueue::new(url)?.check().await }.await;
     let remedy = "check the host, port, user, password and virtual host in TENFOLD_AMQP_URL";

@@ -70,12 +70,16 @@ async fn coordinate(node: CoordinatorNode, stop: CancellationToken) -> Result<()
 
 async fn work(node: WorkerNode, stop: CancellationToken) -> Result<(), Box<dyn Error>> {
     let client = Arc::new(Client::new(&node.coordinator, None)?);
-    let queue = Arc::new(AmqpQueue::new(&node.amqp_url.into())?);
     let mut options = WorkerOptions::new(node.name.parse()?);
     options.grace = Duration::from_secs(1);
-    Ok(Worker::new(Arc::new(node.engine), client, queue, options)
-        .run(stop)
-        .await?)
+    let engine = Arc::new(node.engine);
+    let worker = if node.amqp_url.is_empty() {
+        Worker::without_broker(engine, client, options)
+    } else {
+        let queue = Arc::new(AmqpQueue::new(&node.amqp_url.into())?);
+        Worker::new(engine, client, queue, options)
+    };
+    Ok(worker.run(stop).await?)
 }
 
 async fn serve(node: ServeNode, stop: CancellationToken) -> Result<(), Box<dyn Error>> {

@@ -1,4 +1,4 @@
-//! A private certificate authority, and a server certificate for 127.0.0.1.
+//! A private certificate authority, and a server certificate for 127.0.0.1 and `prover.invalid`.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -27,7 +27,7 @@ impl Certificates {
         issue(
             "-subj /CN=localhost -keyout private.key -out public.crt \
              -CA authority.crt -CAkey authority.key \
-             -addext subjectAltName=IP:127.0.0.1,DNS:localhost \
+             -addext subjectAltName=IP:127.0.0.1,DNS:localhost,DNS:prover.invalid \
              -addext basicConstraints=critical,CA:FALSE",
         );
         Self { dir }

@@ -1,9 +1,10 @@
-//! RabbitMQ, Redis and MinIO, each on free loopback ports and in a scratch folder.
+//! RabbitMQ, Redis, MinIO and nginx, each on free loopback ports and in a scratch folder.
 //!
 //! `scripts/test` or `scripts/services` installs them.
 
 mod certificates;
 mod minio;
+mod nginx;
 mod rabbitmq;
 mod redis;
 mod sentinel;
@@ -12,6 +13,7 @@ use std::path::PathBuf;
 
 pub use self::certificates::Certificates;
 pub use self::minio::Minio;
+pub use self::nginx::Nginx;
 pub use self::rabbitmq::{Rabbit, RabbitVersion};
 pub use self::redis::Redis;
 pub use self::sentinel::Sentinel;

@@ -130,7 +130,17 @@ async fn a_card_that_fails_is_disabled_and_the_other_goes_on() {
 
 #[tokio::test]
 async fn a_critical_job_does_not_wait_for_a_batch() {
-    let (server, brake) = (Embedded::start().await, Brake::new());
+    critical_job_passes_a_batch(true).await;
+}
+
+#[tokio::test]
+async fn a_critical_job_does_not_wait_for_a_batch_by_long_poll() {
+    critical_job_passes_a_batch(false).await;
+}
+
+async fn critical_job_passes_a_batch(has_broker: bool) {
+    let (mut server, brake) = (Embedded::start().await, Brake::new());
+    server.has_broker = has_broker;
     let client = &server.client;
     let card = brake.on(ToyEngine {
         concurrency: 4,
@@ -155,7 +165,7 @@ async fn a_critical_job_does_not_wait_for_a_batch() {
     }];
     server.queue.publish(&queue, &stray).await.unwrap();
     until("the spare slot has taken the message", async || {
-        server.queue.depth(&queue).await.unwrap() == 0
+        !has_broker || server.queue.depth(&queue).await.unwrap() == 0
     })
     .await;
 

@@ -7,6 +7,7 @@ use tempfile::TempDir;
 use tenfold_client::Client;
 use tenfold_common::ids::{CircuitId, ProofKind};
 use tenfold_common::objects::Bucket;
+use tenfold_common::protocol::Dispatcher;
 use tenfold_common::queue::MemoryQueue;
 use tenfold_common::secret::Secret;
 use tenfold_coordinator::state::{FileState, StateStore};
@@ -25,6 +26,8 @@ pub struct Embedded {
     pub tokens: TokenFile,
     pub circuits: Vec<CircuitId>,
     pub queue: MemoryQueue,
+    /// Whether the workers that start from now on use `queue`, or else long polls.
+    pub has_broker: bool,
     _server: AbortOnDropHandle<()>,
     pub dir: TempDir,
 }
@@ -107,6 +110,7 @@ impl Embedded {
             tokens,
             circuits,
             queue,
+            has_broker: true,
             _server: AbortOnDropHandle::new(tokio::spawn(server.run(CancellationToken::new()))),
             dir,
         }
@@ -142,7 +146,7 @@ impl Embedded {
 
     pub fn worker_with(
         &self,
-        client: &Client,
+        client: &(impl Dispatcher + Clone + 'static),
         name: &str,
         engine: impl Engine,
         adjust: impl FnOnce(&mut WorkerOptions),
@@ -151,10 +155,11 @@ impl Embedded {
         let mut options = WorkerOptions::new(name.parse().unwrap());
         options.grace = TIMEOUT;
         adjust(&mut options);
-        let (worker, stop) = (
-            Worker::new(Arc::new(engine), client, queue, options),
-            CancellationToken::new(),
-        );
+        let worker = match self.has_broker {
+            true => Worker::new(Arc::new(engine), client, queue, options),
+            false => Worker::without_broker(Arc::new(engine), client, options),
+        };
+        let stop = CancellationToken::new();
         RunningWorker {
             task: AbortOnDropHandle::new(tokio::spawn(worker.run(stop.clone()))),
             stop,

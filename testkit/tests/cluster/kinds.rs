@@ -119,7 +119,17 @@ async fn until_held(server: &Embedded, job: &Job, count: usize) {
 
 #[tokio::test]
 async fn each_post_passes_the_work_that_a_full_worker_holds() {
-    let (server, brake) = (untimed().await, Brake::new());
+    posts_pass_a_full_worker(true).await;
+}
+
+#[tokio::test]
+async fn each_post_passes_the_work_that_a_full_worker_holds_by_long_poll() {
+    posts_pass_a_full_worker(false).await;
+}
+
+async fn posts_pass_a_full_worker(has_broker: bool) {
+    let (mut server, brake) = (untimed().await, Brake::new());
+    server.has_broker = has_broker;
     let engine = Kinds::new(&server).braked(PoRep, &brake);
     let _worker = server.worker_with(&server.client, "worker", engine.clone(), |_| {});
     let sealing = submit(&server, PoRep, Priority::High).await;

@@ -35,6 +35,7 @@ mod keys;
 mod kinds;
 mod limits;
 mod listing;
+mod long_poll;
 mod outages;
 mod probation;
 mod scheduling;

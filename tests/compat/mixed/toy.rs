@@ -162,3 +162,17 @@ async fn released_binary_and_todays_agree_on_retries_and_quarantines() {
         job = retrying.submit(root, Priority::Low).await;
     }
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs the released binary: run scripts/check-compat"]
+async fn released_binary_has_no_long_poll_so_a_worker_says_so_and_takes_overdue_work() {
+    let cluster = ToyCluster::start();
+    let released = cluster.coordinator(Released).await;
+    let worker = cluster.polling_worker("rented", &released.url);
+    let job = released.submit(1, Priority::Normal).await;
+    let view = released.proved(&job).await;
+    assert!(attempts([&view]).iter().all(|it| it.via == Via::SafetyNet));
+    let log = worker.log();
+    let warnings = log.matches("release 0.1.0, which has no long poll").count();
+    assert!(warnings == 1 && log.contains("--amqp-url"), "{log}");
+}

@@ -96,6 +96,13 @@ impl ToyCluster {
         });
         Process::start(name, toy_node(version, json!({ "Worker": node })))
     }
+
+    /// Starts one of today's workers that has no broker.
+    pub fn polling_worker(&self, name: &str, urls: &str) -> Process {
+        let engine = toy::ToyEngine::new(&self.circuit);
+        let node = json!({ "name": name, "coordinator": urls, "amqp_url": "", "engine": engine });
+        Process::start(name, toy_node(Version::Today, json!({ "Worker": node })))
+    }
 }
 
 impl Coordinator {

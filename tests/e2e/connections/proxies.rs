@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 use tenfold_circuit::sample;
 use tenfold_client::Client;
-use tenfold_common::protocol::{CallError, Dispatcher, ObjectLocation};
+use tenfold_common::protocol::{CallError, Claim, ClaimRequest, Dispatcher, ObjectLocation};
 use tenfold_common::queue::MemoryQueue;
 use tenfold_coordinator::tokens::Role;
 use tenfold_testkit::{Process, free_port, until};
@@ -140,6 +140,24 @@ async fn a_proxys_403_does_not_end_a_worker() {
         ended = worker.run(CancellationToken::new()) => panic!("{ended:?}"),
         () = enrols => {}
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn only_the_coordinators_own_404_says_that_it_has_no_long_poll() {
+    let front = Front::of(Site::new().url()).await;
+    let client = Client::new(&front.url, None).unwrap();
+    let request = ClaimRequest::from(Claim {
+        worker: "rented".parse().unwrap(),
+        partition: None,
+        nonce: 0,
+    });
+    let released = json!({"status": 404, "title": "Not Found", "detail": "there is no such route"});
+    front.answer(&[("", (404, "application/problem+json", released.to_string()))]);
+    let answer = client.long_poll(&request).await;
+    assert!(matches!(&answer, Err(CallError::Unsupported(it)) if it.contains("release 0.1.0")));
+    front.answer(&[("", page(404))]);
+    let answer = client.long_poll(&request).await;
+    assert!(matches!(answer, Err(CallError::Unavailable(_))));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,5 +1,6 @@
 //! The invariant of the scheduler's order, under faults: no grant passes over more urgent work.
 
+use tenfold_common::api::Via;
 use tenfold_common::ids::PartitionId;
 use tenfold_common::protocol::{Claim, Grant};
 use tenfold_common::time::Timestamp;
@@ -26,10 +27,13 @@ impl Oracle {
     pub fn repeated(&mut self, ticket: Option<PartitionId>, grant: &Grant, repeated_at: Timestamp) {
         let job = self.jobs.get(&grant.lease.partition.job);
         let attempt = job.and_then(|job| job.attempt(&grant.lease));
-        if attempt.is_some_and(|attempt| attempt.started_at < repeated_at)
-            && ticket.is_some_and(|ticket| ticket.job != grant.lease.partition.job)
-        {
-            self.reached("a repeated claim found its grant in another job");
+        let attempt = attempt.filter(|attempt| attempt.started_at < repeated_at);
+        match (attempt.map(|attempt| attempt.via), ticket) {
+            (Some(Via::Queue), None) => self.reached("a repeated long poll found its grant"),
+            (Some(_), Some(ticket)) if ticket.job != grant.lease.partition.job => {
+                self.reached("a repeated claim found its grant in another job");
+            }
+            _ => {}
         }
     }
 
@@ -44,10 +48,13 @@ impl Oracle {
     ) {
         self.grants += 1;
         // The polling fallback sees only the work that is overdue.
-        let Some(ticket) = &claim.partition else {
+        if attempt.via == Via::SafetyNet {
             return;
-        };
-        if let Some(named) = self.jobs.get(&ticket.job) {
+        }
+        if claim.partition.is_none() && job.submitted_at > asked_at {
+            self.reached("a long poll was granted after it had waited");
+        }
+        if let Some(named) = (claim.partition.as_ref()).and_then(|it| self.jobs.get(&it.job)) {
             self.reached(match named.circuit == job.circuit {
                 true => "a message was exchanged for another job",
                 false => "a message was exchanged for another circuit",

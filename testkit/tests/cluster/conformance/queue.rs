@@ -87,6 +87,20 @@ async fn conforms(publisher: &dyn Publisher, subscriber: &dyn Subscriber) {
     publisher.purge(normal).await.unwrap();
     depth_becomes(0).await;
 
+    // Discarding takes the oldest, and no more than there are.
+    let messages = [7, 8, 9, 10].map(message);
+    publisher.publish(normal, &messages).await.unwrap();
+    assert_eq!(publisher.discard(normal, 1).await.unwrap(), 1);
+    let oldest = next().await;
+    assert_eq!(oldest.partition, message(8));
+    oldest.acknowledge().await;
+    let mut discarded = 0;
+    while let count @ 1.. = publisher.discard(normal, 5).await.unwrap() {
+        discarded += count;
+    }
+    assert_eq!(discarded, 2);
+    depth_becomes(0).await;
+
     // An idle worker is served before a busy one that has waited longer, and takes only one.
     let mut busy = Box::pin(take(ConsumerPriority::Busy));
     let mut idle = Box::pin(take(ConsumerPriority::Idle));
