@@ -18,6 +18,7 @@ examples! {
     SERVE:
         "tenfold serve --data-dir ./data",
         "tenfold serve --kind porep,snap,window-post,winning-post --sector-size 32GiB",
+        "tenfold serve --no-prover --tokens tokens.txt",
         "tenfold serve --listen 0.0.0.0:7710 --tokens tokens.txt --tls-cert cert.pem --tls-key key.pem";
     COORDINATOR:
         "tenfold coordinator --amqp-url amqp://rabbit --redis-url redis://redis --store-url s3://proofs";

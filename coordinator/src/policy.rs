@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use tenfold_common::ids::{Lane, ProofKind};
+use tenfold_common::ids::{Account, Lane, ProofKind};
 use tenfold_common::protocol::LONGEST_POLL;
 
 const DEFAULT_LEASE_SECONDS: u32 = 12;
@@ -37,6 +37,9 @@ pub struct Policy {
     ///
     /// With two or more, one bad worker cannot fail a job, under however many names.
     pub accounts_to_fail: u32,
+    /// The account of a worker in the coordinator's own process. Its failures alone can fail a job,
+    /// and only its leases end when that process restarts.
+    pub own_account: Option<Account>,
     /// The wanted workers are those that would clear the backlog in this time.
     pub clear_within: Duration,
     /// Once a backlog has lasted longer than that, enough workers are wanted for its jobs to get their
@@ -68,6 +71,7 @@ impl Default for Policy {
             quarantine_after: 5,
             max_open_jobs: 1000,
             accounts_to_fail: 2,
+            own_account: None,
             clear_within: Duration::from_secs(10 * 60),
             target_wait: Duration::from_secs(30),
             history_step: Duration::from_secs(10),

@@ -95,7 +95,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     })
 }
 
-fn verifiers(circuits: &CircuitListFlags, keys: &KeyFlags) -> anyhow::Result<Verifiers> {
+/// The verifiers of every circuit that a coordinator without a prover should accept.
+pub fn verifiers(circuits: &CircuitListFlags, keys: &KeyFlags) -> anyhow::Result<Verifiers> {
     let keys = keys.key_dir();
     let [required, optional] = circuits.to_accept(&keys)?;
     Ok(Verifiers::load_with_optional(&keys, &required, &optional)?)

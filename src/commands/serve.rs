@@ -1,10 +1,12 @@
 //! `tenfold serve`: the coordinator, its queue, state and objects, and a worker, in one process.
+//! Workers on other machines can join it by long poll.
 
 use std::convert::identity;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
+use clap::builder::BoolishValueParser;
 use tenfold_common::objects::Bucket;
 use tenfold_common::queue::MemoryQueue;
 use tenfold_coordinator::state::FileState;
@@ -15,6 +17,7 @@ use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
+use super::coordinator;
 use crate::flags::{ApiFlags, CircuitListFlags, KeyFlags, PolicyFlags, ProverFlags, WorkerFlags};
 use crate::progress::Stderr;
 use crate::runtime::{block_on, stop_on_signal};
@@ -31,6 +34,10 @@ pub struct Args {
         default_value = "tenfold-data"
     )]
     data_dir: PathBuf,
+
+    /// Prove nothing here, and leave all the work to `tenfold worker` on other machines. This needs only the verifying keys
+    #[arg(long, env = "TENFOLD_NO_PROVER", value_parser = BoolishValueParser::new())]
+    no_prover: bool,
 
     #[command(flatten)]
     circuits: CircuitListFlags,
@@ -81,17 +88,14 @@ pub async fn start<E: Engine>(
 ) -> anyhow::Result<Running> {
     let server_options = args.api.server(args.data_dir.clone())?;
     let mut policy = args.policy.policy()?;
-    // A cluster fails a job only once several workers' tokens have failed it. Here there is one worker.
-    policy.accounts_to_fail = 1;
+    policy.own_account = Some(WORKER_NAME.parse()?);
     policy.expected_kinds = args.circuits.proof_kinds();
-    let (hardware, keys) = (args.prover.hardware()?, args.prover.key_dir(&args.keys));
-    let circuits = args.circuits.to_prove(&keys)?;
-    let verifiers = Verifiers::load(&keys, &circuits)?;
-    let planning = spawn_blocking({
-        let keys = keys.clone();
-        move || Machine::plan(&hardware, &circuits, &keys, &Stderr)
-    });
-    let machine = planning.await.context("planning the memory")??;
+    let (verifiers, machine) = match args.no_prover {
+        true => (coordinator::verifiers(&args.circuits, &args.keys)?, None),
+        false => plan(&args)
+            .await
+            .map(|(verifiers, machine)| (verifiers, Some(machine)))?,
+    };
 
     let queue = MemoryQueue::default();
     let parts = Parts {
@@ -108,13 +112,17 @@ pub async fn start<E: Engine>(
     let options = args.worker.options(WORKER_NAME.parse()?);
     let probes = args.worker.serve_metrics(&options).await?;
     let (url, pending, stop) = (server.url(), server.pending(), CancellationToken::new());
-    pending.send_replace(Some("the proving keys are loading".to_owned()));
+    pending.send_replace((!args.no_prover).then(|| "the proving keys are loading".to_owned()));
     let watching = pending.subscribe();
 
-    let stop_worker = stop.clone();
+    let (stop_worker, keys) = (stop.clone(), args.prover.key_dir(&args.keys));
     let work = async move {
         let _stopped = stop_worker.clone().drop_guard();
         let _probes = probes;
+        let Some(machine) = machine else {
+            stop_worker.cancelled().await;
+            return Ok(());
+        };
         let loading =
             spawn_blocking(move || ProvingEngine::load(machine, &verifiers, &keys, &Stderr));
         let Some(engine) = stop_worker.run_until_cancelled(loading).await else {
@@ -139,6 +147,15 @@ pub async fn start<E: Engine>(
         stop,
         task,
     })
+}
+
+/// Finds the circuits that this machine has keys for, and plans its memory for them.
+async fn plan(args: &Args) -> anyhow::Result<(Verifiers, Machine)> {
+    let (hardware, keys) = (args.prover.hardware()?, args.prover.key_dir(&args.keys));
+    let circuits = args.circuits.to_prove(&keys)?;
+    let verifiers = Verifiers::load(&keys, &circuits)?;
+    let planning = spawn_blocking(move || Machine::plan(&hardware, &circuits, &keys, &Stderr));
+    Ok((verifiers, planning.await.context("planning the memory")??))
 }
 
 impl Running {

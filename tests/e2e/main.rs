@@ -20,6 +20,7 @@ mod machines;
 mod mistakes;
 mod node_checks;
 mod serve;
+mod serve_with_workers;
 mod simulator;
 mod stock;
 mod stock_snap;

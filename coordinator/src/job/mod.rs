@@ -267,9 +267,13 @@ impl Job {
 
     /// Ends the attempts whose time was up by `cutoff`.
     pub fn expire_attempts(&mut self, cutoff: Timestamp, now: Timestamp, policy: &Policy) {
+        self.expire(|attempt| attempt.expires_at() <= cutoff, now, policy);
+    }
+
+    fn expire(&mut self, is_over: impl Fn(&Attempt) -> bool, now: Timestamp, policy: &Policy) {
         let of_lane = policy.of(self.lane());
         for index in 0..self.partitions.len() {
-            self.partitions[index].expire(cutoff, now, of_lane);
+            self.partitions[index].expire(&is_over, now, of_lane);
             self.fail_if_exhausted(index, now, policy);
         }
     }
@@ -340,12 +344,17 @@ impl Job {
         }
     }
 
-    /// Ends every lease, because the one process that could hold any has restarted.
+    /// Ends the leases of the coordinator's own worker, because their process has restarted. Without
+    /// [`Policy::own_account`], every worker is taken to have been in that process.
     pub fn restart(&mut self, now: Timestamp, policy: &Policy) {
+        let own = policy.own_account.as_ref();
+        let is_own = |attempt: &Attempt| own.is_none_or(|own| attempt.worker.account == *own);
         for attempt in self.partitions.iter_mut().flat_map(|p| &mut p.attempts) {
-            attempt.lease_until = attempt.lease_until.min(now);
+            if is_own(attempt) {
+                attempt.lease_until = attempt.lease_until.min(now);
+            }
         }
-        self.expire_attempts(now, now, policy);
+        self.expire(is_own, now, policy);
         self.enforce_deadline(now, now, policy);
     }
 

@@ -227,9 +227,14 @@ impl Partition {
         }
     }
 
-    /// Ends the attempts whose time was up by `cutoff`.
-    pub(super) fn expire(&mut self, cutoff: Timestamp, now: Timestamp, policy: LanePolicy) {
-        let expired = self.running().filter(|a| a.expires_at() <= cutoff);
+    /// Ends the running attempts that are `is_over`, for the earlier of their two limits.
+    pub(super) fn expire(
+        &mut self,
+        is_over: impl Fn(&Attempt) -> bool,
+        now: Timestamp,
+        policy: LanePolicy,
+    ) {
+        let expired = self.running().filter(|attempt| is_over(attempt));
         for attempt in expired.cloned().collect::<Vec<_>>() {
             let (outcome, detail) = if attempt.lease_until <= attempt.give_up_at {
                 (Outcome::LeaseLost, "its heartbeats stopped")
@@ -252,7 +257,10 @@ impl Partition {
     /// each token, so that one bad worker cannot fail a job.
     pub(super) fn exhausted(&self, policy: &Policy) -> Option<&'static str> {
         let exhausted = |count: fn(&FailedAttempts) -> u32, cap: u32| {
-            let counted = self.by_account.values().map(|s| count(s).min(cap));
+            let counted = self.by_account.iter().map(|(account, failed)| {
+                let is_own = policy.own_account.as_ref() == Some(account);
+                count(failed).min(cap) * if is_own { policy.accounts_to_fail } else { 1 }
+            });
             counted.sum::<u32>() >= cap * policy.accounts_to_fail
         };
         if self.running().next().is_some() {

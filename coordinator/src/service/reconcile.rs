@@ -97,10 +97,11 @@ impl Coordinator {
         Ok(())
     }
 
-    /// Ends every lease and fills the queue anew, in order.
+    /// Ends the leases of [this process's own worker](crate::Policy::own_account), or else every
+    /// lease, and fills the queue anew, in order.
     ///
-    /// This is for `tenfold serve`, whose queue is empty at start and whose worker cannot have outlived
-    /// the last run.
+    /// This is for `tenfold serve`, whose queue is empty at start and whose own worker cannot have
+    /// outlived the last run.
     pub async fn recover(&self) -> Result<(), Error> {
         let open = self.records.ids::<JobId>(Index::Open, Range::ALL).await?;
         for id in &open {

@@ -91,7 +91,7 @@ async fn serve(node: ServeNode, stop: CancellationToken) -> Result<(), Box<dyn E
         circuits: Arc::new(ToyCircuits::new(vec![node.engine.circuit.clone()])),
     };
     let mut policy = Policy::default();
-    (policy.lease, policy.accounts_to_fail) = (Duration::from_secs(2), 1);
+    (policy.lease, policy.own_account) = (Duration::from_secs(2), Some("worker".parse()?));
     let mut options = ServerOptions::new(([127, 0, 0, 1], node.port).into());
     options.limits.spool_dir = node.folder;
     let coordinator = Arc::new(Coordinator::new(parts, policy)?);

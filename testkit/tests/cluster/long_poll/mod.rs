@@ -4,18 +4,20 @@ mod with_services;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use tenfold_client::Client;
-use tenfold_common::api::{JobView, SubmitOptions, Via, WorkerStatus};
+use tenfold_common::api::{JobState, JobView, SubmitOptions, Via, WorkerStatus};
 use tenfold_common::ids::Priority;
 use tenfold_common::protocol::{
     CallError, Claim, ClaimRequest, ClaimResponse, Dispatcher, Heartbeat, HeartbeatResponse,
     ObjectLocation, Receipt, Report, Verdict,
 };
 use tenfold_common::queue::{Publisher, QueueId};
-use tenfold_testkit::toy::PARTITIONS;
+use tenfold_coordinator::tokens::Role;
+use tenfold_testkit::toy::{Conduct, PARTITIONS, ToyEngine};
 use tenfold_testkit::{TIMEOUT, free_port, until};
 
 use crate::checks::{Brake, attempts, outcomes, submit, submit_with, worker};
@@ -233,4 +235,31 @@ async fn a_token_without_a_place_to_wait_is_told_to_pause_but_still_gets_work() 
         never = takes_the_place => never,
         verdict = is_crowded_out => assert!(matches!(verdict, Verdict::Granted(_))),
     }
+}
+
+#[tokio::test]
+async fn only_the_coordinators_own_worker_can_fail_a_job_alone() {
+    let mut server = Embedded::start_with(|policy, _| {
+        (policy.own_account, policy.quarantine_after) = (Some("own".parse().unwrap()), u32::MAX);
+        policy.lease = Duration::from_secs(2);
+    })
+    .await;
+    let holders = [("rented", Role::Worker), ("own", Role::Worker)];
+    let [rented, own] = server.clients(holders).await;
+    let failing = ToyEngine {
+        conduct: Conduct::NoWitness("poison".to_owned()),
+        ..server.engine()
+    };
+    let job = submit(&server.client, 1).await;
+    server.has_broker = false;
+    let rented = server.worker_as(&rented, "rented", failing.clone());
+    let has_failed_often = |job: &JobView| {
+        assert_eq!(job.detail.as_ref().filter(|_| job.state.is_final()), None);
+        job.partitions.iter().any(|it| it.attempts.len() > 3)
+    };
+    (job.when(&server.client, "it keeps failing", has_failed_often)).await;
+    drop(rented);
+
+    let _own = server.worker_as(&own, "own", failing);
+    assert_eq!(job.ended(&server.client).await.state, JobState::Failed);
 }
