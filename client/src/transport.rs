@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder};
+use tenfold_common::download::{DownloadError, Source};
 use tenfold_common::net::{http_client, is_this_machine};
 use tenfold_common::secret::Secret;
 use url::Url;
@@ -128,6 +129,14 @@ impl Client {
     pub fn exposes_token(&self) -> bool {
         let mut urls = self.coordinators.iter().flat_map(|it| Url::parse(&it.url));
         self.token.is_some() && urls.any(|url| url.scheme() != "https" && !is_this_machine(&url))
+    }
+
+    /// Each coordinator as a source of keys, with the token as it is now.
+    #[doc(hidden)]
+    pub fn key_sources(&self) -> Result<Vec<Source>, DownloadError> {
+        let token = self.token.as_ref().map(|token| token.secret());
+        let source = |it: &Coordinator| Source::coordinator(&it.url, token.clone());
+        self.coordinators.iter().map(source).collect()
     }
 
     /// Sends a request, and returns what `read` takes from its successful response.

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::api::{Price, Stages, WorkerStatus};
+use crate::api::{Price, Stages, Startup, WorkerStatus};
 pub use crate::compat::protocol::*;
 use crate::ids::{CircuitId, Lane, PartitionId, Priority, WorkerId, WorkerName};
 use crate::secret::Secret;
@@ -77,6 +77,10 @@ pub struct HeartbeatRequest {
     /// What the worker's machine costs, if it was told.
     #[serde(default)]
     pub price_per_hour: Option<Price>,
+    /// Its progress, while it is not ready for work. It then names no circuit, so that no release
+    /// gives it any.
+    #[serde(default)]
+    pub starting: Option<Startup>,
 }
 
 impl From<Heartbeat> for HeartbeatRequest {
@@ -86,6 +90,7 @@ impl From<Heartbeat> for HeartbeatRequest {
             loaded: Vec::new(),
             failed_devices: Vec::new(),
             price_per_hour: None,
+            starting: None,
         }
     }
 }

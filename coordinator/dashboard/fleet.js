@@ -5,7 +5,7 @@ import { ago, circuitName, count, duration, price, sum, UNKNOWN } from "./format
 import { kindTitles } from "./kinds.js";
 
 /** The table's order. Workers that need an operator come first, so the short list shows them. */
-const STATUSES = ["quarantined", "drained", "active", "gone"];
+const STATUSES = ["quarantined", "drained", "starting", "active", "gone"];
 const SHORT_LIST = 24;
 
 /**
@@ -23,7 +23,20 @@ function deviceLines({ devices, failed_devices: failed = [] }) {
 }
 
 /** @param {FleetWorker} worker */
-function state({ standing: status, running }) {
+export function statusOf({ standing, starting }) {
+  return standing === "active" && starting ? "starting" : standing;
+}
+
+/** @param {FleetWorker} worker */
+function progress({ starting }) {
+  if (!starting) return null;
+  const { step, percent } = starting;
+  return h("p.muted.small", {}, percent === null ? step : `${step}, ${percent}%`);
+}
+
+/** @param {FleetWorker} worker */
+function state(worker) {
+  const [status, running] = [statusOf(worker), worker.running];
   if (status === "active") return running > 0 ? "proving" : "idle";
   return status === "drained" && running > 0 ? "draining" : status;
 }
@@ -49,8 +62,8 @@ function row(worker, { caller, queue }, hasPrices) {
   const times = Object.entries(worker.pace_ms).map(([circuit, time], _, all) =>
     h("div", {}, all.length > 1 && h("span.muted", {}, `${circuitName(circuit)} `), duration(time)),
   );
-  const note = worker.circuits.length === 0 ? "it holds none of this coordinator's keys" : null;
-  const detail = worker.detail ?? note;
+  const hasNoKey = worker.circuits.length === 0 && !worker.starting;
+  const detail = worker.detail ?? (hasNoKey ? "it holds none of this coordinator's keys" : null);
   const title = `Id ${worker.id}, release ${worker.version}`;
   return h(
     `tr.${worker.standing}`,
@@ -60,6 +73,7 @@ function row(worker, { caller, queue }, hasPrices) {
       {},
       h("bdi.name", { title }, worker.name),
       detail !== null && h("p.bad.small", {}, detail),
+      progress(worker),
     ),
     h("td.state", {}, badge(state(worker))),
     h("td.text", {}, deviceLines(worker)),
@@ -95,9 +109,9 @@ export function fleet(snapshot, { wholeFleet }) {
     const command = "tenfold worker --coordinator URL";
     return [heading("Fleet"), empty("No workers", advice, command)];
   }
-  const groups = STATUSES.map((status) => workers.filter((w) => w.standing === status));
+  const groups = STATUSES.map((status) => workers.filter((w) => statusOf(w) === status));
   const summary = groups.flatMap((group) =>
-    group[0] ? `${group.length} ${group[0].standing}` : [],
+    group[0] ? `${group.length} ${statusOf(group[0])}` : [],
   );
   const priced = workers.filter((w) => w.standing !== "gone" && w.price_per_hour != null);
   const hasPrices = priced.length > 0;

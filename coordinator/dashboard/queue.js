@@ -1,6 +1,7 @@
 // The current state of the queue: the headline figures, and each circuit's backlog.
 
 import { fact, h, heading } from "./dom.js";
+import { statusOf } from "./fleet.js";
 import { circuitName, count, counted, duration, PRIORITIES, sum, UNKNOWN } from "./format.js";
 import { circuitsInUse, isPost, kindTitles } from "./kinds.js";
 
@@ -45,15 +46,16 @@ export function figures({ queue, workers }) {
   const queued = sum(circuits, (c) => c.queued);
   const running = sum(circuits, (c) => c.running);
   const rate = sum(circuits, (c) => (isPost(c.circuit) ? 0 : c.sectors_per_hour));
-  const active =
-    workers?.filter((worker) => worker.standing === "active").length ??
-    Math.max(0, ...circuits.map((c) => c.workers));
+  const statuses = workers?.map(statusOf);
+  const having = (/** @type {string} */ status) => statuses?.filter((it) => it === status).length;
+  const active = having("active") ?? Math.max(0, ...circuits.map((c) => c.workers));
+  const starting = having("starting") ? `and ${having("starting")} starting, ` : "";
   const wanted = `${count(queue.wanted_workers)} wanted to clear in ${duration(queue.clear_within_ms)}`;
   return [
     figure("queued", "Partitions queued", count(queued), `and ${count(running)} running`),
     figure("rate", "Sectors an hour", count(rate), "over the last 15 minutes"),
     timeToClear(circuits),
-    figure("active", "Active workers", count(active), queued + running ? wanted : "none wanted"),
+    figure("active", "Active workers", count(active), starting + (queued + running ? wanted : "none wanted")),
   ];
 }
 

@@ -91,6 +91,8 @@ interface FleetWorker {
   devices: string[];
   /** A coordinator of release 0.1.0 behind the same address does not send this. */
   failed_devices?: number[];
+  /** Nor this. It is set until the worker is ready for work. */
+  starting?: { step: string; percent: number | null } | null;
   price_per_hour?: number | null;
   version: string;
   running: number;

@@ -65,7 +65,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let server_options = args.api.server(std::env::temp_dir())?;
+    let mut server_options = args.api.server(std::env::temp_dir())?;
     let mut policy = args.policy.policy()?;
     policy.expected_kinds = args.circuits.proof_kinds();
     let mut bucket_options = args.fetch.bucket_options();
@@ -86,6 +86,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             objects: Arc::new(Bucket::open(&args.store_url, &bucket_options)?),
             circuits: Arc::new(verifiers(&args.circuits, &args.keys)?),
         };
+        server_options.keys = args.keys.mirror(args.fetch.named_sources())?;
         let coordinator = Arc::new(Coordinator::new(parts, policy)?);
         Server::bind(coordinator, server_options)
             .await?

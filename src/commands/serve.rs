@@ -86,7 +86,7 @@ pub async fn start<E: Engine>(
     args: Args,
     adapt: impl FnOnce(ProvingEngine) -> E + Send + 'static,
 ) -> anyhow::Result<Running> {
-    let server_options = args.api.server(args.data_dir.clone())?;
+    let mut server_options = args.api.server(args.data_dir.clone())?;
     let mut policy = args.policy.policy()?;
     policy.own_account = Some(WORKER_NAME.parse()?);
     policy.expected_kinds = args.circuits.proof_kinds();
@@ -96,6 +96,8 @@ pub async fn start<E: Engine>(
             .await
             .map(|(verifiers, machine)| (verifiers, Some(machine)))?,
     };
+
+    server_options.keys = args.keys.mirror(Vec::new())?;
 
     let queue = MemoryQueue::default();
     let parts = Parts {

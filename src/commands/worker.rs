@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
+use tenfold_circuit::CircuitSpec;
 use tenfold_client::Client;
 use tenfold_common::ids::WorkerName;
 use tenfold_common::queue::AmqpQueue;
 use tenfold_coordinator::tokens::Role;
 use tenfold_engine::fetch::worker_files;
 use tenfold_engine::{Machine, ProvingEngine, Verifiers};
-use tenfold_worker::Worker;
+use tenfold_worker::{Worker, while_starting};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
@@ -19,7 +20,7 @@ use crate::flags::{
     BrokerFlag, CircuitListFlags, ConnectionFlags, ExitFlags, FetchFlags, KeyFlags, ProverFlags,
     WorkerFlags,
 };
-use crate::progress::Stderr;
+use crate::progress::Watched;
 use crate::runtime::{block_on, stop_on_signal};
 use crate::token_check;
 
@@ -66,16 +67,18 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     block_on(async move {
         let stop = stop_on_signal()?;
         let _probes = args.worker.serve_metrics(&options).await?;
+        let progress = Arc::new(Watched::default());
         let starting = async {
             tokio::select! {
-                engine = start_if_admitted(args, &client) => engine,
+                engine = start_if_admitted(args, &client, progress.clone()) => engine,
                 never = check_broker(queue.as_ref()) => match never {},
             }
         };
-        let Some(engine) = stop.run_until_cancelled(starting).await else {
+        let starting = while_starting(&client, &options, || progress.current(), &stop, starting);
+        let Some(engine) = starting.await? else {
             return Ok(());
         };
-        let (engine, client) = (Arc::new(engine?), Arc::new(client));
+        let (engine, client) = (Arc::new(engine), Arc::new(client));
         let worker = match queue {
             Some(queue) => Worker::new(engine, client, Arc::new(queue), options),
             None => Worker::without_broker(engine, client, options),
@@ -97,7 +100,11 @@ async fn check_broker(queue: Option<&AmqpQueue>) -> Infallible {
 /// Checks the token, and then starts the engine, which may mean an hour of downloading.
 ///
 /// Without a coordinator the start goes ahead, and is broken off if one comes up and refuses the token.
-async fn start_if_admitted(args: Args, client: &Client) -> anyhow::Result<ProvingEngine> {
+async fn start_if_admitted(
+    args: Args,
+    client: &Client,
+    progress: Arc<Watched>,
+) -> anyhow::Result<ProvingEngine> {
     let exit = args.exit.policy();
     let refused = |fault: token_check::Fault| exit.refusal(fault.to_string());
     let is_checked = match token_check::check(client, Role::Worker).await {
@@ -109,8 +116,8 @@ async fn start_if_admitted(args: Args, client: &Client) -> anyhow::Result<Provin
         }
     };
     // Start on another thread, so that a signal need not wait for a key to be hashed or loaded.
-    let runtime = Handle::current();
-    let starting = spawn_blocking(move || start(&args, &runtime));
+    let (runtime, own_client) = (Handle::current(), client.clone());
+    let starting = spawn_blocking(move || runtime.block_on(start(&args, &own_client, progress)));
     tokio::select! {
         engine = starting => engine.context("loading the keys")?,
         Err(fault) = token_check::check_once_reachable(client, Role::Worker), if !is_checked => {
@@ -119,22 +126,37 @@ async fn start_if_admitted(args: Args, client: &Client) -> anyhow::Result<Provin
     }
 }
 
-/// Plans the memory, fetches the keys and loads them. Planning comes first, so that a machine that is
-/// too small downloads nothing.
-fn start(args: &Args, runtime: &Handle) -> anyhow::Result<ProvingEngine> {
+/// Plans the memory, fetches the keys and loads them. It blocks its thread.
+async fn start(
+    args: &Args,
+    client: &Client,
+    progress: Arc<Watched>,
+) -> anyhow::Result<ProvingEngine> {
     let (hardware, keys) = (
         args.prover.worker_hardware()?,
         args.prover.key_dir(&args.keys),
     );
     let source = args.fetch.source(&args.circuits)?;
     let circuits = args.circuits.to_prove(&keys)?;
-    let machine = Machine::plan(&hardware, &circuits, &keys, &Stderr)?;
-    if let Some(source) = source {
+    let is_recorded = |circuit: &CircuitSpec| circuit.pce_path(&hardware.cache_dir).exists();
+    let is_planning_quick = circuits.iter().all(is_recorded);
+    let planning = spawn_blocking({
+        let (circuits, keys, progress) = (circuits.clone(), keys.clone(), progress.clone());
+        move || Machine::plan(&hardware, &circuits, &keys, &*progress)
+    });
+    let planning = async { anyhow::Ok(planning.await.context("planning the memory")??) };
+    let fetching = async {
+        let Some(source) = source else { return Ok(()) };
         let files = worker_files(&circuits, &keys)?;
-        runtime.block_on(source.fetch(&args.keys, &files))?;
-    }
+        (source.fetch_as_worker(&args.keys, &files, Some(client), &*progress)).await
+    };
+    // A machine that is too small should download nothing, but no download should wait for a recording.
+    let (machine, ()) = match is_planning_quick {
+        true => (planning.await?, fetching.await?),
+        false => tokio::try_join!(planning, fetching)?,
+    };
     let verifiers = Verifiers::load(&keys, &circuits)?;
-    Ok(ProvingEngine::load(machine, &verifiers, &keys, &Stderr)?)
+    Ok(ProvingEngine::load(machine, &verifiers, &keys, &*progress)?)
 }
 
 fn default_name() -> anyhow::Result<WorkerName> {

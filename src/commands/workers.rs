@@ -60,9 +60,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         "DEVICES",
     ];
     output::table(header, workers.iter().map(row))?;
-    for WorkerDetails { worker, .. } in &workers {
-        if let Some(detail) = &worker.detail {
-            output::line(format!("{} is {}: {detail}", worker.id, worker.standing))?;
+    for details @ WorkerDetails { worker, .. } in &workers {
+        let progress = details.starting.as_ref().map(ToString::to_string);
+        if let Some(detail) = worker.detail.clone().or(progress) {
+            output::line(format!("{} is {}: {detail}", worker.id, details.status()))?;
         }
     }
     Ok(())
@@ -125,7 +126,7 @@ fn row(details: &WorkerDetails) -> [String; 10] {
     let times = times.reduce(|all, time| format!("{all}, {time}"));
     [
         worker.id.to_string(),
-        worker.standing.to_string(),
+        details.status(),
         worker.running.to_string(),
         worker.proved.to_string(),
         worker.failed.to_string(),

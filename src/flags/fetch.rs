@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use clap::builder::BoolishValueParser;
-use tenfold_common::download::Source;
+use tenfold_client::Client;
+use tenfold_common::download::{DownloadError, Source};
 use tenfold_common::objects::BucketOptions;
 use tenfold_common::secret::Secret;
-use tenfold_engine::fetch;
+use tenfold_engine::{Progress, fetch};
 
 use super::{CircuitListFlags, KeyFlags};
 use crate::exit::WrongFlags;
@@ -17,6 +18,9 @@ use crate::progress::Stderr;
 const PUBLIC_GATEWAYS: &str =
     "https://filecoin-proofs.chainsafe.dev/ipfs/,https://vault.ezpdpz.net/ipfs/";
 
+/// The source that stands for a worker's own coordinators.
+const COORDINATOR: &str = "coordinator";
+
 #[derive(clap::Args)]
 pub struct SourceFlags {
     #[arg(
@@ -25,9 +29,9 @@ pub struct SourceFlags {
         hide_env_values = true,
         value_name = "URL",
         help = format!(
-            "Where keys come from: an IPFS gateway, `s3://BUCKET/PREFIX` or a folder. Several, \
-             with commas between them, are tried in order [default: IPFS_GATEWAY, or else \
-             {PUBLIC_GATEWAYS}]"
+            "Where keys come from: an IPFS gateway, a mirror's URL, `s3://BUCKET/PREFIX`, a folder, \
+             or for a worker `{COORDINATOR}`. Several, with commas between them, are tried in order \
+             [default: IPFS_GATEWAY, or else {PUBLIC_GATEWAYS}]"
         )
     )]
     key_source: Vec<Secret>,
@@ -49,6 +53,17 @@ pub struct SourceFlags {
 impl SourceFlags {
     /// Downloads the named files that the key folder lacks, and checks those that it has.
     pub async fn fetch(&self, keys: &KeyFlags, names: &[String]) -> anyhow::Result<()> {
+        self.fetch_as_worker(keys, names, None, &Stderr).await
+    }
+
+    /// The same, where a source may be the coordinators of `client`.
+    pub async fn fetch_as_worker(
+        &self,
+        keys: &KeyFlags,
+        names: &[String],
+        client: Option<&Client>,
+        progress: &dyn Progress,
+    ) -> anyhow::Result<()> {
         ensure!(
             self.key_list.is_none() || keys.test_keys,
             "--key-list is for test keys, and needs --test-keys"
@@ -63,7 +78,7 @@ impl SourceFlags {
                 )
             );
         }
-        Ok(fetch::fetch(&files, self.open()?, &keys, &Stderr).await?)
+        Ok(fetch::fetch(&files, self.open(client)?, &keys, progress).await?)
     }
 
     fn bucket_options(&self) -> BucketOptions {
@@ -74,7 +89,7 @@ impl SourceFlags {
 
     /// Opens the sources. One that cannot be opened, such as a folder that only some machines have,
     /// is an error only if all are like that.
-    fn open(&self) -> anyhow::Result<Vec<Source>> {
+    fn open(&self, client: Option<&Client>) -> anyhow::Result<Vec<Source>> {
         let gateway = std::env::var("IPFS_GATEWAY").ok();
         let locations = locations(&self.key_source, gateway.as_deref());
         ensure!(
@@ -83,8 +98,15 @@ impl SourceFlags {
         );
         let mut sources = Vec::new();
         for (number, location) in (1..).zip(&locations) {
-            match Source::open(location, &self.bucket_options()) {
-                Ok(source) => sources.push(source),
+            let opened = match (location.expose(), client) {
+                (COORDINATOR, Some(client)) => client.key_sources(),
+                (COORDINATOR, None) if !Path::new(COORDINATOR).is_dir() => Err(
+                    DownloadError::Address(format!("`{COORDINATOR}` is only for `tenfold worker`")),
+                ),
+                _ => Source::open(location, &self.bucket_options()).map(|source| vec![source]),
+            };
+            match opened {
+                Ok(opened) => sources.extend(opened),
                 Err(error) if number == locations.len() && sources.is_empty() => Err(error)?,
                 Err(error) => tracing::warn!("leaving out source {number}: {error}"),
             }
@@ -108,9 +130,13 @@ fn locations(named: &[Secret], gateway: Option<&str>) -> Vec<Secret> {
 /// follows a folder, or is followed by another URL, a path or nothing.
 fn split(list: &str) -> Vec<&str> {
     let is_folder = |text: &str| Path::new(text).is_dir();
+    let stands_alone = |text: &str| text == COORDINATOR || is_folder(text);
     let starts_source = |rest: &str| {
         let next = rest.split(',').next().unwrap_or_default().trim();
-        next.is_empty() || next.contains("://") || next.starts_with(['/', '.']) || is_folder(next)
+        next.is_empty()
+            || next.contains("://")
+            || next.starts_with(['/', '.'])
+            || stands_alone(next)
     };
     if is_folder(list) {
         return vec![list];
@@ -118,7 +144,7 @@ fn split(list: &str) -> Vec<&str> {
     let (mut sources, mut start) = (Vec::new(), 0);
     for (comma, _) in list.match_indices(',') {
         let source = list[start..comma].trim();
-        if is_folder(source) || starts_source(&list[comma + 1..]) {
+        if stands_alone(source) || starts_source(&list[comma + 1..]) {
             sources.push(source);
             start = comma + 1;
         }
@@ -142,6 +168,17 @@ impl FetchFlags {
     /// How to reach a bucket, whether it holds keys or a coordinator's objects.
     pub fn bucket_options(&self) -> BucketOptions {
         self.source.bucket_options()
+    }
+
+    /// The sources that `--key-source` names, if they can be opened. There is no default.
+    pub fn named_sources(&self) -> Vec<Source> {
+        if self.source.key_source.is_empty() {
+            return Vec::new();
+        }
+        self.source.open(None).unwrap_or_else(|error| {
+            tracing::warn!("workers get no key from --key-source: {error}");
+            Vec::new()
+        })
     }
 
     /// Where to fetch keys from, if they are to be fetched.
@@ -188,5 +225,6 @@ mod tests {
         let folder = folder.path().to_str().unwrap();
         assert_eq!(split(folder), [folder]);
         assert_eq!(split("src,absent"), ["src", "absent"]);
+        assert_eq!(split("http://a,coordinator"), ["http://a", COORDINATOR]);
     }
 }

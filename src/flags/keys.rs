@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::builder::BoolishValueParser;
-use tenfold_circuit::{KeyDir, Pin};
+use tenfold_circuit::{CircuitSpec, KeyDir, Pin};
+use tenfold_common::download::{Mirror, Source};
+use tenfold_engine::fetch::proving_files;
 
 use super::CacheFlag;
 
@@ -53,5 +55,16 @@ impl KeyFlags {
         let folder = self.folder.keys.clone();
         KeyDir::new(folder.unwrap_or_else(KeyDir::default_path), self.test_keys)
             .with_pins(self.derived_digest.clone())
+    }
+
+    /// The keys that a coordinator serves to its workers: those in the folder, or else at `others`.
+    pub fn mirror(&self, others: Vec<Source>) -> anyhow::Result<Mirror> {
+        let folder = Source::folder(self.key_dir().path())?;
+        let mut names = proving_files(&Vec::from_iter(CircuitSpec::all()));
+        names.extend(CircuitSpec::all().map(CircuitSpec::derived_file_name));
+        Ok(Mirror {
+            names,
+            sources: [folder].into_iter().chain(others).collect(),
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 mod job;
 mod logger;
+mod watched;
 
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use tenfold_engine::{Progress, Step};
 
 pub use self::job::{JobBar, JobLog};
 use self::logger::BarLogger;
+pub use self::watched::Watched;
 
 /// Shows the steps of the engine and of the commands.
 pub struct Stderr;

@@ -144,13 +144,13 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    /// Waits until exactly `count` workers are active.
+    /// Waits until exactly `count` workers are active, and have started.
     pub async fn wait_for_workers(&self, count: usize) {
         until("the workers are active", async || {
             let workers = self.admin.workers().await.unwrap_or_default();
             workers
                 .iter()
-                .filter(|w| w.standing == WorkerStatus::Active)
+                .filter(|w| w.standing == WorkerStatus::Active && !w.circuits.is_empty())
                 .count()
                 == count
         })

@@ -24,7 +24,7 @@ fn names_in(folder: &Path) -> Vec<String> {
 
 /// A file for `--key-list` that names these test key files. `b2sum` computes the digests, so that
 /// they do not depend on our code.
-fn key_list(names: &[String]) -> NamedTempFile {
+pub fn key_list(names: &[String]) -> NamedTempFile {
     let entry = |name: &String| {
         let digest = succeeds(Command::new("b2sum").arg(keys().join(name)));
         (
@@ -278,6 +278,7 @@ fn shipped_kernels_need_no_nvrtc_and_a_card_too_small_is_refused_with_the_sizes(
     assert_eq!(count(&["--gpu-memory=2GiB"], "streams the 2KiB key"), 1);
     assert_eq!(count(&["--gpus=0,0"], "streams the 2KiB key"), 2);
 
+    succeeds(&mut on_card(&["prepare", "circuit", "--sector-size=32GiB"]));
     let (absent, empty) = (format!("127.0.0.1:{}", free_port()), tempdir().unwrap());
     let mut worker = on_card(&["worker", "--sector-size=32GiB", "--fetch-keys"]);
     worker

@@ -7,6 +7,7 @@
 mod aggregate;
 mod autoscale;
 mod bridges;
+mod cold_start;
 mod commands;
 mod connections;
 mod curio_calls;

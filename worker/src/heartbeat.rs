@@ -10,9 +10,9 @@ use tenfold_common::protocol::{CallError, Heartbeat, HeartbeatRequest};
 use tenfold_common::retry::backoff;
 use tokio::time::{Instant, sleep_until};
 
-use crate::Engine;
 use crate::devices::State;
 use crate::worker::Shared;
+use crate::{Engine, WorkerOptions};
 
 /// What the coordinator last said about this worker.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +22,22 @@ pub(crate) struct Enrolment {
     /// Those of the worker's circuits that the coordinator serves.
     pub circuits: Vec<CircuitId>,
     pub heartbeat_interval: Duration,
+}
+
+impl WorkerOptions {
+    /// The heartbeat of this worker while it has no engine.
+    pub(crate) fn heartbeat(&self, leaving: bool) -> HeartbeatRequest {
+        let mut request = HeartbeatRequest::from(Heartbeat {
+            worker: self.name.clone(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            circuits: Vec::new(),
+            devices: Vec::new(),
+            leases: Vec::new(),
+            leaving,
+        });
+        request.price_per_hour = self.price_per_hour;
+        request
+    }
 }
 
 impl<E: Engine> Shared<E> {
@@ -65,16 +81,11 @@ impl<E: Engine> Shared<E> {
             true => device.name,
             false => device.name + ", failed",
         };
-        let mut request = HeartbeatRequest::from(Heartbeat {
-            worker: self.options.name.clone(),
-            version: env!("CARGO_PKG_VERSION").to_owned(),
-            circuits: self.engine.circuits(),
-            devices: devices.into_iter().map(describe).collect(),
-            leases: self.leases.to_renew(),
-            leaving: self.stop.is_cancelled(),
-        });
+        let mut request = self.options.heartbeat(self.stop.is_cancelled());
+        request.heartbeat.circuits = self.engine.circuits();
+        request.heartbeat.devices = devices.into_iter().map(describe).collect();
+        request.heartbeat.leases = self.leases.to_renew();
         (request.loaded, request.failed_devices) = (loaded, failed_devices);
-        request.price_per_hour = self.options.price_per_hour;
         let response = self.dispatcher.send_heartbeat(&request).await?;
         self.leases.revoke(&response.revoked);
         let interval = Duration::from_millis(response.interval_ms);

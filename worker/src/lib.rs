@@ -81,6 +81,7 @@ mod probes;
 mod self_test;
 mod slots;
 mod source;
+mod starting;
 mod transfers;
 mod worker;
 
@@ -89,4 +90,5 @@ pub use exit::ExitPolicy;
 pub use metrics::WorkerMetrics;
 #[doc(hidden)]
 pub use probes::serve_probes;
+pub use starting::while_starting;
 pub use worker::{Worker, WorkerError, WorkerOptions};

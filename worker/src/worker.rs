@@ -20,7 +20,7 @@ use crate::transfers::Route;
 use crate::{Engine, ExitPolicy, WorkerMetrics};
 
 /// How long a stopping worker waits for the coordinator to answer its last heartbeat and reports.
-const FINAL_REPORT_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const FINAL_REPORT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// How a worker behaves.
 #[derive(Clone, Debug)]

@@ -22,7 +22,9 @@ pub use self::queries::{
     DrainQuery, JobQuery, ProofFormat, QueueQuery, SubmitOptions, SubmitQuery,
 };
 pub use self::queue::{CircuitQueue, CircuitSample, History, HistorySample, QueueView};
-pub use self::workers::{WorkerDetails, WorkerDetailsList, WorkerList, WorkerStatus, WorkerView};
+pub use self::workers::{
+    Startup, WorkerDetails, WorkerDetailsList, WorkerList, WorkerStatus, WorkerView,
+};
 pub use crate::compat::api::*;
 use crate::ids::Account;
 

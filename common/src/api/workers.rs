@@ -1,12 +1,14 @@
 //! The fleet of workers.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Price;
 use crate::ids::{Account, CircuitId, WorkerId, WorkerName};
+use crate::text::plain;
 use crate::time::Timestamp;
 
 /// Whether a worker may have work.
@@ -79,6 +81,50 @@ pub struct WorkerDetails {
     /// What its machine costs, by its own account.
     #[serde(default)]
     pub price_per_hour: Option<Price>,
+    /// How far it has come, if it is not ready for work yet. It has no `circuits` until then.
+    #[serde(default)]
+    pub starting: Option<Startup>,
+}
+
+impl WorkerDetails {
+    /// Its status as people see it. On the wire a worker that is `starting` is active, since release
+    /// 0.1.0 knows no such status.
+    pub fn status(&self) -> String {
+        match (self.worker.standing, &self.starting) {
+            (WorkerStatus::Active, Some(_)) => "starting".to_owned(),
+            (status, _) => status.to_string(),
+        }
+    }
+}
+
+/// What a worker that is starting says of its progress.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Startup {
+    /// What it is doing, such as `loading the 32GiB key`.
+    pub step: String,
+    /// How much of that is done, if it can tell.
+    #[serde(default)]
+    pub percent: Option<u8>,
+}
+
+impl Startup {
+    /// A step, whose text is made fit to store and show.
+    pub fn new(step: &str, percent: Option<u8>) -> Self {
+        Self {
+            step: plain(step, 128),
+            percent: percent.map(|percent| percent.min(100)),
+        }
+    }
+}
+
+impl fmt::Display for Startup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.percent {
+            Some(percent) => write!(f, "{}, {percent}%", self.step),
+            None => f.write_str(&self.step),
+        }
+    }
 }
 
 impl From<WorkerView> for WorkerDetails {
@@ -88,6 +134,7 @@ impl From<WorkerView> for WorkerDetails {
             failed_devices: Vec::new(),
             exiting: false,
             price_per_hour: None,
+            starting: None,
         }
     }
 }

@@ -4,9 +4,11 @@
 //! always a prefix of the whole: it can be hashed as it grows, and a later run resumes from its
 //! length. It is renamed to `NAME` only if its digest is right.
 
+mod mirror;
 mod partial;
 mod source;
 mod transfer;
+mod web;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -15,6 +17,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+#[doc(hidden)]
+pub use self::mirror::{Mirror, MirrorError, Piece};
 pub use self::partial::free_space;
 pub use self::source::Source;
 use self::source::SourceError;
@@ -25,9 +29,9 @@ pub use crate::compat::Wanted;
 /// A file to download.
 #[derive(Clone, Debug)]
 pub struct RemoteFile {
-    /// Its name in the local folder, which is also its name in an object store.
+    /// Its name in the local folder, which is also its name in an object store or a mirror.
     pub name: String,
-    /// Its IPFS content id, by which a gateway serves it.
+    /// Its IPFS content id, by which a gateway serves it. It is empty if the file has none.
     pub cid: String,
     /// The first 16 bytes of its BLAKE2b-512, in hexadecimal.
     pub digest: String,

@@ -1,5 +1,6 @@
-//! Where a download comes from: an IPFS gateway, or an object store.
+//! Where a download comes from: a web server, an object store or a folder.
 
+use std::io::{Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,18 +9,21 @@ use std::{fmt, fs, io};
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use object_store::GetOptions;
-use reqwest::header::{CONTENT_RANGE, CONTENT_TYPE, RANGE};
-use reqwest::{Response, StatusCode};
+use object_store::{GetOptions, GetResult, GetResultPayload};
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
 use url::Url;
 
+use super::web::Web;
 use super::{DownloadError, RemoteFile};
-use crate::net::{describe_request_error, download_client};
 use crate::objects::{Bucket, BucketOptions};
 use crate::secret::Secret;
 use crate::text::{describe, plain};
 
-/// An IPFS gateway, an object store or a folder that has the files.
+/// How much of a folder's file is read at once. `object_store` would take a thread for every 8 KiB.
+const READ_BYTES: usize = 512 << 10;
+
+/// An IPFS gateway, a mirror, a coordinator, an object store or a folder that has the files.
 ///
 /// It displays without any secret that its address may hold.
 #[derive(Clone)]
@@ -36,8 +40,7 @@ impl fmt::Display for Source {
 
 #[derive(Clone)]
 enum Kind {
-    /// A file's URL is this URL with the file's CID appended.
-    Gateway(reqwest::Client, Url),
+    Web(Arc<Web>),
     /// Each file is stored under its name, directly below the store's prefix.
     Store(Arc<Bucket>),
 }
@@ -68,7 +71,7 @@ pub(super) enum Reply {
 }
 
 impl Source {
-    /// Opens an `http[s]://` gateway, or any location that [`Bucket::open`] takes.
+    /// Opens an `http[s]://` gateway or mirror, or any location that [`Bucket::open`] takes.
     pub fn open(location: &Secret, options: &BucketOptions) -> Result<Self, DownloadError> {
         let text = location.expose();
         if !text.contains("://") {
@@ -79,7 +82,7 @@ impl Source {
             // A private gateway's path may hold a token, so only its host is shown.
             "http" | "https" => (
                 url.origin().ascii_serialization(),
-                Kind::Gateway(download_client(), url),
+                Kind::Web(Arc::new(Web::new(url))),
             ),
             "s3" | "gs" | "az" => {
                 let bucket = Bucket::open(location, options).map_err(|error| unusable(&error))?;
@@ -96,7 +99,18 @@ impl Source {
         Ok(Self { name, kind })
     }
 
-    fn folder(path: &Path) -> Result<Self, DownloadError> {
+    /// The keys that the coordinator at `url` serves to the holder of a worker's `token`.
+    #[doc(hidden)]
+    pub fn coordinator(url: &str, token: Option<Secret>) -> Result<Self, DownloadError> {
+        let keys = Url::parse(&format!("{url}/v1/work/keys")).map_err(|error| unusable(&error))?;
+        Ok(Self {
+            name: url.into(),
+            kind: Kind::Web(Arc::new(Web::coordinator(keys, token))),
+        })
+    }
+
+    /// Opens a folder, which must exist.
+    pub fn folder(path: &Path) -> Result<Self, DownloadError> {
         // Looking up `.` needs the permission to enter the folder, which is all that a reader needs.
         // The path stays out of the error, since it may be a URL with a password and no scheme.
         if let Err(error) = fs::metadata(path).and_then(|_| fs::metadata(path.join("."))) {
@@ -118,7 +132,7 @@ impl Source {
         range: Option<Range<u64>>,
     ) -> Result<Reply, SourceError> {
         match &self.kind {
-            Kind::Gateway(client, gateway) => from_gateway(client, gateway, file, range).await,
+            Kind::Web(web) => web.get(file, range).await,
             Kind::Store(bucket) => from_store(bucket, file, range).await,
         }
     }
@@ -160,11 +174,24 @@ async fn from_store(
     {
         return Err(SourceError::Permanent("its file is empty".to_owned()));
     }
-    let object = object?;
-    let (total, body) = (
-        object.meta.size,
-        object.into_stream().map_err(classify).boxed(),
-    );
+    let unreadable = |error: io::Error| SourceError::Transient(describe(&error));
+    let GetResult {
+        payload,
+        meta,
+        range,
+        ..
+    } = object?;
+    let body = match payload {
+        GetResultPayload::Stream(stream) => stream.map_err(classify).boxed(),
+        GetResultPayload::File(mut file, _) => {
+            file.seek(SeekFrom::Start(range.start))
+                .map_err(unreadable)?;
+            let part = tokio::fs::File::from_std(file).take(range.end - range.start);
+            let chunks = ReaderStream::with_capacity(part, READ_BYTES);
+            chunks.map_err(unreadable).boxed()
+        }
+    };
+    let total = meta.size;
     Ok(match is_whole {
         true => Reply::Whole {
             total: Some(total),
@@ -179,76 +206,4 @@ fn is_forbidden_file(error: &(dyn std::error::Error + 'static)) -> bool {
     let causes = std::iter::successors(Some(error), |cause| cause.source());
     let mut causes = causes.filter_map(|cause| cause.downcast_ref::<io::Error>());
     causes.any(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
-}
-
-async fn from_gateway(
-    client: &reqwest::Client,
-    gateway: &Url,
-    file: &RemoteFile,
-    range: Option<Range<u64>>,
-) -> Result<Reply, SourceError> {
-    let failed = |error| {
-        SourceError::Transient(format!(
-            "the gateway failed: {}",
-            describe_request_error(error)
-        ))
-    };
-    let mut url = gateway.clone();
-    (url.path_segments_mut().expect("an HTTP URL has a path"))
-        .pop_if_empty()
-        .push(&file.cid);
-    let mut request = client.get(url);
-    if let Some(Range { start, end }) = range {
-        request = request.header(RANGE, format!("bytes={start}-{}", end - 1));
-    }
-    let response = request.send().await.map_err(failed)?;
-    let status = response.status();
-    if !matches!(status, StatusCode::OK | StatusCode::PARTIAL_CONTENT) {
-        let detail = format!("the gateway answers {status} for {}", file.cid);
-        let is_transient = matches!(status.as_u16(), 408 | 429 | 500..);
-        return Err(if is_transient {
-            SourceError::Transient(detail)
-        } else {
-            SourceError::Permanent(detail)
-        });
-    }
-    if header(&response, CONTENT_TYPE).starts_with("text/html") {
-        return Err(SourceError::Transient(
-            "the gateway sends a web page instead of the file".to_owned(),
-        ));
-    }
-    let (length, stated) = (
-        response.content_length(),
-        content_range(header(&response, CONTENT_RANGE)),
-    );
-    let body = response.bytes_stream().map_err(failed).boxed();
-    match (status, range, stated) {
-        // A server may answer in this way if the range is all of the file.
-        (StatusCode::OK, Some(Range { start: 0, end }), _) if length == Some(end) => {
-            Ok(Reply::Range { total: end, body })
-        }
-        (StatusCode::OK, ..) => Ok(Reply::Whole {
-            total: length,
-            body,
-        }),
-        (_, Some(range), Some((start, total))) if start == range.start => {
-            Ok(Reply::Range { total, body })
-        }
-        _ => Err(SourceError::Transient(
-            "the gateway sends another range than was asked for".to_owned(),
-        )),
-    }
-}
-
-fn header(response: &Response, name: reqwest::header::HeaderName) -> &str {
-    let value = response.headers().get(name);
-    value
-        .and_then(|value| value.to_str().ok())
-        .unwrap_or_default()
-}
-
-/// Reads `FIRST` and `LENGTH` from a `Content-Range` header, `bytes FIRST-LAST/LENGTH`.
-fn content_range(text: &str) -> Option<(u64, u64)> {
-    let (range, total) = text.strip_prefix("bytes ")?.split_once('/')?;
-    Some((range.split_once('-')?.0.parse().ok()?, total.parse().ok()?))
 }

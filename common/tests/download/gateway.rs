@@ -1,11 +1,14 @@
-//! A gateway on loopback that has one file, and misbehaves as told.
+//! A gateway on loopback that has one file, and misbehaves as told. Under `/keys/` it is a mirror.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::NAME;
 
 pub const CID: &str = "QmTheFile";
 
@@ -35,6 +38,8 @@ pub struct Gateway {
     pub url: String,
     /// The range of each request so far.
     pub requests: Arc<Mutex<Vec<Range<usize>>>>,
+    /// How many other requests were for a path that it does not have.
+    pub strays: Arc<AtomicUsize>,
     _server: AbortOnDropHandle<()>,
 }
 
@@ -44,13 +49,23 @@ impl Gateway {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}/ipfs/", listener.local_addr().unwrap());
         let (file, requests) = (Arc::<[u8]>::from(file), Arc::<Mutex<Vec<_>>>::default());
-        let log = requests.clone();
+        let strays = Arc::<AtomicUsize>::default();
+        let (log, counted) = (requests.clone(), strays.clone());
         let server = tokio::spawn(async move {
             loop {
                 let (mut socket, _) = listener.accept().await.unwrap();
-                let (file, log) = (file.clone(), log.clone());
+                let (file, log, strays) = (file.clone(), log.clone(), counted.clone());
                 tokio::spawn(async move {
-                    let range = read_request(&mut socket, file.len()).await?;
+                    let (path, range) = read_request(&mut socket, file.len()).await?;
+                    if path != format!("/ipfs/{CID}") && path != format!("/keys/{NAME}") {
+                        assert!(
+                            !path.starts_with("/ipfs/"),
+                            "a gateway was asked for {path}"
+                        );
+                        strays.fetch_add(1, Ordering::SeqCst);
+                        let missing = answer(&file, range, Behaviour::Status(404));
+                        return socket.write_all(&missing).await.ok();
+                    }
                     let number = {
                         let mut log = log.lock().unwrap();
                         log.push(range.clone());
@@ -69,6 +84,7 @@ impl Gateway {
         Self {
             url,
             requests,
+            strays,
             _server: AbortOnDropHandle::new(server),
         }
     }
@@ -78,12 +94,10 @@ impl Gateway {
     }
 }
 
-async fn read_request(socket: &mut TcpStream, length: usize) -> Option<Range<usize>> {
+async fn read_request(socket: &mut TcpStream, length: usize) -> Option<(String, Range<usize>)> {
     let mut lines = BufReader::new(socket).lines();
-    assert_eq!(
-        lines.next_line().await.ok()??,
-        format!("GET /ipfs/{CID} HTTP/1.1")
-    );
+    let line = lines.next_line().await.ok()??;
+    let path = line.strip_prefix("GET ")?.strip_suffix(" HTTP/1.1")?;
     let mut range = 0..length;
     while let Some(line) = lines
         .next_line()
@@ -98,7 +112,7 @@ async fn read_request(socket: &mut TcpStream, length: usize) -> Option<Range<usi
             range = first.parse().unwrap()..last.parse::<usize>().unwrap() + 1;
         }
     }
-    Some(range)
+    Some((path.to_owned(), range))
 }
 
 fn answer(file: &[u8], range: Range<usize>, behaviour: Behaviour) -> Vec<u8> {

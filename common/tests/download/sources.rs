@@ -1,6 +1,7 @@
 //! With several sources, a download needs only one that works.
 
 use std::fs;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use crate::gateway::{Behaviour, Gateway};
@@ -127,6 +128,20 @@ async fn the_error_names_each_source_and_its_fault_but_no_secret() {
              {empty}: the store does not have it"
         )
     );
+}
+
+#[tokio::test]
+async fn a_mirror_is_asked_for_a_cid_only_once_and_then_by_name() {
+    let server = Gateway::start(&FILE, |_| Behaviour::Correct).await;
+    let at = |path| server.url.replace("/ipfs/", path);
+    for path in ["/keys/", "/keys"] {
+        assert_eq!(Folder::new().fetch_from(&at(path)).await, Ok(true));
+        assert_eq!(server.strays.swap(0, Ordering::SeqCst), 1);
+    }
+    let error = Folder::new().fetch_from(&at("/other")).await.unwrap_err();
+    let both =
+        format!("404 Not Found for QmTheFile, and the server answers 404 Not Found for {NAME}");
+    assert!(error.ends_with(&both), "{error}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tenfold_common::api::{Price, WorkerDetails, WorkerStatus, WorkerView};
+use tenfold_common::api::{Price, Startup, WorkerDetails, WorkerStatus, WorkerView};
 use tenfold_common::ids::{Account, CircuitId, JobId, Lane, WorkerId, WorkerName};
 use tenfold_common::protocol::{HeartbeatRequest, MAX_HELD};
 use tenfold_common::text::plain;
@@ -84,6 +84,8 @@ pub(crate) struct Worker {
     pub exiting: bool,
     #[serde(default)]
     pub price_per_hour: Option<Price>,
+    #[serde(default)]
+    pub starting: Option<Startup>,
 }
 
 impl Worker {
@@ -111,6 +113,7 @@ impl Worker {
             conduct: Conduct::default(),
             exiting: false,
             price_per_hour: None,
+            starting: None,
         }
     }
 
@@ -136,9 +139,10 @@ impl Worker {
         };
         self.circuits = served_among(&beat.circuits);
         self.keys.report(served_among(&request.loaded));
-        if working || self.left {
+        if working || self.left || self.starting.is_some() {
             self.last_worked = now;
         }
+        self.starting = (request.starting.as_ref()).map(|it| Startup::new(&it.step, it.percent));
         if self.exiting && beat.leaving {
             // If a supervisor starts it again, it should neither exit in a loop nor sit idle.
             (self.drained, self.exiting) = (false, false);
@@ -264,6 +268,7 @@ impl Worker {
         });
         details.failed_devices.clone_from(&self.failed_devices);
         (details.exiting, details.price_per_hour) = (self.exiting, self.price_per_hour);
+        details.starting = (self.starting.clone()).filter(|_| self.is_present(now, policy));
         details
     }
 }
@@ -340,7 +345,8 @@ mod tests {
     fn a_record_without_the_later_fields_is_readable() {
         let (worker, _) = worker();
         let mut stored = serde_json::to_value(&worker).unwrap();
-        let later = "pace last_proved failed_devices keys offered conduct exiting price_per_hour";
+        let later =
+            "pace last_proved failed_devices keys offered conduct exiting price_per_hour starting";
         for field in later.split(' ') {
             stored.as_object_mut().unwrap().remove(field).unwrap();
         }

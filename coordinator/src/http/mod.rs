@@ -6,6 +6,7 @@ mod dashboard;
 mod extract;
 mod features;
 mod jobs;
+mod keys;
 mod monitoring;
 mod openapi;
 mod problem;
@@ -22,6 +23,7 @@ use axum::middleware::{map_response, map_response_with_state};
 use axum::response::Response;
 use axum::routing::{get, post, put};
 use bytes::Bytes;
+use tenfold_common::download::Mirror;
 use tenfold_common::origin::OriginGuard;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -40,6 +42,7 @@ use crate::tokens::Gate;
 struct Api {
     coordinator: Arc<Coordinator>,
     intake: Intake,
+    keys: Mirror,
     /// None if the API is open to all.
     gate: Option<Gate>,
     /// Takes the gate's place if there is none.
@@ -87,6 +90,7 @@ fn router(api: Arc<Api>) -> Router {
         .route("/v1/work/claim", post(workers::claim))
         .route("/v1/work/poll", post(workers::poll))
         .route("/v1/work/report", post(workers::report))
+        .route("/v1/work/keys/{name}", get(keys::read))
         .route("/v1/work/{job}/{index}/input", get(workers::input))
         .route("/v1/work/{job}/{index}/proof", put(workers::output))
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such route"))

@@ -12,6 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use tenfold_common::download::Mirror;
 use tenfold_common::origin::OriginGuard;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -57,6 +58,9 @@ pub struct ServerOptions {
     /// The most connections. The default is half the process's limit on open files, up to 8,192.
     /// Half of them may wait for jobs, and a quarter may upload.
     pub max_connections: Option<usize>,
+    /// The key files that workers may download. By default there are none.
+    #[doc(hidden)]
+    pub keys: Mirror,
 }
 
 impl ServerOptions {
@@ -70,6 +74,7 @@ impl ServerOptions {
             tls: None,
             limits: Limits::default(),
             max_connections: None,
+            keys: Mirror::default(),
         }
     }
 
@@ -138,6 +143,7 @@ impl Server {
             gate: options.tokens.map(Gate::open).transpose()?,
             intake: Intake::new(coordinator.circuits.clone(), limits)?,
             coordinator,
+            keys: options.keys,
             pending: pending.subscribe(),
             stopping: CancellationToken::new(),
             description: description(),

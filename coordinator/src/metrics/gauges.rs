@@ -131,9 +131,9 @@ fn circuits(registry: &mut Registry, queue: &QueueView) {
 }
 
 fn workers(registry: &mut Registry, fleet: &WorkerDetailsList) {
-    use WorkerStatus::{Active, Drained, Gone, Quarantined};
-    let series = [Active, Drained, Quarantined, Gone].map(|status| {
-        let count = fleet.workers.iter().filter(|w| w.worker.standing == status);
+    let statuses: Vec<_> = fleet.workers.iter().map(|it| it.status()).collect();
+    let series = ["starting", "active", "drained", "quarantined", "gone"].map(|status| {
+        let count = statuses.iter().filter(|it| *it == status);
         (labels([("standing", &status)]), count.count() as f64)
     });
     gauge(
