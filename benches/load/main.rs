@@ -1,9 +1,10 @@
 //! The coordinator under load, on real RabbitMQ, Redis and MinIO. `docs/load.md` has the results.
 //!
-//! `cargo bench --bench load [-- throughput | latency | recovery | backlog]`. The workers run the real loop in
-//! this process, with the prover replaced by a replay after a fixed wait.
+//! `cargo bench --bench load [-- throughput | latency | recovery | backlog | https]`. The workers run the
+//! real loop in this process, with the prover replaced by a replay after a fixed wait.
 
 mod backlog;
+mod https;
 mod latency;
 mod recovery;
 mod throughput;
@@ -14,14 +15,24 @@ use std::time::Duration;
 use tenfold_client::Client;
 use tenfold_common::api::{JobState, JobView};
 use tenfold_common::ids::JobId;
-use tenfold_testkit::services::{Rabbit, RabbitVersion};
+use tenfold_testkit::services::{Certificates, Rabbit, RabbitVersion};
 use tenfold_testkit::{Cluster, Replay};
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_tenfold");
 
 /// What a replayed proof takes: about what a partition takes on an H100.
 const PROOF_TIME: Duration = Duration::from_secs(1);
 
+#[allow(unsafe_code)]
+fn main() {
+    let tls = Certificates::generate();
+    // SAFETY: No other thread has started yet.
+    unsafe { std::env::set_var("SSL_CERT_FILE", tls.authority()) };
+    run(&tls);
+}
+
 #[tokio::main]
-async fn main() {
+async fn run(tls: &Certificates) {
     let names: Vec<_> = std::env::args()
         .skip(1)
         .filter(|a| !a.starts_with('-'))
@@ -40,11 +51,14 @@ async fn main() {
     if is_chosen("backlog") {
         backlog::run(&rabbit).await;
     }
+    if is_chosen("https") {
+        let is_small = names.iter().any(|name| name == "small");
+        https::run(&rabbit, tls, is_small).await;
+    }
 }
 
 async fn start<'a>(rabbit: &'a Rabbit, replay: &Replay) -> Cluster<'a> {
-    let program = Path::new(env!("CARGO_BIN_EXE_tenfold"));
-    Cluster::start(program, replay.keys.path(), rabbit).await
+    Cluster::start(Path::new(PROGRAM), replay.keys.path(), rabbit).await
 }
 
 /// Waits for a job, which must end with the recorded proof.

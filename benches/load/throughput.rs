@@ -115,7 +115,7 @@ fn time_in(stat: &str) -> Duration {
 }
 
 /// The time of all the coordinator's threads.
-fn cpu_time(cluster: &Cluster) -> Duration {
+pub fn cpu_time(cluster: &Cluster) -> Duration {
     time_in(&process_file(cluster, "stat"))
 }
 

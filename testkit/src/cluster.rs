@@ -14,7 +14,7 @@ use tenfold_worker::{Engine, Worker, WorkerOptions};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::services::{Minio, Rabbit, Redis};
+use crate::services::{Certificates, Minio, Rabbit, Redis};
 use crate::{Process, free_port, until};
 
 /// A coordinator with a Redis and a MinIO of its own.
@@ -40,6 +40,13 @@ pub struct LocalWorker {
 }
 
 impl LocalWorker {
+    fn run<E: Engine>(worker: Worker<E>) -> Self {
+        let stop = CancellationToken::new();
+        let running = worker.run(stop.clone());
+        let task = AbortOnDropHandle::new(tokio::spawn(async { running.await.unwrap() }));
+        Self { stop, task }
+    }
+
     /// Stops it in order.
     pub async fn stop(self) {
         self.stop.cancel();
@@ -50,6 +57,16 @@ impl LocalWorker {
 impl<'a> Cluster<'a> {
     /// Runs `program` on the test keys in `keys`, and waits until it is ready.
     pub async fn start(program: &Path, keys: &Path, rabbit: &'a Rabbit) -> Self {
+        Self::start_with(program, keys, rabbit, None).await
+    }
+
+    /// The same, on HTTPS if there is `tls`, which this process must then trust.
+    pub async fn start_with(
+        program: &Path,
+        keys: &Path,
+        rabbit: &'a Rabbit,
+        tls: Option<&Certificates>,
+    ) -> Self {
         let (redis, minio, dir) = (Redis::start(), Minio::start(None), TempDir::new().unwrap());
         let tokens_path = dir.path().join("tokens");
         let tokens = TokenFile::new(tokens_path.clone());
@@ -71,7 +88,12 @@ impl<'a> Cluster<'a> {
             .env("TENFOLD_KEYS", keys)
             .args(["coordinator", "--test-keys", "--listen", &address])
             .args(["--store-url", Minio::BUCKET]);
-        let url = format!("http://{address}");
+        if let Some(tls) = tls {
+            command.env("TENFOLD_TLS_CERT", tls.certificate());
+            command.env("TENFOLD_TLS_KEY", tls.key());
+        }
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{address}");
         let cluster = Self {
             coordinator: Process::start("coordinator", command),
             admin: Client::new(&url, Some(admin)).unwrap(),
@@ -131,17 +153,29 @@ impl<'a> Cluster<'a> {
 
     /// Starts the real worker loop on `engine`, with connections of its own.
     pub fn local_worker<E: Engine>(&self, name: &str, engine: Arc<E>) -> LocalWorker {
-        let client = Client::new(&self.url, Some(self.worker_token.clone())).unwrap();
         let queue = AmqpQueue::new(&self.rabbit.worker_url().into()).unwrap();
         let options = WorkerOptions::new(name.parse().unwrap());
-        let worker = Worker::new(engine, Arc::new(client), Arc::new(queue), options);
-        let stop = CancellationToken::new();
-        let running = worker.run(stop.clone());
-        let task = tokio::spawn(async { running.await.unwrap() });
-        LocalWorker {
-            stop,
-            task: AbortOnDropHandle::new(task),
-        }
+        LocalWorker::run(Worker::new(
+            engine,
+            self.worker_client(),
+            Arc::new(queue),
+            options,
+        ))
+    }
+
+    /// The same, for a worker that reaches neither RabbitMQ nor the object store.
+    pub fn polling_worker<E: Engine>(&self, name: &str, engine: Arc<E>) -> LocalWorker {
+        let mut options = WorkerOptions::new(name.parse().unwrap());
+        options.relay_objects = true;
+        LocalWorker::run(Worker::without_broker(
+            engine,
+            self.worker_client(),
+            options,
+        ))
+    }
+
+    fn worker_client(&self) -> Arc<Client> {
+        Arc::new(Client::new(&self.url, Some(self.worker_token.clone())).unwrap())
     }
 
     /// Waits until exactly `count` workers are active, and have started.
