@@ -23,8 +23,9 @@ impl Nginx {
         let (dir, port) = (TempDir::new().unwrap(), free_port());
         let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
         let folders = folders.map(|name| format!("{name}_temp_path {name};"));
+        // One process never changes its user, but root's nginx looks it up, and Debian lacks the default.
         let config = format!(
-            "daemon off; master_process off; pid pid; error_log stderr;
+            "daemon off; master_process off; user root; pid pid; error_log stderr;
              events {{}}
              http {{
                  {}

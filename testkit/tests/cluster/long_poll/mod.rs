@@ -3,7 +3,7 @@
 mod with_services;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -32,6 +32,8 @@ struct Meddled {
     meddle: Arc<dyn Fn(ClaimResponse) -> Answer + Send + Sync>,
     /// How many transfers have been tried at a presigned URL.
     at_the_store: Arc<AtomicUsize>,
+    /// Whether it acts as release 0.1.0, which has no long poll.
+    is_released: Arc<AtomicBool>,
 }
 
 impl Meddled {
@@ -43,6 +45,7 @@ impl Meddled {
             client: server.client.clone(),
             meddle: Arc::new(meddle),
             at_the_store: Arc::default(),
+            is_released: Arc::default(),
         }
     }
 
@@ -63,6 +66,9 @@ impl Dispatcher for Meddled {
     }
 
     async fn long_poll(&self, request: &ClaimRequest) -> Answer {
+        if self.is_released.load(SeqCst) {
+            return Err(CallError::Unsupported("it has no long poll".to_owned()));
+        }
         (self.meddle)(self.client.long_poll(request).await?)
     }
 
@@ -162,6 +168,22 @@ async fn a_poll_whose_answer_was_lost_finds_its_grant_again() {
         assert_nothing_was_wasted(&job.proved(&server.client).await);
     }
     assert_eq!(grants.load(SeqCst), 2 * 2 * PARTITIONS);
+}
+
+#[tokio::test]
+async fn a_worker_takes_overdue_work_until_its_coordinator_has_a_long_poll() {
+    let (mut server, brake) = (Embedded::start().await, Brake::new());
+    server.has_broker = false;
+    let upgraded = Meddled::new(&server, Ok);
+    upgraded.is_released.store(true, SeqCst);
+    let _worker = server.worker_with(&upgraded, "early", brake.on(server.engine()), |_| {});
+    let job = submit(&server.client, 1).await;
+    let held = job.held_by(&server.client, "early").await;
+    assert!(attempts(&held).all(|it| it.via == Via::SafetyNet));
+    upgraded.is_released.store(false, SeqCst);
+    drop(brake);
+    let done = job.proved(&server.client).await;
+    assert_eq!(attempts(&done).last().unwrap().via, Via::Queue);
 }
 
 #[tokio::test]
