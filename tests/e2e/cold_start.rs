@@ -101,8 +101,9 @@ async fn a_worker_shows_as_starting_while_it_fetches_its_keys_through_the_coordi
     assert!(table.contains("is starting: fetching a .params"), "{table}");
 
     drop(held);
-    let is_ready = |it: &WorkerDetails| it.status() == "active" && it.worker.circuits.len() == 1;
-    site.worker_when("it is ready", is_ready).await;
+    // It gets this name only with the right digest.
+    let key = folder.path().join(CIRCUIT.params_file_name());
+    until("the key has arrived", async || key.exists()).await;
 }
 
 #[tokio::test]

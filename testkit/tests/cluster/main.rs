@@ -40,5 +40,6 @@ mod outages;
 mod probation;
 mod scheduling;
 mod sharing;
+mod starting;
 mod stepping_clock;
 mod tokens;
