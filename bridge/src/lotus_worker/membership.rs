@@ -56,7 +56,7 @@ impl Role {
 }
 
 /// Lotus's name for the task that proves a kind.
-pub fn task_type(kind: Kind) -> &'static str {
+pub(super) fn task_type(kind: Kind) -> &'static str {
     match kind {
         Kind::PoRep => "seal/v0/commit/2",
         Kind::Snap => "seal/v0/provereplicaupdate/2",
@@ -150,6 +150,9 @@ impl Membership {
                 } else {
                     gaps.extend(joined.err().map(|it| format!("cannot join for PoSt: {it}")));
                 }
+                if self.is_full(worker) && self.state().offered != kinds {
+                    gaps.push("joining only once fewer than --max-calls calls are open".to_owned());
+                }
                 for gap in gaps.iter().filter(|&gap| !last_gaps.contains(gap)) {
                     tracing::warn!("{gap}");
                 }
@@ -199,6 +202,11 @@ impl Membership {
         (self.state().away_until).is_some_and(|until| Instant::now() < until)
     }
 
+    /// Whether joining must wait. Lotus counts a new session's calls from zero, and would send as many again.
+    fn is_full(&self, worker: &Worker) -> bool {
+        self.role == Role::Sealing && worker.sealing.open_calls() >= worker.options.max_calls.get()
+    }
+
     /// Withdraws every offer but those of `kinds`.
     fn offer_only(&self, kinds: &[Kind]) {
         let mut state = self.state();
@@ -219,10 +227,7 @@ impl Membership {
         if known.replace(current) != Some(current) {
             self.offer_only(&[]);
         }
-        // Lotus counts a new session's calls from zero, so it would send that many more.
-        let is_full = self.role == Role::Sealing
-            && worker.sealing.open_calls() >= worker.options.max_calls.get();
-        if is_full || self.is_away() || self.state().offered == kinds {
+        if self.is_full(worker) || self.is_away() || self.state().offered == kinds {
             return Ok(());
         }
         *self.state() = State {

@@ -107,8 +107,7 @@ impl MinerApi {
     }
 
     /// Calls `Filecoin.METHOD` with a list of parameters.
-    #[doc(hidden)]
-    pub async fn call<T: DeserializeOwned>(
+    pub(super) async fn call<T: DeserializeOwned>(
         &self,
         method: &'static str,
         params: Value,

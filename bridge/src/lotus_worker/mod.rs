@@ -33,7 +33,7 @@ use self::store::CallStore;
 use crate::Bridge;
 
 /// How the name starts under which the miner lists a bridge.
-pub const NAME: &str = "tenfold";
+const NAME: &str = "tenfold";
 
 /// The settings of a bridge that joins a miner.
 #[derive(Clone, Debug)]

@@ -5,10 +5,10 @@
 //! fails each retry of it. So every call that names a sector is saved and acknowledged, whatever else
 //! it holds, and gets its result later.
 
+use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fs, io};
 
 use backon::Retryable;
 use bytes::Bytes;
@@ -160,7 +160,7 @@ pub(super) fn name(task: SealTask, request: &RpcRequest) -> Result<OpenCall, Fai
 
 /// Only a file that is gone ends its call. Lotus then sends the input again.
 fn read(path: &Path) -> Result<Vec<u8>, Failure> {
-    fs::read(path).map_err(|error: io::Error| {
+    fs::read(path).map_err(|error| {
         let reason = format!("cannot read {}: {error}", path.display());
         match error.kind() {
             ErrorKind::NotFound => Failure::Refused(reason),

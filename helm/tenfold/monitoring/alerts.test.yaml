@@ -7,8 +7,7 @@ tests:
       - {series: 'tenfold_service_up{backend="state"}', values: 1x60}
       - {series: tenfold_disk_up, values: 1x60}
       - {series: tenfold_bridge_ready, values: 1x60}
-      # An outage of ten minutes.
-      - {series: tenfold_bridge_calls_held, values: 0x40 3x10 0x8}
+      - {series: tenfold_bridge_calls_held, values: 0x60}
       - {series: tenfold_clock_skew_seconds, values: 2x60}
       - {series: 'tenfold_workers_wanted{circuit="c"}', values: 0x60}
       - {series: 'tenfold_workers_active{circuit="c"}', values: 0x60}

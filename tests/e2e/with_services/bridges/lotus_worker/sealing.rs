@@ -140,6 +140,21 @@ async fn only_bad_input_or_a_cancellation_is_an_error_and_only_the_miner_is_answ
     assert!(!lotus.bridge.log().contains("admin.for"));
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restart_invites_no_calls_beyond_the_limit() {
+    let trapdoor = Simulator::new(SIZE);
+    let cluster = Coordinators::start(trapdoor.keys.path(), &[], &[]).await;
+    let (data, flags) = (cluster.folder.path(), ["--max-calls=1"]);
+    let mut lotus = Lotus::start(&cluster, SAMPLE_MINER.0, data, &flags);
+    let call = lotus.call(1, &sample_of(Kind::PoRep, 1)).await;
+    lotus.bridge.restart();
+    lotus.logs("joining only once fewer").await;
+    assert!(lotus.miner.tasks().await.is_empty());
+    let _worker = cluster.simulated_worker("one", trapdoor.fork(&[Kind::PoRep]));
+    assert_proves(&trapdoor, 1, &lotus.result(&call).await.unwrap());
+    lotus.miner.worker_for(COMMIT2).await;
+}
+
 /// `set_broken` makes the folder take no new file, or mends it.
 async fn a_call_waits_for_the_disk(data: &Path, set_broken: impl Fn(bool)) {
     let rig = Rig::start(SIZE, &[]).await;
