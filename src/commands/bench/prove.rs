@@ -31,7 +31,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
 
-    /// Allocate the GPU's memory until only this much is left, to simulate a smaller GPU
+    /// Allocate the GPU's memory until only this much is left, to simulate a smaller GPU. It overrides --gpu-memory
     #[arg(long, value_name = "SIZE")]
     leave: Option<Size>,
 
@@ -48,7 +48,9 @@ pub fn run(sampler: Sampler, args: Args) -> anyhow::Result<Report> {
     let file = has_folder.then(|| keys::checked_file(circuit, &args.prover.key_dir(&args.keys)));
     let file = file.transpose()?;
     let source = (file.as_ref()).map_or(KeySource::TestSeed(DEFAULT_SEED), keys::source);
-    let hardware = args.prover.hardware()?;
+    let mut hardware = args.prover.hardware()?;
+    // That limit is for the whole process, so the ballast would use it up.
+    hardware.gpu_memory.take_if(|_| args.leave.is_some());
     let prepared = Prepared::new(&hardware, circuit, &Stderr)?;
     let backend = &prepared.backend;
     let ballast = args.leave.map(|left| backend.ballast(left.to_usize()));
