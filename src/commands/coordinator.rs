@@ -18,7 +18,7 @@ use crate::runtime::{block_on, stop_on_signal};
 
 #[derive(clap::Args)]
 #[command(
-    mut_arg("kind", |flag| flag.help(format!("The kinds whose verifying keys it must have, and fetches: {KINDS}. It also accepts any other kind whose key is in the folder"))),
+    mut_arg("kind", |flag| flag.default_value(None).help(format!("The kinds whose verifying keys it must have, and fetches: {KINDS}. It also accepts any other kind whose key is in the folder [default: porep, unless the folder has only other kinds]"))),
     mut_arg("sector_size", |flag| flag.help("The sector sizes to accept [default: all whose verifying keys are in the folder]"))
 )]
 pub struct Args {

@@ -51,7 +51,8 @@ pub struct CircuitListFlags {
         env = "TENFOLD_KIND",
         value_name = "KINDS",
         value_delimiter = ',',
-        help = format!("The kinds of proof, with commas between them: {KINDS} [default: porep]")
+        default_value = Kind::PoRep.name(),
+        help = format!("The kinds of proof, with commas between them: {KINDS}")
     )]
     kind: Vec<Kind>,
 
@@ -66,7 +67,8 @@ pub struct CircuitListFlags {
 }
 
 impl CircuitListFlags {
-    /// The kinds that the flags name, or else the default.
+    /// The kinds that the flags name. `coordinator` takes the flag's default away, so that
+    /// [`Self::to_accept`] can tell whether `porep` was typed.
     fn kinds(&self) -> &[Kind] {
         match &self.kind[..] {
             [] => &[Kind::PoRep],
