@@ -33,6 +33,9 @@ fn main() -> anyhow::Result<()> {
         save("vanilla_proof", request.kind.name(), &bytes)?;
     }
 
+    // A request around a call that has one vanilla proof.
+    save("curio_call", "one-proof", b"\x0a\x05\x5a\x03abc")?;
+
     let sector = r#"{"ID":{"Miner":1000,"Number":1},"ProofType":5}"#;
     let cid = r#"{"/":"baga6ea4seaqpy7usqklokfx2vxuynmupslkeutzexe2uqurdg5vhtebhxqmpqmy"}"#;
     for (method, rest) in [
