@@ -64,6 +64,31 @@ fn get(port: u16, path: &str) -> String {
     answer
 }
 
+#[test]
+fn a_worker_with_a_pin_fetches_and_loads_the_derived_key_and_no_other() {
+    let (source, folder) = (tempdir().unwrap(), tempdir().unwrap());
+    let [derived, vk] = [CIRCUIT.derived_file_name(), CIRCUIT.vk_file_name()];
+    let start = fs::read(keys().join(&vk)).unwrap();
+    fs::write(source.path().join(&vk), &start).unwrap();
+    fs::write(source.path().join(&derived), [start, vec![0; 99]].concat()).unwrap();
+    let digest = succeeds(Command::new("b2sum").arg(source.path().join(&derived)));
+
+    let list = key_list(std::slice::from_ref(&vk));
+    let refusal = |digest: &str| {
+        let mut worker = fetching("worker", folder.path(), &list);
+        worker.env("TENFOLD_KEY_SOURCE", source.path());
+        fails(
+            worker.arg(format!("--derived-digest=porep-2KiB={digest}")),
+            1,
+        )
+    };
+    // The file has no points, which only loading it can find.
+    let error = refusal(&digest[..32]);
+    assert!(error.contains("it is not a derived key"), "{error}");
+    assert_eq!(names_in(folder.path()), [derived, vk]);
+    assert!(refusal(&"0".repeat(32)).contains("is in the way"));
+}
+
 #[tokio::test]
 async fn a_worker_is_alive_while_it_fetches_its_keys_and_ready_afterwards() {
     let (folder, port) = (tempdir().unwrap(), free_port());

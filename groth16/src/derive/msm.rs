@@ -1,5 +1,5 @@
-//! An MSM over an array in a file, a piece at a time. It uses the prover's kernels, and so shares no
-//! arithmetic with the steps that it checks.
+//! An MSM over an array in a file, a piece at a time. It uses the prover's kernels, and none of
+//! those whose results it checks.
 
 use std::sync::Mutex;
 

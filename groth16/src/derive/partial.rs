@@ -94,18 +94,14 @@ impl Partial {
     /// or with a damaged record, counts as none.
     pub fn resume(&self, stages: usize) -> Result<usize> {
         let mut record = Record::default();
-        let is_new = self.file.metadata().in_file(&self.path)?.len() == 0;
-        let read = self.file.read_exact_at(&mut record, self.record_offset());
-        match read {
-            Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => {
-                return Err(error).in_file(&self.path);
-            }
-            _ => {}
+        let length = self.file.metadata().in_file(&self.path)?.len();
+        if length >= self.record_offset() + record.len() as u64 {
+            (self.file.read_exact_at(&mut record, self.record_offset())).in_file(&self.path)?;
         }
         if let Some(done) = (0..=stages).find(|&done| self.record(done) == record) {
             return Ok(done);
         }
-        if !is_new {
+        if length > 0 {
             tracing::warn!(path = ?self.path, "starting again: this is damaged, or is another key's");
         }
         self.file.set_len(0).in_file(&self.path)?;

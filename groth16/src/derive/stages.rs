@@ -23,11 +23,19 @@ use super::transpose::Operands;
 use crate::Progress;
 use crate::error::Result;
 
-/// Each stage's name, and its number of transforms.
-pub(super) const STAGES: [(&str, usize); 4] =
-    [("E", 1), ("Cᵀ·G", 1), ("Aᵀ·X(b₀)", 2), ("Bᵀ·X(a₀)", 2)];
+/// The first stage computes `E`. Each of the others adds one matrix's transpose times a vector to `L′`.
+pub(super) const STAGES: [Option<Side>; 4] = [None, Some(Side::C), Some(Side::A), Some(Side::B)];
 
-/// The last stage's writing to the disk, which goes on during the next stage's transforms.
+/// The number of transforms in these stages.
+fn transforms(stages: &[Option<Side>]) -> u64 {
+    let count = |stage: &Option<Side>| match stage {
+        None | Some(Side::C) => 1,
+        Some(Side::A | Side::B) => 2,
+    };
+    stages.iter().map(count).sum()
+}
+
+/// The previous stage's writing to the disk, which goes on during this stage's transforms.
 type Commit<'a> = Option<ScopedJoinHandle<'a, Result<()>>>;
 
 fn wait_for(commit: &mut Commit) -> Result<()> {
@@ -38,9 +46,7 @@ impl Derivation<'_> {
     /// Does the stages from `first` on.
     pub(super) fn run_stages(&self, first: usize, progress: Progress<'_>) -> Result<()> {
         let (log_size, partial) = (self.pce.log_domain(), &self.partial);
-        let work = |stages: &[(_, usize)]| {
-            stages.iter().map(|it| 2 * it.1 as u64).sum::<u64>() << log_size
-        };
+        let work = |stages| (2 * transforms(stages)) << log_size;
         let (done, total) = (AtomicU64::new(work(&STAGES[..first])), work(&STAGES));
         let advance = |points| {
             let points = points as u64;
@@ -56,20 +62,16 @@ impl Derivation<'_> {
             let mut commit = None;
             let outcome = (first..STAGES.len()).try_for_each(|stage| {
                 let start = Instant::now();
-                let e = match stage {
-                    0 => Some(self.e(&ntt)?),
-                    _ => self.add_to_l(stage, &ntt, &mut commit).map(|()| None)?,
+                let e = match STAGES[stage] {
+                    None => Some(self.e(&ntt)?),
+                    Some(side) => self.add_to_l(side, &ntt, &mut commit).map(|()| None)?,
                 };
                 commit = Some(scope.spawn(move || {
                     e.map_or(Ok(()), |e| self.write_e(&e))?;
                     partial.commit(stage + 1)
                 }));
-                let (name, time) = (STAGES[stage].0, start.elapsed());
-                tracing::info!(
-                    "stage {} of {}, {name}, took {time:.1?}",
-                    stage + 1,
-                    STAGES.len()
-                );
+                let (number, time) = (stage + 1, start.elapsed());
+                tracing::info!("stage {number} of {} took {time:.1?}", STAGES.len());
                 Ok(())
             });
             outcome.and(wait_for(&mut commit))
@@ -94,23 +96,18 @@ impl Derivation<'_> {
     }
 
     /// Adds one of the three transposed products to `L′`.
-    fn add_to_l(&self, stage: usize, ntt: &GroupNtt, commit: &mut Commit) -> Result<()> {
+    fn add_to_l(&self, side: Side, ntt: &GroupNtt, commit: &mut Commit) -> Result<()> {
         let (l, spare, stock) = (self.partial.l(), self.partial.spare(), self.source.l());
-        let (side, earlier, sums) = match stage {
-            1 => (Side::C, &stock, &l),
-            2 => (Side::A, &l, &spare),
-            _ => (Side::B, &spare, &l),
-        };
         let constant = match side {
             Side::A => -self.reference_sum()?,
             _ => G1Projective::identity(),
         };
-        let (vector, order) = match side {
-            Side::A => (self.x(ntt, Side::B)?, Order::Natural),
-            Side::B => (self.x(ntt, Side::A)?, Order::Natural),
-            Side::C => (self.g(ntt)?, Order::BitReversed),
+        let (vector, order, earlier, sums) = match side {
+            Side::C => (self.g(ntt)?, Order::BitReversed, &stock, &l),
+            Side::A => (self.x(ntt, Side::B)?, Order::Natural, &l, &spare),
+            Side::B => (self.x(ntt, Side::A)?, Order::Natural, &spare, &l),
         };
-        // Until the last stage is on the disk, a restart needs what this one overwrites.
+        // Until the previous stage is on the disk, a restart needs what this one overwrites.
         wait_for(commit)?;
         let operands = Operands {
             vector: &vector,
