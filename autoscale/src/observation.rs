@@ -54,9 +54,9 @@ impl Worker {
             state: match view.standing {
                 WorkerStatus::Gone => State::Gone,
                 WorkerStatus::Drained => State::Drained,
-                WorkerStatus::Active if view.circuits.is_empty() => State::Starting,
-                WorkerStatus::Active => State::Ready,
-                WorkerStatus::Quarantined => State::Failing,
+                WorkerStatus::Active if details.starting.is_some() => State::Starting,
+                WorkerStatus::Active if !view.circuits.is_empty() => State::Ready,
+                WorkerStatus::Active | WorkerStatus::Quarantined => State::Failing,
             },
             has_keys: needed.all(|it| view.circuits.contains(&it.circuit)),
             price: details.price_per_hour.map_or(0.0, |price| price.amount()),
@@ -65,9 +65,40 @@ impl Worker {
             name: view.name,
         }
     }
+}
 
-    /// Whether it counts towards the wanted workers. One that is starting has named no keys yet.
-    pub fn is_of_use(&self) -> bool {
-        self.state == State::Starting || (self.state == State::Ready && self.has_keys)
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn seen(standing: &str, circuits: &[&str], starting: Value) -> (State, bool) {
+        let circuit = |name, wanted| {
+            json!({"circuit": name, "wanted_workers": wanted, "queued": 0, "queued_by_priority": {},
+                   "running": 0, "workers": 0})
+        };
+        let queue = json!({"circuits": [circuit("busy", 1), circuit("quiet", 0)]});
+        let details = json!({
+            "id": "0".repeat(16), "name": "a", "account": "b", "standing": standing,
+            "circuits": circuits, "starting": starting, "devices": [], "version": "",
+            "running": 0, "proved": 0, "failed": 0, "last_seen_ms": 0,
+        });
+        let queue = serde_json::from_value(queue).unwrap();
+        let worker = Worker::new(serde_json::from_value(details).unwrap(), &queue);
+        (worker.state, worker.has_keys)
+    }
+
+    #[test]
+    fn a_worker_without_keys_is_failing_unless_it_is_starting() {
+        let fetching = json!({"step": "fetching"});
+        assert_eq!(seen("active", &[], fetching.clone()).0, State::Starting);
+        assert_eq!(seen("drained", &[], fetching).0, State::Drained);
+        assert_eq!(seen("active", &[], Value::Null).0, State::Failing);
+        assert_eq!(seen("active", &["busy"], Value::Null), (State::Ready, true));
+        assert_eq!(
+            seen("active", &["quiet"], Value::Null),
+            (State::Ready, false)
+        );
     }
 }

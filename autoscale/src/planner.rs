@@ -75,6 +75,8 @@ pub(crate) struct Planner {
     /// The targets within the hold that no later one has reached. So the first is the highest.
     peaks: VecDeque<(Timestamp, usize)>,
     backoff: Option<Backoff>,
+    /// Since when each worker that is no machine's has been starting.
+    others_starting: BTreeMap<WorkerId, Timestamp>,
     /// The machines for which a command is running.
     busy: BTreeSet<WorkerName>,
 }
@@ -87,6 +89,7 @@ impl Planner {
             watching_since: None,
             peaks: VecDeque::new(),
             backoff: None,
+            others_starting: BTreeMap::new(),
             busy: BTreeSet::new(),
         }
     }
@@ -143,8 +146,8 @@ impl Planner {
             self.follow(machine, state, may_judge, now);
         }
 
+        let unmet = seen.wanted.saturating_sub(self.count_useful(&others, now));
         let is_stray = |it: &&&Worker| it.state != State::Gone && self.prefix.has_made(&it.name);
-        let unmet = (seen.wanted).saturating_sub(others.iter().filter(|it| it.is_of_use()).count());
         let mut plan = Plan {
             target: unmet.max(self.limits.min).min(self.limits.max),
             strays: others.iter().filter(is_stray).count(),
@@ -162,6 +165,20 @@ impl Planner {
         self.busy
             .extend(plan.commands.iter().map(|(_, name)| name.clone()));
         plan
+    }
+
+    /// How many of the workers that are no machine's count towards the wanted ones. One that is starting
+    /// has named no keys yet, and may never be ready, so it counts only for as long as a machine would.
+    fn count_useful(&mut self, others: &[&Worker], now: Timestamp) -> usize {
+        let since = |id| *self.others_starting.get(id).unwrap_or(&now);
+        let starting = others.iter().filter(|it| it.state == State::Starting);
+        self.others_starting = starting.map(|it| (it.id.clone(), since(&it.id))).collect();
+        let starts = self.others_starting.values();
+        let in_time = starts.filter(|&&at| now.since(at) < self.limits.start_timeout);
+        let ready = others
+            .iter()
+            .filter(|it| it.state == State::Ready && it.has_keys);
+        in_time.count() + ready.count()
     }
 
     /// Updates a kept machine from the state of its worker.

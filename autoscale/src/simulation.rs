@@ -307,6 +307,23 @@ fn other_workers_count_if_they_can_prove_the_backlog() {
 }
 
 #[test]
+fn another_worker_that_never_finishes_starting_stops_counting() {
+    let mut world = World::new(0, 0, 8);
+    let seen = Observation {
+        wanted: 1,
+        workers: vec![worker(&"stuck".parse().unwrap(), State::Starting)],
+    };
+    let targets = [0, 9, 10].map(|minute| {
+        let now = world.now + minutes(minute);
+        world
+            .planner
+            .plan(&mut world.ledger, &seen, now, || 0)
+            .target
+    });
+    assert_eq!(targets, [0, 0, 1]);
+}
+
+#[test]
 fn workers_whose_records_were_lost_count_towards_the_maximum() {
     let mut world = World::settled(6);
     world.wanted = 20;

@@ -142,6 +142,16 @@ fn workers(registry: &mut Registry, fleet: &WorkerDetailsList) {
         "Workers seen lately, by status",
         series,
     );
+    let present = (fleet.workers.iter()).filter(|it| it.worker.standing != WorkerStatus::Gone);
+    let prices = present.filter_map(|it| it.price_per_hour);
+    let total = prices.fold(0.0, |total, price| total + price.amount());
+    let help = "What the workers that have named a price cost together";
+    gauge(
+        registry,
+        "fleet_price_per_hour",
+        help,
+        [(Labels::new(), total)],
+    );
 }
 
 fn kinds(registry: &mut Registry, fleet: &WorkerDetailsList, expected: &[ProofKind]) {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use tenfold_common::ids::{Priority, ProofKind};
+use tenfold_common::protocol::Dispatcher;
 use tenfold_coordinator::state::RedisState;
 use tenfold_testkit::services::Redis;
 use tenfold_testkit::toy::{Conduct, ToyEngine, unique_circuit_of};
@@ -50,6 +52,28 @@ async fn an_expected_kind_has_a_count_of_workers_before_any_has_come() {
     })
     .await;
     assert_eq!(workers("winning-post").await, Some(1.0));
+}
+
+#[tokio::test]
+async fn the_workers_that_are_there_are_priced_and_counted_while_they_start() {
+    let rig = Rig::new();
+    let node = rig.coordinator().await;
+    let fetching = json!({"step": "fetching"});
+    for (name, price, starting, leaving) in [
+        ("ready", 0.25, &Value::Null, false),
+        ("new", 0.5, &fetching, false),
+        ("gone", 8.0, &fetching, true),
+    ] {
+        let heartbeat = json!({
+            "worker": name, "version": "", "circuits": [], "devices": [], "leases": [],
+            "leaving": leaving, "starting": starting, "price_per_hour": price,
+        });
+        let heartbeat = serde_json::from_value(heartbeat).unwrap();
+        node.client.send_heartbeat(&heartbeat).await.unwrap();
+    }
+    let text = scrape(&rig, &node).await;
+    assert_eq!(total(&text, "workers", "starting"), Some(1.0));
+    assert!(text.contains("\ntenfold_fleet_price_per_hour 0.75\n"));
 }
 
 #[tokio::test]
