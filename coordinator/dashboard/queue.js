@@ -55,7 +55,12 @@ export function figures({ queue, workers }) {
     figure("queued", "Partitions queued", count(queued), `and ${count(running)} running`),
     figure("rate", "Sectors an hour", count(rate), "over the last 15 minutes"),
     timeToClear(circuits),
-    figure("active", "Active workers", count(active), starting + (queued + running ? wanted : "none wanted")),
+    figure(
+      "active",
+      "Active workers",
+      count(active),
+      starting + (queued + running ? wanted : "none wanted"),
+    ),
   ];
 }
 
