@@ -68,6 +68,7 @@ impl SourceFlags {
             self.key_list.is_none() || keys.test_keys,
             "--key-list is for test keys, and needs --test-keys"
         );
+        let may_want_list = keys.test_keys && self.key_list.is_none();
         let keys = keys.key_dir();
         let files = fetch::look_up(names, self.key_list.as_deref(), &keys)?;
         for pin in keys.pins().filter(|pin| files.contains(&pin.published())) {
@@ -78,7 +79,11 @@ impl SourceFlags {
                 )
             );
         }
-        Ok(fetch::fetch(&files, self.open(client)?, &keys, progress).await?)
+        let fetched = fetch::fetch(&files, self.open(client)?, &keys, progress).await;
+        if fetched.is_err() && may_want_list {
+            tracing::warn!("without --key-list, a download must have the ceremony's digest");
+        }
+        Ok(fetched?)
     }
 
     fn bucket_options(&self) -> BucketOptions {
@@ -187,6 +192,10 @@ impl FetchFlags {
             !self.fetch_keys || !circuits.named().is_empty(),
             "--fetch-keys needs --sector-size"
         );
+        let named = locations(&self.source.key_source, None);
+        if !self.fetch_keys && named.iter().any(|it| it.expose() == COORDINATOR) {
+            tracing::warn!("--key-source {COORDINATOR} has no effect without --fetch-keys");
+        }
         Ok(self.fetch_keys.then_some(&self.source))
     }
 }
