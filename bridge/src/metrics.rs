@@ -50,7 +50,7 @@ impl Default for Metrics {
             }),
         };
         let registry = &mut metrics.registry;
-        let help = "Whether the coordinator takes the token, and a Lotus miner can be joined";
+        let help = "Whether the coordinator takes the token, and a Lotus miner can be joined and its calls saved";
         registry.register("ready", help, metrics.ready.clone());
         let help = "Calls that wait for their proof";
         registry.register("calls_open", help, metrics.open.clone());

@@ -23,7 +23,7 @@ pub use self::client::{BrokerFlag, ClientFlags, ConnectionFlags, FormatFlag, Pri
 pub use self::fetch::{FetchFlags, SourceFlags};
 pub use self::input::{ClaimFlags, FormFlag, InputFile, ProofTypeFlag, SampleFlags};
 pub use self::keys::{KeyFlags, KeyFolderFlag};
-pub use self::node::{MinerFlags, ReadFlags};
+pub use self::node::{MinerFlags, ReadFlags, lotus_path};
 pub use self::prover::{CacheFlag, ProverFlags};
 pub use self::server::{ApiFlags, BodyFlag, ListenFlags, PolicyFlags, TokensFlag};
 pub use self::units::{Size, Time};

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use tenfold_bridge::ReadOptions;
 use tenfold_bridge::lotus_worker::MinerApi;
 use tenfold_common::secret::Secret;
@@ -29,7 +30,7 @@ pub struct MinerFlags {
     storage_api_info: Option<Secret>,
 
     /// The folder of a running miner, whose token and address are used without MINER_API_INFO
-    #[arg(long, env = "LOTUS_MINER_PATH", value_name = "DIR")]
+    #[arg(long, env = "LOTUS_MINER_PATH", value_name = "DIR", value_parser = lotus_path())]
     pub miner_repo: Option<PathBuf>,
 }
 
@@ -38,7 +39,10 @@ impl MinerFlags {
         let given = [&self.miner_api_info, &self.storage_api_info].into_iter();
         let given = given.flatten().find(|it| !it.expose().trim().is_empty());
         let info = match (given, &self.miner_repo) {
-            (Some(info), _) => info.expose().parse().context("MINER_API_INFO is wrong")?,
+            (Some(info), _) => info
+                .expose()
+                .parse()
+                .context(WrongFlags("MINER_API_INFO is wrong"))?,
             (None, Some(repo)) => {
                 let text = format!("{}:{}", read(repo, "token")?, read(repo, "api")?);
                 let wrong = || format!("`token` or `api` in {} is wrong", repo.display());
@@ -51,6 +55,14 @@ impl MinerFlags {
         };
         Ok(MinerApi::new(info))
     }
+}
+
+/// Reads a path as Lotus's programs do, where `~` is the home folder even if no shell has replaced it.
+pub fn lotus_path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| match path.strip_prefix("~") {
+        Ok(rest) => (std::env::home_dir().map(|home| home.join(rest))).ok_or("HOME is not set"),
+        Err(_) => Ok(path),
+    })
 }
 
 fn read(repo: &Path, name: &str) -> anyhow::Result<String> {

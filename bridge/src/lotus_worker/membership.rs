@@ -141,12 +141,16 @@ impl Membership {
         let keeping = async {
             let (mut miner_session, mut last_gaps) = (None, Vec::new());
             loop {
-                let (kinds, mut gaps) = self.provable(worker).await;
+                let fitness = self.fitness(worker).await;
+                let (kinds, mut gaps) = self.provable(worker, fitness.clone()).await;
                 self.offer_only(&kinds);
                 let joined = self.join(worker, &kinds, &mut miner_session).await;
                 if self.role == Role::Sealing {
                     let fault = joined.err().map(|error| error.to_string());
-                    worker.bridge.metrics.set_node_fault(fault);
+                    worker
+                        .bridge
+                        .metrics
+                        .set_node_fault(fault.or(fitness.err()));
                 } else {
                     gaps.extend(joined.err().map(|it| format!("cannot join for PoSt: {it}")));
                 }
@@ -173,18 +177,30 @@ impl Membership {
         }
     }
 
+    /// Says why the bridge must take no call in this role, whatever the cluster could prove.
+    async fn fitness(&self, worker: &Arc<Worker>) -> Result<(), String> {
+        match self.role {
+            Role::Sealing => worker.check_disk().await,
+            _ if self.is_away() => Err("one has failed in the last 30 minutes".to_owned()),
+            _ => Ok(()),
+        }
+    }
+
     /// The kinds to offer now, and a line about each of the others.
-    async fn provable(&self, worker: &Arc<Worker>) -> (Vec<Kind>, Vec<String>) {
+    async fn provable(
+        &self,
+        worker: &Worker,
+        fitness: Result<(), String>,
+    ) -> (Vec<Kind>, Vec<String>) {
         let bridge = &worker.bridge;
         let asking = async {
-            match self.role {
-                Role::Sealing => worker.check_disk().await?,
-                _ if self.is_away() => return Err("one has failed in the last 30 minutes".into()),
-                _ => bridge.client.ready().await.map_err(|it| it.to_string())?,
+            fitness?;
+            if self.role != Role::Sealing {
+                bridge.client.ready().await.map_err(|it| it.to_string())?;
             }
             bridge.client.queue().await.map_err(|it| it.to_string())
         };
-        let late = |_| Err("the coordinator or the disk does not answer".to_owned());
+        let late = |_| Err("the coordinator does not answer".to_owned());
         let queue = timeout(CLUSTER_TIMEOUT, asking).await.unwrap_or_else(late);
         let (mut kinds, mut gaps) = (Vec::new(), Vec::new());
         for &kind in self.role.kinds() {

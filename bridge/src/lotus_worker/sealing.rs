@@ -9,6 +9,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use backon::Retryable;
 use bytes::Bytes;
@@ -17,6 +18,7 @@ use serde_json::json;
 use tenfold_circuit::{Claims, Kind, Miner, ProofType, Request};
 use tenfold_common::retry::{backoff, upload_backoff};
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 use uuid::Uuid;
@@ -26,6 +28,9 @@ use super::wire::{Base64, CallId, Cid, RpcRequest, SectorRef};
 use super::{MinerError, Worker};
 use crate::task::Task;
 use crate::{Failure, ProofRequest};
+
+/// A disk that takes longer to tell its free space counts as unusable.
+const DISK_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The sealing calls under way.
 pub(super) struct Sealing {
@@ -56,7 +61,9 @@ impl Worker {
         if !self.sealing.unsaved.is_empty() {
             return Err("a call cannot be saved".to_owned());
         }
-        self.with_store(CallStore::check_space).await
+        let late = |_| Err("the disk does not answer".to_owned());
+        let checking = timeout(DISK_TIMEOUT, self.with_store(CallStore::check));
+        checking.await.unwrap_or_else(late)
     }
 
     /// Saves a call, however long the disk takes to allow that, and starts on it.

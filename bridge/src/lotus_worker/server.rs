@@ -85,6 +85,10 @@ async fn handle(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Resp
         Ok(result) => json!({"jsonrpc": "2.0", "id": id, "result": result}),
         Err((code, message)) => {
             tracing::warn!("returning an error: {message}");
+            // Also for a call that cannot be read, since Lotus's next one would fail in the same way.
+            if code == METHOD_FAILED && endpoint.membership.role != Role::Sealing {
+                endpoint.membership.step_back();
+            }
             json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
         }
     };
@@ -139,12 +143,7 @@ impl Endpoint {
             Ok(Call::TaskTypes) => Ok(membership.task_types()),
             Ok(Call::Paths) => Ok(json!([])),
             Ok(Call::Seal(call)) => Ok(json!(worker.accept(call, body).await)),
-            Ok(Call::Post(call)) => {
-                let proved = worker.prove_post(&call).await;
-                proved
-                    .inspect_err(|_| membership.step_back())
-                    .map_err(failed)
-            }
+            Ok(Call::Post(call)) => worker.prove_post(&call).await.map_err(failed),
             Ok(Call::Unknown(method)) => {
                 let message = format!("this tenfold bridge has no method {method} here");
                 Err((METHOD_NOT_FOUND, message))

@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
+use rustix::fs::{Access, access, statvfs};
 
 use super::wire::{CallId, SectorId};
 
@@ -110,9 +111,10 @@ impl CallStore {
     }
 
     /// Says why the next call might not be saved, if it might not.
-    pub fn check_space(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), String> {
         let folder = self.folder.display();
-        match rustix::fs::statvfs(&self.folder) {
+        let is_writable = access(&self.folder, Access::WRITE_OK | Access::EXEC_OK);
+        match is_writable.and_then(|()| statvfs(&self.folder)) {
             Ok(disk) if disk.f_bavail.saturating_mul(disk.f_frsize) >= RESERVE => Ok(()),
             Ok(_) => Err(format!("the disk of {folder} is nearly full")),
             Err(error) => Err(format!("cannot use {folder}: {error}")),
@@ -142,6 +144,18 @@ mod tests {
         assert!(!folder.path().join(unfinished).exists() && folder.path().join(copy).exists());
         let error = CallStore::open(folder.path()).err().unwrap();
         assert!(error.to_string().contains("another bridge"));
+    }
+
+    #[test]
+    fn a_folder_that_takes_no_file_is_noticed_before_a_call_comes() {
+        let data = tempfile::tempdir().unwrap();
+        let folder = data.path().join("calls");
+        let (store, _) = CallStore::open(&folder).unwrap();
+        store.check().unwrap();
+        // Root may write to a folder of any mode, so a file takes its place.
+        fs::remove_dir_all(&folder).unwrap();
+        fs::write(&folder, "").unwrap();
+        assert!(store.check().unwrap_err().contains("cannot use"));
     }
 
     proptest! {

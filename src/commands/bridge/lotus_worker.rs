@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::exit::WrongFlags;
-use crate::flags::{BodyFlag, ListenAddress, MinerFlags, ReadFlags};
+use crate::flags::{BodyFlag, ListenAddress, MinerFlags, ReadFlags, lotus_path};
 
 #[derive(clap::Args)]
 pub struct LotusWorkerArgs {
@@ -19,7 +19,7 @@ pub struct LotusWorkerArgs {
     miner: MinerFlags,
 
     /// The folder that keeps the open calls. It must outlive the bridge, or their sectors hang
-    #[arg(long, env = "TENFOLD_DATA_DIR", value_name = "DIR")]
+    #[arg(long, env = "TENFOLD_DATA_DIR", value_name = "DIR", value_parser = lotus_path())]
     data_dir: PathBuf,
 
     /// The address to listen on: `HOST:PORT`. Only the miner's tokens are answered

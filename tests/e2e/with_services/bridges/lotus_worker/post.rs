@@ -129,7 +129,19 @@ async fn a_miner_gets_all_four_kinds_for_a_sector_that_the_stock_crates_sealed_a
     lotus
         .logs("leaving WindowPoSt to Lotus: one has failed")
         .await;
-    assert!(lotus.miner.has(&winning));
+
+    // A method that it lacks is no PoSt, but a call of an unknown proof type is one that fails.
+    winning.call("Enabled", json!([])).await.unwrap_err();
+    assert_eq!(
+        winning.call("Session", json!([])).await.unwrap(),
+        winning.session
+    );
+    let unknown = json!([99, 1234, [], STANDARD.encode(RANDOMNESS)]);
+    winning
+        .call("GenerateWinningPoSt", unknown)
+        .await
+        .unwrap_err();
+    until("it steps back", async || !lotus.miner.has(&winning)).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use serde_json::json;
 use tenfold_circuit::{Kind, SAMPLE_MINER};
+use tenfold_common::net::http_client;
 use tenfold_testkit::lotus::{Miner, READERS_TOKEN, request};
-use tenfold_testkit::{Disk, eventually, until};
+use tenfold_testkit::{Disk, TIMEOUT, eventually, free_port, until};
 
 use super::{COMMIT2, Call, Lotus, UPDATE2};
 use crate::simulator::Simulator;
@@ -158,20 +159,28 @@ async fn a_restart_invites_no_calls_beyond_the_limit() {
 /// `set_broken` makes the folder take no new file, or mends it.
 async fn a_call_waits_for_the_disk(data: &Path, set_broken: impl Fn(bool)) {
     let rig = Rig::start(SIZE, &[]).await;
-    let lotus = Lotus::start(&rig, SAMPLE_MINER.0, data, &[]);
+    let probes = format!("127.0.0.1:{}", free_port());
+    let lotus = Lotus::start(&rig, SAMPLE_MINER.0, data, &["--metrics-listen", &probes]);
+    let is_ready = async || {
+        let probe = http_client(TIMEOUT).get(format!("http://{probes}/readyz"));
+        probe.send().await.unwrap().status().is_success()
+    };
     let worker = lotus.miner.worker_for(COMMIT2).await;
+    until("it is ready", &is_ready).await;
     set_broken(true);
     let (_, method, params) = lotus.request(1, &sample_of(Kind::PoRep, 1));
     let calling = tokio::spawn(async move { worker.call(method, params).await });
     lotus.logs("holding a call: cannot write").await;
     let offers_nothing = async || lotus.miner.tasks().await.is_empty();
     until("the bridge offers nothing", offers_nothing).await;
+    until("it is not ready", async || !is_ready().await).await;
     assert!(!calling.is_finished());
 
     set_broken(false);
     let id = calling.await.unwrap().unwrap();
     let proof = lotus.result(&Call { method, id }).await.unwrap();
     assert_proves(&rig.prover, 1, &proof);
+    until("it is ready again", &is_ready).await;
     lotus.miner.worker_for(COMMIT2).await;
 }
 
@@ -199,16 +208,17 @@ fn a_mistake_in_finding_the_miner_is_named_at_start() {
         Miner::start(1000, SIZE.bytes()),
         tempfile::tempdir().unwrap(),
     );
-    let (info, nobody) = (miner.api_info(), tenfold_testkit::free_port());
+    let (info, nobody) = (miner.api_info(), free_port());
     let (_, address) = info.split_once(':').unwrap();
     fs::write(folder.path().join("api"), address).unwrap();
     fs::write(folder.path().join("token"), format!("{READERS_TOKEN}\r\n")).unwrap();
     let foreign = format!("another.nodes.token:{address}");
     for (info, flag, code, reason) in [
         ("", "--max-calls=1", 2, "no miner is given"),
-        (address, "--max-calls=1", 1, "needs both a token and"),
+        (address, "--max-calls=1", 2, "needs both a token and"),
         (&foreign, "--max-calls=1", 1, "as an admin's"),
         (&info, "--miner-repo=.", 1, "as an admin's"),
+        ("", "--miner-repo=~", 1, "as an admin's"),
         (&info, "--miner-repo=gone", 1, "cannot read gone/token"),
         (&info, "--listen=0.0.0.0:0", 2, "--advertise"),
         (&info, "--advertise=bridge", 2, "expected HOST:PORT"),
@@ -216,10 +226,12 @@ fn a_mistake_in_finding_the_miner_is_named_at_start() {
     ] {
         let mut bridge = tenfold();
         (bridge.current_dir(&folder).env("MINER_API_INFO", info))
+            .env("HOME", folder.path())
             .env("TENFOLD_LISTEN", "127.0.0.1:0")
             .env("TENFOLD_COORDINATOR", format!("http://127.0.0.1:{nobody}"))
-            .args(["bridge", "lotus-worker", "--data-dir=data", flag]);
+            .args(["bridge", "lotus-worker", "--data-dir=~/data", flag]);
         let error = fails(&mut bridge, code);
         assert!(error.contains(reason), "{flag}: {error}");
     }
+    assert!(folder.path().join("data/calls").exists());
 }
