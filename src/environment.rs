@@ -63,11 +63,13 @@ pub unsafe fn parse<Cli: Parser>() -> Cli {
     Cli::try_parse().unwrap_or_else(|error| name_the_variable(error, &settings).exit())
 }
 
+/// The same command, which reads only its command line.
+pub fn without_variables(command: Command) -> Command {
+    (command.mut_args(|flag| flag.env(None))).mut_subcommands(without_variables)
+}
+
 /// The settings of the command that the command line chooses. If it asks for help, there are none.
 fn settings(root: Command) -> Vec<Setting> {
-    fn without_variables(command: Command) -> Command {
-        (command.mut_args(|flag| flag.env(None))).mut_subcommands(without_variables)
-    }
     let typed = without_variables(root.clone()).ignore_errors(true);
     let Ok(typed) = typed.try_get_matches() else {
         return Vec::new();

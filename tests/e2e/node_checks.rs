@@ -64,6 +64,7 @@ fn curios_layers_are_checked_together() {
         (good, "", &["Cuzk.Address"]),
         (post, address, &["Cuzk.MaxPending"]),
         (post, good, &[]),
+        (post, &good.replace("a:1", "http://a:1"), &["Cuzk.Address"]),
         (post, sealing, &["PoSt"]),
         (post, &format!("{sealing}EnableWindowPost = false"), &[]),
         ("", hasty, &["Cuzk.ProveTimeout"]),
@@ -94,6 +95,11 @@ fn each_wrong_setting_of_a_damocles_processor_is_one_fault() {
             processor("WdPost", "'--stage=window_post'", "Bin = 'a'"),
             "WdPost",
         ),
+        (
+            processor("processors.c2", "'--cordinator=a'", "bin = 'a'"),
+            "processors.c2",
+        ),
+        (c2("").replace("', '", " "), "processors.c2"),
         (c2("locks = ['gpu']"), "processors.c2"),
         (c2("auto_restart = false"), "processors.c2"),
         (

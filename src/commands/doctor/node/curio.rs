@@ -41,6 +41,9 @@ pub(super) fn check(findings: &mut Findings, layers: &[Config]) -> anyhow::Resul
         let remedy = "set it to the bridge's --listen, and name every layer of the process here";
         findings.fail(name, "it is not set, so Curio sends no proof", remedy);
         return Ok(());
+    } else if let Some(("http" | "https", _)) = address.split_once("://") {
+        let detail = "gRPC cannot connect to a URL, so every proof fails";
+        findings.fail(name, detail, "write it as HOST:PORT or unix:///PATH");
     } else if in_base.is_some_and(|it| !it.is_empty()) {
         let detail = "it is in the base layer, so every Curio process sends its PoSt there";
         findings.fail(name, detail, "move it to a layer of its own");

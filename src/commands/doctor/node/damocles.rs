@@ -1,9 +1,12 @@
 //! The checks of the external processors in damocles-worker.toml or ext-prover.cfg.
 
+use clap::CommandFactory;
 use tenfold_bridge::damocles::Stage;
 use tenfold_common::text::plain;
 
 use super::{Config, Findings};
+use crate::Cli;
+use crate::environment::without_variables;
 
 /// Where each stage's processors are listed, and how many tasks one of them gets by default.
 const SECTIONS: [(&str, Stage, Option<u64>); 5] = [
@@ -18,10 +21,12 @@ pub(super) fn check(findings: &mut Findings, config: &Config) -> anyhow::Result<
     for (section, stage, concurrent) in SECTIONS {
         for processor in config.tables(section)? {
             let args: Vec<String> = processor.get("args")?.unwrap_or_default();
-            if !["bridge", "damocles"]
-                .iter()
-                .all(|&word| args.iter().any(|it| it == word))
-            {
+            let has = |word| {
+                args.iter()
+                    .flat_map(|it| it.split(' '))
+                    .any(|it| it == word)
+            };
+            if !(has("bridge") && has("damocles")) {
                 continue;
             }
             let concurrent = processor.get("concurrent")?.or(concurrent);
@@ -50,6 +55,15 @@ pub(super) fn check(findings: &mut Findings, config: &Config) -> anyhow::Result<
 type Fault = (String, String);
 
 fn faults_of_arguments(stage: Stage, args: &[String]) -> Vec<Fault> {
+    let command = ["tenfold"]
+        .into_iter()
+        .chain(args.iter().map(String::as_str));
+    if let Err(error) = without_variables(Cli::command()).try_get_matches_from(command) {
+        let error = error.to_string();
+        let reason = plain(error.lines().next().unwrap_or_default(), 200);
+        let remedy = "correct args, one word to a string, by `tenfold bridge damocles --help`";
+        return vec![(format!("the bridge exits with {reason}"), remedy.into())];
+    }
     let (name, mut faults) = (stage.name(), Vec::new());
     let words = || args.iter().flat_map(|arg| arg.splitn(2, '='));
     let given = words().skip_while(|&word| word != "--stage").nth(1);
