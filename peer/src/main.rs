@@ -137,7 +137,7 @@ fn main() -> Result<()> {
         "supraseal_c2": theirs.report(),
         "stock_synthesis_seconds": synthesis_seconds,
         "ratio_of_best_times": theirs.best() / ours.best(),
-        "ratio_with_derived_key": ours_derived.map(|it| theirs.best() / it.best()),
+        "ratio_with_derived_key": ours_derived.as_ref().map(|it| theirs.best() / it.best()),
     });
     println!("{report:#}");
     Ok(())
