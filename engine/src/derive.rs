@@ -12,7 +12,7 @@ use crate::keys::reference_witness;
 use crate::progress::{Progress, step};
 
 /// Makes a circuit's derived key in the folder of its stock key, on all of the devices. If the folder
-/// has the derived key already, this checks it instead.
+/// has the derived key already, this audits it instead.
 pub fn derive(
     circuit: CircuitSpec,
     keys: &KeyDir,
@@ -22,7 +22,11 @@ pub fn derive(
     let name = circuit.derived_file_name();
     let target = keys.path().join(&name);
     if keys.has(&name)? {
-        tracing::info!(path = ?target, "the {circuit} key is derived already");
+        tracing::warn!(
+            path = ?target,
+            "the {circuit} key is derived already, and is only checked for damage: to compare it with \
+             the stock key, move it away and derive again"
+        );
         return audit(circuit, keys, &hardware.cache_dir, progress);
     }
 

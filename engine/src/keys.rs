@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tenfold_circuit::{CircuitSpec, KeyDir, ProvingFile, SRS_FILE_NAME, Verifier, write_test_srs};
+use tenfold_circuit::{
+    CircuitSpec, KeyDir, ProvingFile, Published, SRS_FILE_NAME, Verifier, write_test_srs,
+};
 use tenfold_groth16::{KeySource, ProvingKey, write_derived_test_key, write_test_key};
 use tenfold_pce::Witness;
 
@@ -79,12 +81,21 @@ pub fn generate_test(
             None => write_test_key(&params, &vk, &pce, seed, &backend, written),
             Some(reference) => {
                 let path = keys.path().join(circuit.derived_file_name());
+                Published::forget(&path);
                 write_derived_test_key(&path, &vk, &pce, reference, seed, &backend, written)
             }
         },
     )?;
     if !has_srs {
         write_test_srs(&srs, seed).map_err(|error| Error::Write(srs, error))?;
+    }
+    // The folder may have another seed's key in the other form.
+    let other_form = match is_derived {
+        true => keys.checked_params(circuit).map(drop),
+        false => keys.checked_proving_file(circuit).map(drop),
+    };
+    if let Some(error) = other_form.err().filter(|error| !error.is_missing()) {
+        tracing::warn!("an older key is in the way, so delete it: {error}");
     }
     tracing::info!("made the test key in {:.1?}", start.elapsed());
     Ok(())

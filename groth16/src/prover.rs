@@ -77,9 +77,8 @@ impl Prover {
         progress: Progress<'_>,
     ) -> Result<Prover> {
         let (start, pce, scheme) = (Instant::now(), key.pce().clone(), key.scheme().clone());
-        key.check_file()?;
+        let reference = key.checked_reference()?;
         let needs = Needs::within(key, backend, budget)?;
-        let reference = key.reference()?;
         let (key, engine) = match backend {
             Backend::Cpu => {
                 let (key, prover) = CpuProver::new(key, reference, progress)?;

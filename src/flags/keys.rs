@@ -26,7 +26,7 @@ impl KeyFolderFlag {
         Ok(KeyFlags {
             folder: KeyFolderFlag { keys: Some(folder) },
             test_keys: true,
-            derived_digest: Vec::new(),
+            derived_digest: None,
         })
     }
 }
@@ -45,16 +45,35 @@ pub struct KeyFlags {
         long,
         env = "TENFOLD_DERIVED_DIGEST",
         value_name = "CIRCUIT=DIGEST",
-        value_delimiter = ','
+        value_parser = pins
     )]
-    derived_digest: Vec<Pin>,
+    derived_digest: Option<Pins>,
+}
+
+#[derive(Clone, Default)]
+struct Pins(Vec<Pin>);
+
+/// `keys derive` prints a line for each kind, so lines separate pins as commas do.
+fn pins(text: &str) -> anyhow::Result<Pins> {
+    let mut pins = Vec::<Pin>::new();
+    for item in text.split([',', '\n']).filter(|it| !it.trim().is_empty()) {
+        let pin: Pin = item.parse()?;
+        let contradicts = |it: &Pin| it.circuit() == pin.circuit() && *it != pin;
+        anyhow::ensure!(
+            !pins.iter().any(contradicts),
+            "the {} key has two digests",
+            pin.circuit()
+        );
+        pins.push(pin);
+    }
+    Ok(Pins(pins))
 }
 
 impl KeyFlags {
     pub fn key_dir(&self) -> KeyDir {
         let folder = self.folder.keys.clone();
         KeyDir::new(folder.unwrap_or_else(KeyDir::default_path), self.test_keys)
-            .with_pins(self.derived_digest.clone())
+            .with_pins(self.derived_digest.clone().unwrap_or_default().0)
     }
 
     /// The keys that a coordinator serves to its workers: those in the folder, or else at `others`.
@@ -66,5 +85,25 @@ impl KeyFlags {
             names,
             sources: [folder].into_iter().chain(others).collect(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pins_are_read_as_pasted_and_must_not_contradict_each_other() {
+        let pin = |kind, digit: &str| format!("{kind}-32GiB={}", digit.repeat(32));
+        let (porep, snap, other) = (pin("porep", "a"), pin("snap", "b"), pin("porep", "c"));
+        for between in [",", ", ", "\n", "\r\n"] {
+            let Pins(read) = pins(&format!("{porep}{between}{snap}{between}")).unwrap();
+            assert_eq!(
+                Vec::from_iter(read.iter().map(Pin::to_string)),
+                [&*porep, &snap]
+            );
+        }
+        let error = pins(&format!("{porep},{snap},{other}")).err().unwrap();
+        assert!(error.to_string().contains("two digests"));
     }
 }

@@ -27,11 +27,13 @@ fn a_derived_key_alone_proves(kind: Kind, on_device: fn(&mut Command) -> &mut Co
     let stock = CircuitSpec::new(kind, SIZE).params_file_name();
     assert!(!folder.path().join("keys").join(stock).exists());
 
-    succeeds(&mut command(&format!("sample -o input {flags}")));
+    succeeds(&mut command(&format!("sample --seed=1 -o input {flags}")));
     let proved = on_device(&mut command("prove input -o proof")).output();
     let log = String::from_utf8(proved.unwrap().stderr).unwrap();
     assert!(log.contains("with the derived key"), "{log}");
-    let verdict = succeeds(&mut command("verify input proof --stock"));
+    let verdict = succeeds(&mut command(
+        "verify input proof --stock --miner=1000 --sector=1",
+    ));
     assert_eq!(verdict, "valid under a test key\n");
 }
 

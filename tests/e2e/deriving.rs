@@ -107,8 +107,15 @@ fn keys_check_reads_all_of_a_derived_key() {
     assert!(listing.contains(&row), "{listing}");
 
     let file = File::options().write(true).open(&path).unwrap();
-    let near_the_end = file.metadata().unwrap().len() - 8;
+    let (near_the_end, pin) = (file.metadata().unwrap().len() - 8, digest(&path));
+    succeeds(run("keys check", &folder).arg(format!("--derived-digest=porep-2KiB={pin}")));
     file.write_all_at(b"damaged!", near_the_end).unwrap();
+    // The digest that it has once passed with outlasts both a change and a failed check.
+    for _ in 0..2 {
+        let error = fails(&mut run("keys check", &folder), 1);
+        assert!(error.contains(&format!("expected one is {pin}")), "{error}");
+    }
+    fs::remove_file(path.with_extension("tenfold-checked")).unwrap();
     let error = fails(&mut run("keys check", &folder), 1);
     assert!(error.contains("of b_g2 is not on the curve"), "{error}");
 }

@@ -78,8 +78,9 @@ impl Published {
             return Ok(());
         }
         if self.is_recorded(path, &metadata) {
-            // If the folder is read-only, the error below is all that can be done.
-            let _ = fs::remove_file(record_path(path));
+            // The digest stays, since nothing else may know a derived key's. If the folder is
+            // read-only, the error below is all that can be done.
+            let _ = fs::write(record_path(path), format!("{expected} failed\n"));
         }
         let whose = match self.cid.is_empty() {
             true => "expected",
@@ -102,16 +103,27 @@ impl Published {
         }
     }
 
-    /// The digest that `path` had in its last check, unless it has been changed since.
+    /// Forgets the checks of a file that is replaced by another on purpose.
+    #[doc(hidden)]
+    pub fn forget(path: &Path) {
+        // There may be none.
+        let _ = fs::remove_file(record_path(path));
+    }
+
+    /// The digest that `path` had when it last passed a check.
     pub(super) fn recorded_digest(path: &Path) -> Option<String> {
-        let record = fs::read_to_string(record_path(path)).ok()?;
-        let (digest, stamp_then) = record.split_once(' ')?;
-        (stamp_then == stamp(&fs::metadata(path).ok()?)).then(|| digest.to_owned())
+        digest_of(
+            fs::read_to_string(record_path(path))
+                .ok()?
+                .split(' ')
+                .next()?,
+        )
     }
 
     /// What is stored after a check: the digest, and the file's length and time of modification.
     fn record(&self, metadata: &Metadata) -> String {
-        format!("{} {}", self.digest, stamp(metadata))
+        let modified = metadata.modified().expect("Unix keeps this time");
+        format!("{} {} {modified:?}\n", self.digest, metadata.len())
     }
 
     fn is_recorded(&self, path: &Path, metadata: &Metadata) -> bool {
@@ -141,11 +153,6 @@ pub(super) fn hash(path: &Path) -> Result<(String, Metadata), KeyError> {
 /// The digest that a person has given. `b2sum` prints the whole hash, and Windows tools print capitals.
 pub(super) fn digest_of(text: &str) -> Option<String> {
     Some(hex::encode(hex::decode(text.trim()).ok()?.get(..16)?))
-}
-
-fn stamp(metadata: &Metadata) -> String {
-    let modified = metadata.modified().expect("Unix keeps this time");
-    format!("{} {modified:?}\n", metadata.len())
 }
 
 /// This drops the key's extension, so a derived key's name differs from the stock one's before that.

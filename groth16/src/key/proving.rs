@@ -46,12 +46,18 @@ impl ProvingKey {
         }
     }
 
-    /// Checks a file's length and counts against the circuit. Its points are checked at loading.
+    /// Checks a file against the circuit, all but its points. Those are checked at loading.
     pub fn check_file(&self) -> Result<()> {
-        match &self.origin {
-            Origin::File(path) => KeyFile::open(path, &self.scheme, &|_, _| {}).map(drop),
-            Origin::TestSeed(_) => Ok(()),
-        }
+        self.checked_reference().map(drop)
+    }
+
+    /// Does the same, and gives the key's reference witness, if it has one.
+    pub(crate) fn checked_reference(&self) -> Result<Option<Witness>> {
+        let Origin::File(path) = &self.origin else {
+            return Ok(None);
+        };
+        let (_, file) = KeyFile::open(path, &self.scheme, &|_, _| {})?;
+        (self.is_derived().then(|| file.reference(&self.pce))).transpose()
     }
 
     /// Whether it is a derived key.
@@ -66,17 +72,6 @@ impl ProvingKey {
 
     pub(crate) fn origin(&self) -> &Origin {
         &self.origin
-    }
-
-    /// Reads the reference witness, if the key has one.
-    pub(crate) fn reference(&self) -> Result<Option<Witness>> {
-        match &self.origin {
-            Origin::File(path) if self.is_derived() => {
-                let (_, file) = KeyFile::open(path, &self.scheme, &|_, _| {})?;
-                file.reference(&self.pce).map(Some)
-            }
-            _ => Ok(None),
-        }
     }
 
     pub(crate) fn pce(&self) -> &Arc<Pce> {

@@ -16,7 +16,11 @@ pub(super) fn key_file(
 ) -> bool {
     let check = format!("{circuit} key");
     let flags = flags_naming(&[circuit]).join(" ");
-    let fetch = format!("run `tenfold keys fetch {flags}`");
+    let is_derived = keys.proving_file(circuit).is_ok_and(|file| file.is_derived);
+    let fetch = match is_derived && keys.pin(circuit).is_none() {
+        true => format!("run `tenfold keys derive {flags}`, or fetch it with --derived-digest"),
+        false => format!("run `tenfold keys fetch {flags}`"),
+    };
     let found = progress::step(&format!("checking the {check}"), || {
         keys.checked_proving_file(circuit)
     });
@@ -44,7 +48,7 @@ pub(super) fn key_file(
         } else {
             "the ceremony's"
         };
-        match key.is_some_and(ProvingKey::is_derived) {
+        match is_derived {
             true => findings.pass(check, format!("derived from {origin}")),
             false => findings.pass(check, origin),
         }
