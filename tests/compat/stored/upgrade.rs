@@ -51,7 +51,44 @@ fn count_retries_at_their_jobs_priority(answers: &mut [Answer]) {
     }
 }
 
-/// The other one. The release barred a healthy worker because another with its token had failed.
+/// Another. When the release's `serve` restarted, it ended the leases of workers on other machines
+/// too. Today those go on, as they do in a cluster.
+fn keep_the_other_machines_leases(answers: &mut [Answer], restarted_at_ms: u64) {
+    let mut holders = BTreeSet::new();
+    for answer in &mut *answers {
+        let jobs = match answer.body.get("jobs") {
+            Some(_) => answer.body["jobs"].as_array_mut().unwrap(),
+            None => std::slice::from_mut(&mut answer.body),
+        };
+        let partitions =
+            (jobs.iter_mut()).filter_map(|it| it.get_mut("partitions")?.as_array_mut());
+        for partition in partitions.flatten() {
+            let last = partition["attempts"].as_array_mut().unwrap().last_mut();
+            let is_cut = |it: &&mut Value| {
+                it["ended_at_ms"] == restarted_at_ms && it["outcome"] == "lease_lost"
+            };
+            if let Some(attempt) = last.filter(is_cut) {
+                holders.insert(attempt["worker"].to_string());
+                for field in ["ended_at_ms", "outcome", "detail"] {
+                    attempt[field] = Value::Null;
+                }
+                partition["state"] = "proving".into();
+            }
+        }
+    }
+    let lists = (answers.iter_mut()).filter_map(|it| it.body.get_mut("workers")?.as_array_mut());
+    for worker in lists.flatten() {
+        if holders.contains(&worker["id"].to_string()) {
+            worker["running"] = 1.into();
+        }
+    }
+    let queue = &mut answer(answers, "/v1/queue")["circuits"][0];
+    for (count, change) in [("running", 1), ("queued", -1)] {
+        queue[count] = (queue[count].as_i64().unwrap() + change * holders.len() as i64).into();
+    }
+}
+
+/// The last. The release barred a healthy worker because another with its token had failed.
 fn clear_the_newcomer(answers: &mut [Answer]) {
     let lists = (answers.iter_mut()).filter_map(|it| it.body.get_mut("workers")?.as_array_mut());
     for worker in lists.flatten().filter(|it| it["name"] == "newcomer") {
@@ -67,6 +104,7 @@ impl Upgrade {
         let fixture = Fixture::committed(name);
         let recording: Recording = fixture.read_json("recording.json");
         let mut answers: Vec<Answer> = fixture.read_json("answers.json");
+        keep_the_other_machines_leases(&mut answers, recording.stopped_at_ms);
         count_retries_at_their_jobs_priority(&mut answers);
         clear_the_newcomer(&mut answers);
         Self {
