@@ -2,6 +2,7 @@
 
 mod authorities;
 mod commands;
+mod disk_speed;
 mod embedded;
 mod environment;
 mod examples;

@@ -71,16 +71,27 @@ impl Machine {
 
     /// Runs `doctor` with these variables, and gives the detail of one check, if it was made.
     fn check(&self, name: &str, variables: &[(&str, &str)]) -> Option<Result<String, String>> {
+        let [detail] = self.checks([name], variables);
+        detail
+    }
+
+    fn checks<const N: usize>(
+        &self,
+        names: [&str; N],
+        variables: &[(&str, &str)],
+    ) -> [Option<Result<String, String>>; N] {
         let mut doctor = self.tenfold();
         doctor.args(["doctor", "--offline", "--json", "--sector-size=2KiB"]);
         let output = doctor.envs(variables.iter().copied()).output().unwrap();
         let findings: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap();
-        let finding = findings.iter().find(|finding| finding["check"] == name)?;
-        let detail = finding["detail"].as_str().unwrap().to_owned();
-        Some(if finding["ok"] == true {
-            Ok(detail)
-        } else {
-            Err(detail)
+        names.map(|name| {
+            let finding = findings.iter().find(|finding| finding["check"] == name)?;
+            let detail = finding["detail"].as_str().unwrap().to_owned();
+            Some(if finding["ok"] == true {
+                Ok(detail)
+            } else {
+                Err(detail)
+            })
         })
     }
 
@@ -151,14 +162,62 @@ fn shipped_kernels_are_used_only_if_the_driver_loads_them() {
 #[test]
 fn doctor_tries_to_lock_the_memory_of_a_key_that_will_stream() {
     let machine = Machine::with_nvrtc(&[(12, 9)]);
-    let small = ("TENFOLD_GPU_MEMORY", "2560MiB");
+    let small = ("TENFOLD_GPU_MEMORY", "1600MiB");
     let capped = ("EMULATED_LOCKABLE_BYTES", "500000000");
     assert_eq!(machine.check("locking", &[capped]), None);
     let passed = machine.check("locking", &[small]).unwrap().unwrap();
-    assert!(passed.contains("GiB of host memory can be"), "{passed}");
+    assert!(passed.contains("MiB of host memory can be"), "{passed}");
     let failed = machine
         .check("locking", &[small, capped])
         .unwrap()
         .unwrap_err();
     assert!(failed.contains("cannot page-lock"), "{failed}");
+}
+
+#[test]
+fn doctor_plans_for_a_small_host_and_says_what_speed_to_expect_with_no_key() {
+    let machine = Machine::with_nvrtc(&[(12, 9)]);
+    let limits = |host| {
+        [
+            ("TENFOLD_GPU_MEMORY", "1600MiB"),
+            ("TENFOLD_HOST_MEMORY", host),
+        ]
+    };
+    let names = ["device", "disk speed", "GPU speed", "expect"];
+    let [device, disk, gpu, expect] =
+        (machine.checks(names, &limits("2400MiB"))).map(|it| it.unwrap().unwrap());
+    assert!(device.ends_with("from the disk"), "{device}");
+    assert!(
+        disk.ends_with(" GB/s") && gpu.contains("PCIe carries"),
+        "{disk} {gpu}"
+    );
+    assert!(expect.ends_with("limited by the GPU"), "{expect}");
+
+    let refusal = machine
+        .check("memory", &limits("1GiB"))
+        .unwrap()
+        .unwrap_err();
+    assert!(refusal.contains("the host has 1.0 GiB"), "{refusal}");
+}
+
+#[test]
+fn a_report_describes_the_machine_even_if_it_cannot_prove() {
+    let machine = Machine::with_nvrtc(&[(12, 9)]);
+    let mut bench = machine.tenfold();
+    let output = bench.arg("bench").envs([RTX_5090]).output().unwrap();
+    let report = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        report.starts_with("```\n") && report.ends_with("\n```\n"),
+        "{report}"
+    );
+    for text in [
+        "sm_120",
+        "12.9",
+        "kernel g1 accumulate",
+        "pcie gigabytes",
+        "error",
+    ] {
+        assert!(report.contains(text), "{text} is not in {report}");
+    }
+    assert_eq!(output.status.code(), Some(1));
 }

@@ -53,9 +53,3 @@ pub(crate) fn check_size(circuit: CircuitSpec, given: Option<u64>) -> Result<(),
         _ => Ok(()),
     }
 }
-
-/// A commitment or a randomness, which has 32 bytes.
-pub(crate) fn field(name: &str, bytes: &[u8]) -> Result<[u8; 32], Failure> {
-    let wrong = |_| format!("{name} has {} bytes, and should have 32", bytes.len());
-    bytes.try_into().map_err(wrong).map_err(Failure::Refused)
-}

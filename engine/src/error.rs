@@ -55,8 +55,8 @@ pub enum Error {
     /// A device has too little memory for one of the keys.
     #[error("{0} is too small")]
     DeviceTooSmall(Device, #[source] ProverError),
-    /// The host has too little memory for the keys that stream from it.
-    #[error("a key that does not fit on a card must fit on the host")]
+    /// The host has too little memory even for the buffers through which a key streams.
+    #[error("a key that does not fit on a card needs more host memory to stream")]
     HostTooSmall(#[source] ProverError),
     /// A key cannot be loaded onto a device.
     #[error("cannot load the {circuit} key on {device}")]

@@ -6,6 +6,7 @@ use tenfold_circuit::{CircuitSpec, KeyDir, KeyError, Kind, Pin, Published, SRS_F
 use tenfold_common::download::{DownloadError, Downloader, RemoteFile, Source};
 use tokio::task::block_in_place;
 
+use crate::downloads::Downloads;
 use crate::progress::Progress;
 
 /// Why key files cannot be fetched.
@@ -61,7 +62,7 @@ pub fn pinned_files(circuits: &[CircuitSpec], keys: &KeyDir) -> Vec<String> {
     circuits.iter().flat_map(names).collect()
 }
 
-/// The files that a worker fetches at its start. It needs none for a circuit whose derived key was
+/// The files that a worker fetches at its start, the verifying keys first. It needs none for a circuit whose derived key was
 /// put in the folder without a pin.
 pub fn worker_files(circuits: &[CircuitSpec], keys: &KeyDir) -> Result<Vec<String>, KeyError> {
     let mut wanted = Vec::new();
@@ -70,7 +71,9 @@ pub fn worker_files(circuits: &[CircuitSpec], keys: &KeyDir) -> Result<Vec<Strin
             wanted.push(circuit);
         }
     }
-    Ok(pinned_files(&wanted, keys))
+    let mut files = pinned_files(&wanted, keys);
+    files.sort_by_key(|name| !wanted.iter().any(|it| it.vk_file_name() == *name));
+    Ok(files)
 }
 
 /// Finds the files' CIDs and digests. A derived key's digest is its pin. The others are in `test_list` if there is one, or else in Filecoin's list.
@@ -106,8 +109,8 @@ fn is_digest(text: &str) -> bool {
     text.len() == 32 && text.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 
-/// Downloads the files that the folder lacks, and checks those that it has. It needs a
-/// multi-threaded tokio runtime.
+/// Downloads the files that the folder lacks, and checks those that it has. It tells `downloads` of
+/// each. It needs a multi-threaded tokio runtime.
 ///
 /// # Panics
 /// If there is no source.
@@ -115,11 +118,13 @@ pub async fn fetch(
     files: &[Published],
     sources: Vec<Source>,
     keys: &KeyDir,
+    downloads: &Downloads,
     progress: &dyn Progress,
 ) -> Result<(), FetchError> {
     let downloader = Downloader::with_sources(sources);
     for file in files {
         fetch_one(&downloader, file, keys, progress).await?;
+        downloads.finish(&file.name);
     }
     Ok(())
 }

@@ -30,6 +30,9 @@ pub struct Hardware {
     pub cache_dir: PathBuf,
     /// The most bytes to use of each GPU's memory. By default it is all that is free.
     pub gpu_memory: Option<usize>,
+    /// The most bytes of host memory to use for keys that stream, or for the CPU's. By default it is
+    /// all that the machine or its cgroup has available.
+    pub host_memory: Option<usize>,
     /// How many proofs on a GPU may share one pass over the key. By default the prover chooses.
     pub batch: Option<NonZeroUsize>,
 }
@@ -41,6 +44,7 @@ impl Hardware {
             devices,
             cache_dir,
             gpu_memory: None,
+            host_memory: None,
             batch: None,
         }
     }
@@ -60,6 +64,7 @@ impl Hardware {
         let pair = |(device, backend): (&Device, Backend)| {
             let mut budget = self.budget(&backend)?;
             budget.bytes /= self.devices.iter().filter(|&it| it == device).count();
+            budget.host_sharers = NonZeroUsize::new(self.devices.len()).expect("this is one");
             Ok((backend, budget))
         };
         self.devices.iter().zip(backends).map(pair).collect()
@@ -69,6 +74,10 @@ impl Hardware {
     pub(crate) fn budget(&self, backend: &Backend) -> Result<Budget> {
         let mut budget = Budget::free_on(backend, self.gpu_memory)?;
         budget.batch = self.batch;
+        budget.host_bytes = (budget.host_bytes).min(self.host_memory.unwrap_or(usize::MAX));
+        if let Backend::Cpu = backend {
+            budget.bytes = budget.host_bytes;
+        }
         Ok(budget)
     }
 }

@@ -46,6 +46,7 @@
 
 mod error;
 mod hardware;
+mod loading;
 mod machine;
 mod progress;
 mod proving;
@@ -57,6 +58,8 @@ pub mod aggregation;
 #[doc(hidden)]
 pub mod derive;
 #[doc(hidden)]
+pub mod downloads;
+#[doc(hidden)]
 pub mod fetch;
 #[doc(hidden)]
 pub mod keys;
@@ -65,7 +68,7 @@ pub mod local;
 
 pub use error::{Error, Result};
 pub use hardware::{Hardware, find_devices};
-pub use machine::Machine;
+pub use machine::{Machine, PlannedDevice};
 pub use progress::{NoProgress, Progress, Step};
 pub use proving::ProvingEngine;
 pub use verifiers::{Verifiers, circuit_id, proof_kind};

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Instant;
 
 use tenfold_circuit::{AnyPartition, CircuitSpec, Verifier};
-use tenfold_groth16::{Backend, KeySource, Proved, Prover, ProvingKey};
+use tenfold_groth16::{Backend, KeySource, Placement, Proved, Prover, ProvingKey};
 use tenfold_pce::Pce;
 
 use crate::error::{Error, Result};
@@ -41,6 +41,13 @@ impl<'a> Prepared<'a> {
             pce: Arc::new(pce?),
             hardware,
         })
+    }
+
+    /// Where [`load`](Self::load) would put a key.
+    pub fn placement(&self, source: KeySource<'_>) -> Result<Placement> {
+        let key = ProvingKey::new(source, self.pce.clone());
+        let budget = self.hardware.budget(&self.backend)?;
+        Ok(Placement::of(&key, &self.backend, budget)?)
     }
 
     /// Loads a key, within the memory that the device has free now.

@@ -6,15 +6,12 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use rayon::prelude::*;
 use tenfold_circuit::{CircuitSpec, KeyDir, Kind};
-use tenfold_groth16::{Backend, Device, KeyCache, ProvingKey, require_host_memory};
+use tenfold_groth16::{Backend, Device, KeyCache, Placement, ProvingKey};
 
 use crate::error::{Error, Result};
 use crate::hardware::Hardware;
 use crate::keys::proving_key;
 use crate::progress::{Progress, step};
-
-/// The host memory that a worker needs besides its keys: for the PCE and for witnesses.
-const WORKING_HOST_BYTES: usize = 3 << 30;
 
 /// Open devices that are known to be large enough for some circuits. No key has been read yet, so
 /// the key files need not exist.
@@ -26,11 +23,14 @@ pub struct Machine {
 }
 
 /// A GPU or the CPU, with its share of memory.
-pub(crate) struct PlannedDevice {
+#[doc(hidden)]
+pub struct PlannedDevice {
     /// For display. A GPU's name includes its model and its memory.
     pub name: String,
     /// The machine's keys, in the order of its circuits.
     pub keys: KeyCache,
+    /// Where each of those keys is while it is loaded.
+    pub placements: Vec<Placement>,
 }
 
 impl Machine {
@@ -61,37 +61,61 @@ impl Machine {
             let is_pinned = |index: usize| circuits[index].kind() == Kind::WinningPost;
             let keys = KeyCache::with_pinned(backend, budget, &keys, is_pinned);
             let keys = keys.map_err(|error| Error::DeviceTooSmall(device, error))?;
-            Ok(PlannedDevice { name, keys })
+            Ok(PlannedDevice {
+                name,
+                keys,
+                placements: Vec::new(),
+            })
         };
         let backends = hardware.with_budgets(backends)?;
+        let host_bytes = backends.iter().map(|(_, budget)| budget.host_bytes).min();
         let devices = hardware.devices.iter().zip(backends).map(plan);
-        let machine = Machine {
+        let mut machine = Machine {
             devices: devices.collect::<Result<_>>()?,
             circuits: circuits.to_vec(),
             keys,
         };
-        if let Some(bytes) = machine.host_bytes() {
-            require_host_memory(bytes).map_err(Error::HostTooSmall)?;
-        }
+        machine.divide_host(host_bytes.unwrap_or(0))?;
         Ok(machine)
     }
 
-    /// The host memory that a worker needs, if any key is too large for a GPU and streams from the
-    /// host.
-    pub fn host_bytes(&self) -> Option<usize> {
-        let bytes: usize = self.host_copies().iter().sum();
-        (bytes > 0).then_some(bytes + WORKING_HOST_BYTES)
+    /// Gives each key that streams a share of the host, in proportion to what it would take without
+    /// a limit. Whichever of them are loaded at once then stay within `bytes`.
+    fn divide_host(&mut self, bytes: usize) -> Result<()> {
+        self.place(|_| usize::MAX)?;
+        let wanted = self.of_each_key(|it| it.host_bytes);
+        let in_all = self.at_once(wanted.clone()).max(1);
+        self.place(|index| (bytes as u128 * wanted[index] as u128 / in_all as u128) as usize)
     }
 
-    /// The sizes of the keys that may stream from the host at the same time.
-    fn host_copies(&self) -> Vec<usize> {
-        let streams = |index| self.devices.iter().any(|it| it.keys.streams(index));
-        let streaming = (self.keys.iter().enumerate()).filter(|&(index, _)| streams(index));
-        let mut copies: Vec<_> = streaming.map(|(_, key)| key.bytes()).collect();
-        // A GPU streams one key at a time, so the worst case is the largest key for each GPU.
-        copies.sort_unstable_by_key(|&bytes| Reverse(bytes));
-        copies.truncate(self.devices.len());
-        copies
+    /// Places each key on each device, with the host memory that `share` gives its index.
+    fn place(&mut self, share: impl Fn(usize) -> usize) -> Result<()> {
+        for device in &mut self.devices {
+            let place = |index| {
+                device.keys.set_host_bytes(index, share(index));
+                device.keys.placement(index).map_err(Error::HostTooSmall)
+            };
+            device.placements = (0..self.keys.len()).map(place).collect::<Result<_>>()?;
+        }
+        Ok(())
+    }
+
+    /// For each key, the largest size that any device's placement of it has.
+    fn of_each_key(&self, size: impl Fn(&Placement) -> usize) -> Vec<usize> {
+        let sizes = |index: usize| (self.devices.iter()).map(move |it| &it.placements[index]);
+        let largest = |index| sizes(index).map(&size).max().unwrap_or(0);
+        (0..self.keys.len()).map(largest).collect()
+    }
+
+    /// The most that keys of these sizes take together. A GPU streams one key at a time.
+    fn at_once(&self, mut sizes: Vec<usize>) -> usize {
+        sizes.sort_unstable_by_key(|&bytes| Reverse(bytes));
+        sizes.iter().take(self.devices.len()).sum()
+    }
+
+    /// The host memory that a worker takes, if any key is too large for a GPU and streams.
+    pub fn host_bytes(&self) -> Option<usize> {
+        Some(self.at_once(self.of_each_key(|it| it.host_bytes))).filter(|&bytes| bytes > 0)
     }
 
     /// Page-locks as much host memory as the keys that stream will, and frees it again. Returns
@@ -100,7 +124,7 @@ impl Machine {
     pub fn try_locking(&self) -> Result<usize> {
         let mut backends = self.devices.iter().map(|device| device.keys.backend());
         let gpu = backends.find(|backend| matches!(backend, Backend::Gpu(_)));
-        let bytes = self.host_copies().iter().sum();
+        let bytes = self.at_once(self.of_each_key(|it| it.on_host));
         if let Some(gpu) = gpu.filter(|_| bytes > 0) {
             gpu.try_locking(bytes)?;
         }
@@ -113,13 +137,9 @@ impl Machine {
         &self.keys
     }
 
-    /// Each device's name, and for each circuit whether its key streams from the host.
+    /// The devices, in the hardware's order.
     #[doc(hidden)]
-    pub fn streaming(&self) -> impl Iterator<Item = (&str, Vec<(CircuitSpec, bool)>)> {
-        self.devices.iter().map(|device| {
-            let streams = (0..).map(|index| device.keys.streams(index));
-            let circuits = self.circuits.iter().copied();
-            (&device.name[..], circuits.zip(streams).collect())
-        })
+    pub fn devices(&self) -> &[PlannedDevice] {
+        &self.devices
     }
 }

@@ -1,18 +1,18 @@
 //! The worker's side: making witnesses and proofs.
 
 use std::sync::Arc;
-use std::thread;
-use std::time::Instant;
 
-use tenfold_circuit::{AnyInput, AnyPartition, AnyStatement, KeyDir, Kind, SampleData, Verifier};
+use tenfold_circuit::{AnyPartition, AnyStatement, KeyDir, Kind, Verifier};
 use tenfold_common::ids::CircuitId;
 use tenfold_common::text::describe;
 use tenfold_groth16::{Backend, Prover};
 use tenfold_pce::Witness;
 use tenfold_worker::{Device, Engine, EngineError, Proved};
 
+use crate::downloads::Downloads;
 use crate::error::{Error, Result};
 use crate::keys::checked_file;
+use crate::loading::{Capacity, load_as_it_arrives, load_key, on_each, sample};
 use crate::machine::{Machine, PlannedDevice};
 use crate::progress::{Progress, step};
 use crate::verifiers::Verifiers;
@@ -21,6 +21,7 @@ use crate::verifiers::Verifiers;
 pub struct ProvingEngine {
     /// In the order of the keys in each device's key cache.
     circuits: Vec<Circuit>,
+    /// Each with the most that any of its keys allows.
     devices: Vec<(PlannedDevice, Capacity)>,
     /// Proofs are verified on their own threads. On the global pool, verifying would wait behind the
     /// next witness or proof.
@@ -33,13 +34,6 @@ pub struct ProvingEngine {
 struct Circuit {
     id: CircuitId,
     verifier: Arc<Verifier>,
-}
-
-/// How much work a device takes at once: the most that any of its keys allows.
-#[derive(Default)]
-struct Capacity {
-    concurrency: usize,
-    batch: usize,
 }
 
 /// A partition's witness, and the index of the key that proves it.
@@ -64,25 +58,44 @@ impl ProvingEngine {
         keys: &KeyDir,
         progress: &dyn Progress,
     ) -> Result<Self> {
+        Self::load_during(machine, verifiers, keys, &Downloads::default(), progress)
+    }
+
+    /// The same, while some of the proving keys are still being downloaded. Each is loaded as it arrives.
+    #[doc(hidden)]
+    pub fn load_during(
+        machine: Machine,
+        verifiers: &Verifiers,
+        keys: &KeyDir,
+        downloads: &Downloads,
+        progress: &dyn Progress,
+    ) -> Result<Self> {
         let mut circuits = Vec::new();
-        for &circuit in &machine.circuits {
+        let mut capacities: Vec<_> = machine
+            .devices
+            .iter()
+            .map(|_| Capacity::default())
+            .collect();
+        // If the keys do not all fit on a device, the last ones stay loaded.
+        for (index, &circuit) in machine.circuits.iter().enumerate() {
+            let (id, verifier) = verifiers.find(circuit).ok_or(Error::NoVerifier(circuit))?;
+            load_as_it_arrives(&machine, index, downloads);
             step(progress, &format!("checking the {circuit} key"), |_| {
                 checked_file(circuit, keys)
             })?;
-            let (id, verifier) = verifiers.find(circuit).ok_or(Error::NoVerifier(circuit))?;
+            let loaded = on_each(&machine.devices, |it| {
+                load_key(it, index, verifier, progress)
+            });
+            for (capacity, loaded) in capacities.iter_mut().zip(loaded) {
+                let Capacity { concurrency, batch } = loaded?;
+                capacity.concurrency = capacity.concurrency.max(concurrency);
+                capacity.batch = capacity.batch.max(batch);
+            }
             circuits.push(Circuit {
                 id: id.clone(),
                 verifier: verifier.clone(),
             });
         }
-        let capacities = thread::scope(|scope| {
-            let circuits = &circuits;
-            let spawn = |device| scope.spawn(move || load_keys(device, circuits, progress));
-            let threads: Vec<_> = machine.devices.iter().map(spawn).collect();
-            (threads.into_iter())
-                .map(|thread| thread.join().expect("loading does not panic"))
-                .collect::<Result<Vec<_>>>()
-        })?;
         let verifying = rayon::ThreadPoolBuilder::new().num_threads(2).build();
         let has_winning_post = (machine.circuits.iter()).any(|it| it.kind() == Kind::WinningPost);
         let winning_post = has_winning_post.then(|| rayon::ThreadPoolBuilder::new().build());
@@ -113,60 +126,6 @@ impl ProvingEngine {
             device_time: proved.timings.total(),
         })
     }
-}
-
-/// Loads and tests each key on a device, in order. If they do not all fit, the last ones stay loaded.
-fn load_keys(
-    device: &PlannedDevice,
-    circuits: &[Circuit],
-    progress: &dyn Progress,
-) -> Result<Capacity> {
-    let (name, mut capacity) = (&device.name, Capacity::default());
-    for (index, Circuit { verifier, .. }) in circuits.iter().enumerate() {
-        let (started, circuit) = (Instant::now(), verifier.circuit());
-        let loaded = step(progress, &format!("loading the {circuit} key"), |read| {
-            device.keys.with(index, read, |prover| {
-                capacity.concurrency = capacity.concurrency.max(prover.concurrency());
-                capacity.batch = capacity.batch.max(prover.batch());
-                Ok(match device.keys.backend() {
-                    Backend::Gpu(_) => self_test(prover, verifier),
-                    // On the CPU, a test proof would take from half a minute to hours.
-                    Backend::Cpu => Ok(()),
-                })
-            })
-        });
-        let tested = loaded.map_err(|error| Error::Load {
-            circuit,
-            device: name.clone(),
-            source: Box::new(error),
-        })?;
-        tested.map_err(|error| Error::SelfTest {
-            device: name.clone(),
-            source: Box::new(error),
-        })?;
-        let time = started.elapsed();
-        tracing::info!("loaded the {circuit} key on {name} in {time:.1?}");
-    }
-    Ok(capacity)
-}
-
-/// The sectors of a WindowPoSt sample. Making a full partition would delay the start by seconds.
-const SAMPLE_SECTORS: usize = 10;
-
-/// The first partition of a made-up input.
-fn sample(verifier: &Verifier) -> AnyPartition {
-    let circuit = verifier.circuit();
-    let sectors = SAMPLE_SECTORS.min(circuit.blocks());
-    let sample = AnyInput::sample_with(circuit, 0, SampleData::Repeating, Some(sectors));
-    sample.into_partitions().swap_remove(0)
-}
-
-/// Proves and verifies a sample, which exercises every kernel and the GPU's copy of the key.
-fn self_test(prover: &Prover, verifier: &Verifier) -> Result<()> {
-    let partition = sample(verifier);
-    let proved = prover.prove(&partition.witness())?;
-    let verdict = verifier.verify_partition(&partition.statement(), 0, &proved.proof);
-    verdict.map_err(Error::WrongProof)
 }
 
 fn failed(error: impl std::error::Error + 'static) -> EngineError {

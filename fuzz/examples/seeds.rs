@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use serde_json::json;
 use tenfold_circuit::{Form, Kind};
 use tenfold_coordinator::tokens::{Role, TokenFile};
 
@@ -28,6 +29,15 @@ fn main() -> anyhow::Result<()> {
         }
     }
     save("damocles_line", "id-last", br#"{"task":{"id":"1"},"id":0}"#)?;
+    for stage in ["Window2KiBV1_2", "Winning32GiBV1"] {
+        let zeros = [0; 32];
+        let replica =
+            json!({"sector_id": 3, "comm_r": zeros, "cache_dir": "c", "sealed_file": "s"});
+        let proof_type = format!("StackedDrg{stage}");
+        let task = json!({"miner_id": 1000, "proof_type": proof_type, "replicas": [replica], "seed": zeros});
+        let line = json!({"id": 1, "task": task}).to_string();
+        save("damocles_line", stage, line.as_bytes())?;
+    }
     for (index, request) in tenfold_fuzz::REQUESTS.iter().enumerate() {
         let bytes = [&[index as u8], &request.vanilla_proofs[0][..]].concat();
         save("vanilla_proof", request.kind.name(), &bytes)?;
@@ -47,6 +57,22 @@ fn main() -> anyhow::Result<()> {
     ] {
         let call = format!(r#"{{"id":1,"method":"Filecoin.{method}","params":[{sector},{rest}]}}"#);
         save("lotus_call", method, call.as_bytes())?;
+    }
+    let randomness = format!("{}=", "A".repeat(43));
+    let sealed = json!({"/": "bagboea4b5abcaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"});
+    let challenges = json!([{"SealProof": 5, "SectorNumber": 1, "SealedCID": sealed, "Challenge": [7], "Update": false}]);
+    for (method, params) in [
+        (
+            "GenerateWindowPoSt",
+            json!([10, 1000, challenges, 0, randomness]),
+        ),
+        (
+            "GenerateWinningPoSt",
+            json!([0, 1000, challenges, randomness]),
+        ),
+    ] {
+        let call = json!({"id": 1, "method": format!("Filecoin.{method}"), "params": params});
+        save("lotus_call", method, call.to_string().as_bytes())?;
     }
     save(
         "lotus_call",

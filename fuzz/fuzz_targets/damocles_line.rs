@@ -1,12 +1,16 @@
-//! A line from Damocles. The scan for its id is private to the bridge, so the source is included.
+//! A line from Damocles. Its readers are private to the bridge, so the source is included.
 
 #![no_main]
+#![allow(dead_code, reason = "only the readers are called")]
 
 #[path = "../../bridge/src/damocles/id.rs"]
 mod id;
+#[path = "../../bridge/src/damocles/post_task.rs"]
+mod post_task;
 
 use serde::Deserialize;
-use tenfold_circuit::UncheckedInput;
+use tenfold_circuit::{Kind, UncheckedInput};
+use tenfold_fuzz::failure::Failure;
 
 #[derive(Deserialize)]
 struct Line {
@@ -24,5 +28,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     if let Err(error) = UncheckedInput::parse_snap_prove(bytes) {
         tenfold_fuzz::assert_fit_to_log(&error);
+    }
+    for kind in [Kind::WindowPost, Kind::WinningPost] {
+        match post_task::plan(kind, bytes) {
+            Ok(plan) => assert!(plan.sectors.iter().all(|(_, leaves)| !leaves.is_empty())),
+            Err(Failure::Refused(reason)) => tenfold_fuzz::assert_fit_to_log(&reason),
+        }
     }
 });

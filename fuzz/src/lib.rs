@@ -1,5 +1,7 @@
 //! What the fuzz targets share.
 
+pub mod failure;
+
 use std::path::Path;
 use std::sync::LazyLock;
 

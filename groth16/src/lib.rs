@@ -5,8 +5,8 @@
 //! *stock*. For the same key and blinding, its proofs are bellperson's byte for byte. A *derived* key
 //! is the same key in another basis, in which a proof takes less work.
 //!
-//! A key that does not fit on a GPU streams from host memory. A [`KeyCache`] shares one device
-//! among several keys.
+//! A key that does not fit on a GPU streams from host memory, or from its file. A [`KeyCache`]
+//! shares one device among several keys.
 //!
 //! # Example
 //!
@@ -39,10 +39,12 @@ mod compat;
 mod cpu;
 mod derive;
 mod error;
+mod forecast;
 mod gpu;
 mod key;
 mod key_cache;
 mod memory;
+mod placement;
 mod proof;
 mod prover;
 mod scheme;
@@ -54,9 +56,11 @@ pub use compat::{Bytes, Shelf};
 #[doc(hidden)]
 pub use derive::{Derivation, audit_derived_key};
 pub use error::{Error, KeyFault, Result};
-pub use key::{KeySource, ProvingKey, write_derived_test_key, write_test_key};
+pub use forecast::{Forecast, GpuSpeed, disk_speed};
+pub use key::{Download, KeySource, ProvingKey, write_derived_test_key, write_test_key};
 pub use key_cache::KeyCache;
 pub use memory::{Budget, Needs, host_memory, require_host_memory};
+pub use placement::Placement;
 pub use proof::{Blinding, PROOF_BYTES};
 pub use prover::{Proved, Prover};
 pub use tenfold_kernels::{compile, driver_version, gpu_count};

@@ -11,6 +11,10 @@ use crate::gpu::dense::DenseProver;
 use crate::gpu::{resident, streamed};
 use crate::key::ProvingKey;
 
+/// The host memory that a process needs besides a key that streams and its witnesses: for the driver,
+/// the PCE and inputs.
+pub(crate) const WORKING_HOST_BYTES: usize = 2 << 30;
+
 /// How much of one device the provers may use.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -19,18 +23,29 @@ pub struct Budget {
     pub bytes: usize,
     /// The most proofs that share one pass over the key's L, A and B queries. By default it is four
     /// for a resident key, and is chosen by timing a proof's wait for PCIe for a key that streams.
+    /// It is up to ten if part of the key is read from the disk.
     pub batch: Option<NonZeroUsize>,
+    /// The host memory that the process may take if the key streams. What does not fit is read from
+    /// the key's file for each batch.
+    pub host_bytes: usize,
+    /// How many GPUs share `host_bytes`. They have one copy of the key, but each has its own buffers.
+    pub host_sharers: NonZeroUsize,
 }
 
 impl Budget {
     /// The memory that the device has free. On a GPU, `card_limit` caps what the whole process
     /// takes.
     pub fn free_on(backend: &Backend, card_limit: Option<usize>) -> Result<Budget> {
-        let bytes = match backend {
-            Backend::Cpu => host_memory().unwrap_or(usize::MAX),
-            Backend::Gpu(gpu) => gpu.room(card_limit)?,
-        };
-        Ok(Budget { bytes, batch: None })
+        let host_bytes = host_memory().unwrap_or(usize::MAX);
+        Ok(Budget {
+            bytes: match backend {
+                Backend::Cpu => host_bytes,
+                Backend::Gpu(gpu) => gpu.room(card_limit)?,
+            },
+            batch: None,
+            host_bytes,
+            host_sharers: NonZeroUsize::MIN,
+        })
     }
 
     pub(crate) fn too_small(self, backend: &Backend, needed: usize) -> Error {
@@ -49,7 +64,7 @@ pub struct Needs {
     /// With the whole key on the device.
     pub whole: usize,
     /// With as little of the key on the device as possible. With any less than `whole`, the key
-    /// streams from a copy in host memory.
+    /// streams.
     pub least: usize,
 }
 

@@ -69,7 +69,8 @@ impl Prover {
     }
 
     /// Loads a key, checking that it has the circuit's shape and that its points are on the curve.
-    /// What does not fit in a card's budget streams from the host, and the proofs are the same.
+    /// What does not fit in a card's budget streams from the host's memory, and what does not fit there
+    /// either from the file. The proofs are the same.
     pub fn within(
         key: &ProvingKey,
         backend: &Backend,
@@ -85,7 +86,7 @@ impl Prover {
                 (key, Engine::Cpu(Box::new(prover)))
             }
             Backend::Gpu(gpu) if scheme.is_dense => {
-                let (key, prover) = DenseProver::load(gpu, key, budget.bytes, progress)?;
+                let (key, prover) = DenseProver::load(gpu, key, budget, progress)?;
                 (key, Engine::Dense(Box::new(prover)))
             }
             Backend::Gpu(gpu) if needs.whole <= budget.bytes => {
@@ -94,10 +95,9 @@ impl Prover {
                 (key, Engine::Sparse(Box::new(server)))
             }
             Backend::Gpu(gpu) => {
-                let host = key.on_host(gpu, progress)?;
-                let (reference, Budget { bytes, batch }) = (reference.as_ref(), budget);
-                let server = streamed::start(gpu, key, reference, host.clone(), bytes, batch)?;
-                (host.verifying_key.clone(), Engine::Sparse(Box::new(server)))
+                let (key, server) =
+                    streamed::start(gpu, key, reference.as_ref(), budget, progress)?;
+                (key, Engine::Sparse(Box::new(server)))
             }
         };
         tracing::info!(rows = pce.rows(), loaded_in = ?start.elapsed(), "proving on the {backend}");

@@ -20,7 +20,7 @@ pub enum Stage {
     BitSums,
     /// The L, A and B queries' MSMs over the witness's full-width values.
     WideSums,
-    /// Waiting for PCIe to deliver a chunk of a key that streams from the host.
+    /// Waiting for PCIe, or for the disk, to deliver a chunk of a key that streams.
     Link,
     /// Bringing a dense circuit's witness to a GPU.
     Witness,

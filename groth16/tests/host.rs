@@ -1,5 +1,7 @@
 //! The prover on the CPU, and the GPU prover's code on the emulator.
 
+#[path = "suite/download.rs"]
+mod download;
 #[macro_use]
 mod suite;
 

@@ -57,8 +57,8 @@ KERNEL(derive_encode, 128, 3, const Xyzz<Fp>* points, u32 count, u32 stride, u32
 }
 
 // Multiplies each listed row, of `lanes` points, by its scalar. `count` is the number of points.
-KERNEL(derive_multiply, ADDER_THREADS, 4, Xyzz<Fp>* points, const u32* __restrict__ rows,
-       const Fr* __restrict__ scalars, u32 count, u32 lanes,
+KERNEL(derive_multiply, ADDER_THREADS, BLOCKS_WITH(ADDER_SHARED_BYTES, 4), Xyzz<Fp>* points,
+       const u32* __restrict__ rows, const Fr* __restrict__ scalars, u32 count, u32 lanes,
        const Recoding* __restrict__ recoding) {
     // The tensor cores need the whole warp, so a thread without a point stays, and discards its
     // result.

@@ -19,6 +19,8 @@
 
 constexpr u32 TILE_BITS = 10;
 constexpr u32 NTT_THREADS = (1u << TILE_BITS) / 4;
+// A pass's shared memory holds its tile, and four quads for each thread's tensor-core products.
+#define PASS_BLOCKS BLOCKS_WITH(sizeof(Tile) + NTT_THREADS * 4 * sizeof(Quad), 3)
 constexpr u32 MAX_LEVELS = 9;
 constexpr u32 SHARED_LEVELS = 5;
 
@@ -200,7 +202,7 @@ KERNEL(ntt_share_roots, 1u << SHARED_LEVELS, 1, SmallRoots* roots) {
 // null. The input is multiplied by `factors`. The last pass multiplies output k by entry
 // k / 2^top_levels of `scale`, and with `has_ramp` by k / 2^32. It then subtracts the result from
 // `minuend`.
-KERNEL(ntt_dif, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 levels,
+KERNEL(ntt_dif, NTT_THREADS, PASS_BLOCKS, Fr* values, u32 log_size, u32 low_bits, u32 levels,
        const SmallRoots* __restrict__ small_roots, const Fr* __restrict__ roots, u32 deferred_bits,
        u32 is_inverse, const Fr* __restrict__ deferred, u32 top_levels,
        const Fr* __restrict__ factors, const Fr* __restrict__ scale, u32 has_ramp,
@@ -273,7 +275,7 @@ KERNEL(ntt_dif, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 leve
 }
 
 // A DIT pass.
-KERNEL(ntt_dit, NTT_THREADS, 3, Fr* values, u32 log_size, u32 low_bits, u32 levels,
+KERNEL(ntt_dit, NTT_THREADS, PASS_BLOCKS, Fr* values, u32 log_size, u32 low_bits, u32 levels,
        const SmallRoots* __restrict__ small_roots, const Fr* __restrict__ roots, u32 deferred_bits,
        u32 is_inverse, const Fr* __restrict__ deferred, u32 top_levels) {
     __shared__ Tile tile;

@@ -6,13 +6,18 @@ using u32 = unsigned int;
 using u64 = unsigned long long;
 
 #ifdef __CUDACC__
+#include "occupancy.cuh"
+
 #define INLINE __device__ __forceinline__
 #define OUTLINE __device__ __noinline__
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 // Declares a kernel for blocks of `threads`, with few enough registers that `blocks` of them fit
-// on a multiprocessor. Every parameter is a pointer or an integer.
-#define KERNEL(name, threads, blocks, ...) \
+// on a multiprocessor. Every parameter is a pointer or an integer. A cubin does not record that
+// number of blocks, so an array of that length lets a test find it.
+#define KERNEL(...) BOUNDED_KERNEL(__VA_ARGS__)
+#define BOUNDED_KERNEL(name, threads, blocks, ...) \
+    __device__ char name##_blocks[blocks];         \
     extern "C" __global__ void __launch_bounds__(threads, blocks) name(__VA_ARGS__)
 #endif
 

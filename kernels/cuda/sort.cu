@@ -15,6 +15,8 @@ constexpr u32 SORT_THREADS = 512;
 constexpr u32 MAX_BINS = 2048;
 constexpr u32 TILE_SHARE = 24;
 constexpr u32 SORT_TILE = TILE_SHARE * SORT_THREADS;
+// Ordering a tile takes nearly all the shared memory that a block may have.
+#define TILE_BLOCKS BLOCKS_WITH(48 << 10, 2)
 
 // An entry between the two steps: a point's index with its digit's sign, and its bucket in the bin.
 struct alignas(8) Staged {
@@ -207,8 +209,8 @@ KERNEL(sort_scan, SORT_THREADS, 1, u32* cursors) {
 }
 
 // Moves one window's entries to their bins. Afterwards each cursor is at its bin's end.
-KERNEL(sort_coarse, SORT_THREADS, 2, const u32* __restrict__ digits, u32 points, u32 width,
-       u32* cursors, Staged* __restrict__ staged) {
+KERNEL(sort_coarse, SORT_THREADS, TILE_BLOCKS, const u32* __restrict__ digits, u32 points,
+       u32 width, u32* cursors, Staged* __restrict__ staged) {
     u32 fine_mask = (1u << fine_bits(width)) - 1;
     for (u32 first = blockIdx.x * SORT_TILE; first < points; first += gridDim.x * SORT_TILE) {
         distribute(
@@ -223,7 +225,7 @@ KERNEL(sort_coarse, SORT_THREADS, 2, const u32* __restrict__ digits, u32 points,
 }
 
 // Sorts each bin of one window, and writes where its buckets start.
-KERNEL(sort_fine, SORT_THREADS, 2, const Staged* __restrict__ staged, const u32* bin_ends,
+KERNEL(sort_fine, SORT_THREADS, TILE_BLOCKS, const Staged* __restrict__ staged, const u32* bin_ends,
        u32 width, u32* __restrict__ entries, u32* starts) {
     __shared__ u32 cursors[MAX_BINS / 2];
     u32 bins = coarse_bins(width);

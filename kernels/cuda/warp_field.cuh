@@ -12,6 +12,9 @@
 
 // The threads of a block that uses these fields.
 constexpr u32 ADDER_THREADS = 128;
+// The shared memory of a block that sums points: four base field elements and four quads for each
+// thread, and a little padding.
+constexpr u32 ADDER_SHARED_BYTES = ADDER_THREADS * (4 * sizeof(Fp) + 4 * sizeof(Quad)) + 256;
 
 // The words of a product that the tensor cores divide away.
 constexpr int FOLDED_WORDS = Fp::LIMBS - 1;

@@ -249,6 +249,16 @@ Status cuModuleGetFunction(Kernel** function, void*, const char* name) {
     return found == kernels().end() ? NOT_FOUND : give(function, &found->second);
 }
 
+// Of a kernel's attributes, only the first means anything here: its block size.
+Status cuFuncGetAttribute(int* value, int attribute, Kernel* kernel) {
+    return give(value, attribute == 0 ? int(kernel->block_threads) : 0);
+}
+
+// As for the H100's point additions and its largest blocks.
+Status cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel*, int threads) {
+    return give(blocks, threads <= 128 ? 4 : 2);
+}
+
 Status cuLaunchKernel(Kernel* kernel, unsigned blocks, unsigned rows, unsigned, unsigned threads,
                       unsigned, unsigned, unsigned, Stream* stream, void** arguments) {
     if (threads != kernel->block_threads) {

@@ -66,6 +66,14 @@ pub enum Error {
         /// The system's reason.
         cause: String,
     },
+    /// A file that the card streams from cannot be read.
+    #[error("cannot read {}: {cause}", path.display())]
+    Read {
+        /// The file.
+        path: std::path::PathBuf,
+        /// The system's reason.
+        cause: String,
+    },
     /// The compiler refused a source file.
     #[error("cannot compile {file}: {log}")]
     Compile {

@@ -53,8 +53,8 @@ pub mod witness;
 
 pub use curve::Curve;
 pub use driver::{
-    Allocator, Buffer, Event, Gpu, Locked, Pinned, Plain, Spare, Stream, View, driver_version,
-    gpu_count,
+    Allocator, Buffer, Event, Gpu, Locked, Occupancy, Pinned, Plain, Spare, Stream, View,
+    driver_version, gpu_count,
 };
 pub use error::{Error, Result};
 #[doc(hidden)]

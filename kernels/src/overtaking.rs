@@ -18,9 +18,9 @@ use crate::error::Result;
 const THREADS: usize = 1024;
 /// How long a block sleeps. An urgent kernel may have to wait that long for its place.
 const SLEEP: Duration = Duration::from_micros(20);
-/// The blocks for each multiprocessor, which runs up to two at once. They last for about 0.1 s,
-/// not counting the time in which urgent kernels leave them no room.
-const BLOCKS: usize = 10_000;
+/// How many times over the blocks fill the card. They last for about 0.1 s, not counting the time in
+/// which urgent kernels leave them no room.
+const WAVES: usize = 5_000;
 
 /// The streams of urgent jobs on one GPU.
 pub struct Overtaking {
@@ -28,6 +28,7 @@ pub struct Overtaking {
     holder: Stream,
     is_released: Buffer<u32>,
     started: Event,
+    grid: Grid,
 }
 
 impl Overtaking {
@@ -36,7 +37,9 @@ impl Overtaking {
 
     /// Makes the streams.
     pub fn new(gpu: &Gpu) -> Result<Overtaking> {
+        let wave = gpu.occupancy(Module::Hold, "back")?.blocks * gpu.multiprocessors();
         let overtaking = Overtaking {
+            grid: Grid::blocks(WAVES * wave, THREADS),
             urgent: Stream::with_priority(gpu, Priority::Urgent)?,
             holder: Stream::with_priority(gpu, Priority::Hold)?,
             is_released: Buffer::new(gpu, 1)?,
@@ -54,8 +57,12 @@ impl Overtaking {
         urgent.fill(flag, 0)?;
         urgent.record(&self.started)?;
         self.holder.follow(&self.started)?;
-        let grid = Grid::blocks(BLOCKS * urgent.gpu().multiprocessors(), THREADS);
-        (self.holder).launch(Module::Hold, "back", grid, &[&flag, &SLEEP.subsec_nanos()])?;
+        (self.holder).launch(
+            Module::Hold,
+            "back",
+            self.grid,
+            &[&flag, &SLEEP.subsec_nanos()],
+        )?;
         let outcome = enqueue(urgent);
         urgent.fill(flag, 1).and(outcome)
     }

@@ -1,73 +1,94 @@
-//! Every kernel compiles. This needs NVRTC, which `scripts/test` installs, but no GPU.
+//! Every kernel compiles, and fits every card. This needs NVRTC, which `scripts/test` installs, but
+//! no GPU.
 
+mod cubin;
+
+use std::collections::BTreeMap;
 use std::fs;
 
 use rayon::prelude::*;
+use tenfold_kernels::Gpu;
 use tenfold_kernels::compile::{ARCHITECTURES, Module, STACK_BYTES, cubin, for_card, prepare};
 
-/// The stack that each kernel of a cubin needs, with all the functions that it calls.
-///
-/// A cubin is an ELF file. Its section `.nv.info` lists attributes, each of a format, a kind and a
-/// 16-bit value. In format 4 that value is the length of what follows, which for this kind is a
-/// kernel's symbol and its stack.
-fn stacks(cubin: &[u8]) -> Vec<usize> {
-    const MIN_STACK_SIZE: u8 = 0x12;
-    let number = |at: usize, bytes: usize| {
-        (cubin[at..][..bytes].iter()).rfold(0, |high, &byte| high << 8 | usize::from(byte))
-    };
-    let header = |section: usize| number(0x28, 8) + section * number(0x3a, 2);
-    let names = number(header(number(0x3e, 2)) + 0x18, 8);
-    let is_info = |&header: &usize| cubin[names + number(header, 4)..].starts_with(b".nv.info\0");
-    let info = (0..number(0x3c, 2)).map(header).find(is_info).unwrap();
+use self::cubin::Kernel;
 
-    let (mut at, mut stacks) = (number(info + 0x18, 8), Vec::new());
-    let end = at + number(info + 0x20, 8);
-    while at < end {
-        if cubin[at + 1] == MIN_STACK_SIZE {
-            stacks.push(number(at + 8, 4));
-        }
-        at += 4 + if cubin[at] == 4 { number(at + 2, 2) } else { 0 };
-    }
-    stacks
-}
-
-/// Compiles every module, finds each again as a card would, and checks its kernels' stacks against
-/// what the memory plan leaves for them.
-fn compile_for(architectures: &[u32]) {
+/// Compiles a module, and finds it again as a card would. Checks that each kernel gets the blocks that
+/// its registers are limited for, and no larger a stack than the memory plan leaves.
+fn compile(module: Module, architecture: u32) -> BTreeMap<String, Kernel> {
     let (shipped, cache) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let modules = [Module::PROVER, &[Module::Derive, Module::Probe]].concat();
-    architectures.par_iter().for_each(|&architecture| {
-        modules.par_iter().for_each(|&module| {
-            prepare(module, architecture, shipped.path()).unwrap_or_else(|error| panic!("{error}"));
-            let code = for_card(module, architecture, Some(shipped.path()), cache.path());
-            let code = code.unwrap();
-            assert!(code.starts_with(b"\x7fELF"));
-            let stack = stacks(&code).into_iter().max().unwrap();
-            let fits = match module {
-                Module::Probe => true,
-                // G2 has the largest stacks. One far below the plan's would waste a card's memory.
-                Module::G2 => (STACK_BYTES / 2..=STACK_BYTES).contains(&stack),
-                _ => stack <= STACK_BYTES,
-            };
-            assert!(fits, "{module:?} needs {stack} bytes on sm_{architecture}");
-        });
-    });
+    prepare(module, architecture, shipped.path()).unwrap_or_else(|error| panic!("{error}"));
+    let code = for_card(module, architecture, Some(shipped.path()), cache.path()).unwrap();
     let compiled_again = fs::read_dir(cache.path()).unwrap().count();
     assert_eq!(compiled_again, 0);
+
+    let kernels = cubin::kernels(&code);
+    for (name, kernel) in &kernels {
+        let blocks = kernel.blocks(architecture);
+        assert!(
+            blocks >= kernel.wanted_blocks,
+            "{name} gets {blocks} blocks on sm_{architecture}: {kernel:?}"
+        );
+    }
+    let stack = kernels.values().map(|it| it.stack_bytes).max().unwrap();
+    let fits = match module {
+        Module::Probe => true,
+        // G2 has the largest stacks. One far below the plan's would waste a card's memory.
+        Module::G2 => (STACK_BYTES / 2..=STACK_BYTES).contains(&stack),
+        _ => stack <= STACK_BYTES,
+    };
+    assert!(fits, "{module:?} needs {stack} bytes on sm_{architecture}");
+    kernels
 }
 
-const IN_CI: [u32; 1] = [90];
-
 #[test]
-fn every_module_compiles_for_hopper() {
-    compile_for(&IN_CI);
+fn the_provers_kernels_fill_a_multiprocessor_of_every_architecture() {
+    ARCHITECTURES.into_par_iter().for_each(|architecture| {
+        let kernels: BTreeMap<_, _> = (Module::PROVER.par_iter())
+            .flat_map_iter(|&module| compile(module, architecture))
+            .collect();
+        let blocks = ["g1_accumulate", "g2_accumulate", "ntt_dif", "sort_fine"].map(|name| {
+            let kernel = &kernels[name];
+            (kernel.wanted_blocks, kernel.blocks(architecture))
+        });
+        let expected = match architecture {
+            75 => [1, 1, 1, 1],
+            86 | 89 | 120 => [3, 2, 2, 2],
+            _ => [4, 2, 3, 2],
+        };
+        assert_eq!(blocks, expected.map(|it| (it, it)), "on sm_{architecture}");
+    });
 }
 
 #[test]
-#[ignore = "compiles for six more architectures"]
-fn every_module_compiles_for_the_other_architectures() {
-    let others = ARCHITECTURES.into_iter().filter(|it| !IN_CI.contains(it));
-    compile_for(&others.collect::<Vec<_>>());
+fn the_kernels_for_deriving_compile_for_hopper() {
+    assert_eq!(compile(Module::Derive, 90)["derive_multiply"].blocks(90), 4);
+}
+
+#[test]
+#[ignore = "slow: compiles for seven architectures"]
+fn the_other_modules_compile_for_every_architecture() {
+    ARCHITECTURES.into_par_iter().for_each(|architecture| {
+        for module in [Module::Derive, Module::Probe] {
+            compile(module, architecture);
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_driver_agrees_with_what_is_read_from_the_cubins_on_a_gpu() {
+    let cache = std::path::Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let gpu = Gpu::open(0, cache).unwrap();
+    let (architecture, shipped) = (gpu.architecture(), tenfold_kernels::compile::shipped_dir());
+    let cache = cache.join(tenfold_kernels::compile::CACHE_FOLDER);
+    let code = |&module| for_card(module, architecture, shipped.as_deref(), &cache).unwrap();
+    let modules = Module::PROVER.iter().map(code);
+    let kernels: BTreeMap<_, _> = modules.flat_map(|it| cubin::kernels(&it)).collect();
+    for seen in gpu.occupancies().unwrap() {
+        let kernel = &kernels[&seen.kernel];
+        let read = (kernel.blocks(architecture), kernel.registers);
+        assert_eq!((seen.blocks, seen.registers), read, "{seen:?}");
+    }
 }
 
 #[test]

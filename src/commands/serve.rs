@@ -83,7 +83,7 @@ pub struct Running {
 /// Refuses a machine that is too small. Then starts to listen, and to load the proving keys. Jobs are
 /// accepted meanwhile. `adapt` may wrap the engine before the worker gets it, which tests use.
 pub async fn start<E: Engine>(
-    args: Args,
+    mut args: Args,
     adapt: impl FnOnce(ProvingEngine) -> E + Send + 'static,
 ) -> anyhow::Result<Running> {
     let mut server_options = args.api.server(args.data_dir.clone())?;
@@ -112,6 +112,11 @@ pub async fn start<E: Engine>(
 
     let dispatcher = LocalDispatcher::new(coordinator, WORKER_NAME.parse()?);
     let options = args.worker.options(WORKER_NAME.parse()?);
+    if args.no_prover && args.worker.metrics_listen.take().is_some() {
+        tracing::warn!(
+            "--metrics-listen is for a prover, so /metrics and the probes are only at --listen"
+        );
+    }
     let probes = args.worker.serve_metrics(&options).await?;
     let (url, pending, stop) = (server.url(), server.pending(), CancellationToken::new());
     pending.send_replace((!args.no_prover).then(|| "the proving keys are loading".to_owned()));

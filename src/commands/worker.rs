@@ -1,15 +1,18 @@
 //! `tenfold worker`: one of a cluster's workers.
 
 use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
 
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
+use futures_util::FutureExt;
 use tenfold_circuit::CircuitSpec;
 use tenfold_client::Client;
 use tenfold_common::ids::WorkerName;
 use tenfold_common::queue::AmqpQueue;
 use tenfold_coordinator::tokens::Role;
+use tenfold_engine::downloads::Downloads;
 use tenfold_engine::fetch::worker_files;
 use tenfold_engine::{Machine, ProvingEngine, Verifiers};
 use tenfold_worker::{Worker, while_starting};
@@ -126,7 +129,7 @@ async fn start_if_admitted(
     }
 }
 
-/// Plans the memory, fetches the keys and loads them. It blocks its thread.
+/// Plans the memory, fetches the keys and loads them, all at once. It blocks its thread.
 async fn start(
     args: &Args,
     client: &Client,
@@ -145,18 +148,32 @@ async fn start(
         move || Machine::plan(&hardware, &circuits, &keys, &*progress)
     });
     let planning = async { anyhow::Ok(planning.await.context("planning the memory")??) };
+    let files = source.map(|_| worker_files(&circuits, &keys)).transpose()?;
+    let (files, planning) = (files.unwrap_or_default(), planning.boxed());
+    // A machine that is too small should download nothing, but no download should wait for a recording.
+    let planning = match is_planning_quick {
+        true => ready(Ok(planning.await?)).boxed(),
+        false => planning,
+    };
+    let downloads = Downloads::of(&files);
     let fetching = async {
         let Some(source) = source else { return Ok(()) };
-        let files = worker_files(&circuits, &keys)?;
-        (source.fetch_as_worker(&args.keys, &files, Some(client), &*progress)).await
+        (source.fetch_as_worker(&args.keys, &files, Some(client), &downloads, &*progress)).await
     };
-    // A machine that is too small should download nothing, but no download should wait for a recording.
-    let (machine, ()) = match is_planning_quick {
-        true => (planning.await?, fetching.await?),
-        false => tokio::try_join!(planning, fetching)?,
+    let loading = async {
+        let (machine, downloads, progress) = (planning.await?, downloads.clone(), progress.clone());
+        let loading = spawn_blocking(move || {
+            for circuit in &circuits {
+                downloads.wait_for(&keys.path().join(circuit.vk_file_name()));
+            }
+            let verifiers = Verifiers::load(&keys, &circuits)?;
+            ProvingEngine::load_during(machine, &verifiers, &keys, &downloads, &*progress)
+        });
+        anyhow::Ok(loading.await.context("loading the keys")??)
     };
-    let verifiers = Verifiers::load(&keys, &circuits)?;
-    Ok(ProvingEngine::load(machine, &verifiers, &keys, &*progress)?)
+    let started = tokio::try_join!(loading, fetching);
+    downloads.abandon();
+    started.map(|(engine, ())| engine)
 }
 
 fn default_name() -> anyhow::Result<WorkerName> {

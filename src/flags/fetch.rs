@@ -8,6 +8,7 @@ use tenfold_client::Client;
 use tenfold_common::download::{DownloadError, Source};
 use tenfold_common::objects::BucketOptions;
 use tenfold_common::secret::Secret;
+use tenfold_engine::downloads::Downloads;
 use tenfold_engine::{Progress, fetch};
 
 use super::{CircuitListFlags, KeyFlags};
@@ -53,15 +54,16 @@ pub struct SourceFlags {
 impl SourceFlags {
     /// Downloads the named files that the key folder lacks, and checks those that it has.
     pub async fn fetch(&self, keys: &KeyFlags, names: &[String]) -> anyhow::Result<()> {
-        self.fetch_as_worker(keys, names, None, &Stderr).await
+        (self.fetch_as_worker(keys, names, None, &Downloads::default(), &Stderr)).await
     }
 
-    /// The same, where a source may be the coordinators of `client`.
+    /// The same, where a source may be the coordinators of `client`, and `downloads` hears of each file.
     pub async fn fetch_as_worker(
         &self,
         keys: &KeyFlags,
         names: &[String],
         client: Option<&Client>,
+        downloads: &Downloads,
         progress: &dyn Progress,
     ) -> anyhow::Result<()> {
         ensure!(
@@ -79,7 +81,7 @@ impl SourceFlags {
                 )
             );
         }
-        let fetched = fetch::fetch(&files, self.open(client)?, &keys, progress).await;
+        let fetched = fetch::fetch(&files, self.open(client)?, &keys, downloads, progress).await;
         if fetched.is_err() && may_want_list {
             tracing::warn!("without --key-list, a download must have the ceremony's digest");
         }

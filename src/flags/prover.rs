@@ -47,7 +47,11 @@ pub struct ProverFlags {
     #[arg(long, env = "TENFOLD_GPU_MEMORY", value_name = "SIZE")]
     gpu_memory: Option<Size>,
 
-    /// How many partitions on a GPU may share one pass over the key [default: 4, but 1 for a key that streams over fast PCIe]
+    /// The most host memory to use, such as 26GiB. What fits neither there nor on the GPU is read from the key's file [default: what the machine or its cgroup has available]
+    #[arg(long, env = "TENFOLD_HOST_MEMORY", value_name = "SIZE")]
+    host_memory: Option<Size>,
+
+    /// How many partitions on a GPU may share one pass over the key [default: 4, but 1 for a key that streams over fast PCIe, and up to 10 for one that is read from the disk]
     #[arg(long, env = "TENFOLD_BATCH", value_name = "N", value_parser = value_parser!(u8).range(1..=16))]
     batch: Option<u8>,
 
@@ -82,6 +86,7 @@ impl ProverFlags {
         };
         let mut hardware = Hardware::new(devices, self.cache.dir()?);
         hardware.gpu_memory = self.gpu_memory.map(Size::to_usize);
+        hardware.host_memory = self.host_memory.map(Size::to_usize);
         hardware.batch = self.batch.and_then(|batch| NonZeroUsize::new(batch.into()));
         Ok(hardware)
     }

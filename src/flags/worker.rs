@@ -23,7 +23,7 @@ pub struct WorkerFlags {
 
     /// Serve the worker's /metrics, /healthz and /readyz at this address, without a token
     #[arg(long, env = "TENFOLD_METRICS_LISTEN", value_name = "ADDR")]
-    metrics_listen: Option<ListenAddress>,
+    pub metrics_listen: Option<ListenAddress>,
 
     /// What this machine costs an hour, such as 0.35, for `tenfold workers` and the dashboard to show
     #[arg(long, env = "TENFOLD_PRICE_PER_HOUR", value_name = "AMOUNT")]

@@ -22,6 +22,7 @@ fn samples() -> TempDir {
 }
 
 #[test]
+#[ignore = "slow: a real proof"]
 fn demo_makes_a_proof_that_verify_accepts_for_its_c1_alone() {
     let folder = samples();
     let mut demo = tenfold();

@@ -6,8 +6,8 @@ use tenfold_circuit::{Kind, Miner, Request};
 use super::fields::{Fields, MAX_VANILLA_PROOFS};
 use super::messages::Submit;
 use super::prove::given;
-use crate::Failure;
-use crate::task::{Task, check_size, field};
+use crate::failure::{Failure, field};
+use crate::task::{Task, check_size};
 
 /// Converts `message`, from which `submit` was decoded. The coordinator checks the vanilla proofs.
 pub(super) fn task(kind: Kind, submit: &Submit, message: Bytes) -> Result<Task, Failure> {

@@ -2,6 +2,7 @@
 
 mod id;
 mod post;
+mod post_task;
 
 use std::pin::pin;
 use std::{fmt, io};

@@ -8,6 +8,7 @@ mod inspect;
 mod membership;
 mod miner;
 mod post;
+mod post_call;
 mod sealing;
 mod server;
 mod store;

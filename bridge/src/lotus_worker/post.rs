@@ -6,15 +6,16 @@
 use std::time::Duration;
 
 use reqwest::StatusCode;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use tenfold_circuit::{Kind, Miner, Request};
+use tenfold_circuit::Kind;
 use tenfold_common::net::describe_request_error;
 use tenfold_common::text::plain;
 use tokio::time::timeout;
 
 use super::Worker;
-use super::wire::{Base64, Cid, RpcRequest, SectorId};
+use super::post_call::{Call, Challenge};
+use super::wire::{Base64, SectorId};
 use crate::Failure;
 use crate::sectors::{PostError, Sector, Unread};
 
@@ -30,65 +31,11 @@ fn time_limit(kind: Kind) -> Duration {
     }
 }
 
-/// A call for one partition.
-pub(super) struct Call {
-    miner: u64,
-    /// The PoSt, without its vanilla proofs.
-    request: Request,
-    challenges: Vec<Challenge>,
-}
-
-/// The leaves to open in one sector. The storage server takes it as it came.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Challenge {
-    seal_proof: u64,
-    sector_number: u64,
-    #[serde(rename = "SealedCID")]
-    sealed_cid: Cid,
-    challenge: Vec<u64>,
-    update: bool,
-}
-
 /// A storage path that has a sector.
 #[derive(Deserialize)]
 struct Storage {
     #[serde(rename = "BaseURLs")]
     servers: Option<Vec<String>>,
-}
-
-pub(super) fn window(request: &RpcRequest) -> Result<Call, Failure> {
-    let (proof_type, miner, challenges, index, randomness) = request.params()?;
-    let mut call = Call::new(Kind::WindowPost, proof_type, miner, challenges, randomness)?;
-    call.request.partition_index = Some(index);
-    Ok(call)
-}
-
-pub(super) fn winning(request: &RpcRequest) -> Result<Call, Failure> {
-    let (proof_type, miner, challenges, randomness) = request.params()?;
-    Call::new(Kind::WinningPost, proof_type, miner, challenges, randomness)
-}
-
-impl Call {
-    fn new(
-        kind: Kind,
-        proof_type: u64,
-        miner: u64,
-        challenges: Vec<Challenge>,
-        Base64(randomness): Base64,
-    ) -> Result<Self, Failure> {
-        let request = Request {
-            miner: Some(Miner(miner)),
-            randomness: Some(crate::task::field("the randomness", &randomness)?),
-            ..Request::new(kind, proof_type, Vec::new())
-        };
-        request.circuit()?;
-        Ok(Self {
-            miner,
-            request,
-            challenges,
-        })
-    }
 }
 
 impl Worker {

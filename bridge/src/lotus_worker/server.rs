@@ -22,7 +22,7 @@ use tokio::time::timeout;
 use super::membership::{Membership, Role};
 use super::store::{OpenCall, SealTask};
 use super::wire::{METHOD_NOT_FOUND, RpcRequest};
-use super::{Worker, post as post_calls, sealing};
+use super::{Worker, post_call, sealing};
 use crate::Failure;
 
 /// Version 1.7.0 of the worker's API. The miner requires its own major and minor number.
@@ -58,7 +58,7 @@ enum Call {
     TaskTypes,
     Paths,
     Seal(OpenCall),
-    Post(Box<post_calls::Call>),
+    Post(Box<post_call::Call>),
     Unknown(String),
 }
 
@@ -183,10 +183,10 @@ fn read(role: Role, body: &[u8]) -> (Value, Result<Call, Failure>) {
         ("SealCommit2", Role::Sealing) => seal(SealTask::Commit2),
         ("ProveReplicaUpdate2", Role::Sealing) => seal(SealTask::ProveReplicaUpdate2),
         ("GenerateWindowPoSt", Role::WindowPost) => {
-            post_calls::window(&request).map(Box::new).map(Call::Post)
+            post_call::window(&request).map(Box::new).map(Call::Post)
         }
         ("GenerateWinningPoSt", Role::WinningPost) => {
-            post_calls::winning(&request).map(Box::new).map(Call::Post)
+            post_call::winning(&request).map(Box::new).map(Call::Post)
         }
         (method, _) => Ok(Call::Unknown(plain(method, 80))),
     };

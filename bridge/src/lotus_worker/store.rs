@@ -8,7 +8,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
-use rustix::fs::{Access, access, statvfs};
+use rustix::fs::{Access, access};
+use tenfold_common::download::free_space;
 
 use super::wire::{CallId, SectorId};
 
@@ -114,8 +115,8 @@ impl CallStore {
     pub fn check(&self) -> Result<(), String> {
         let folder = self.folder.display();
         let is_writable = access(&self.folder, Access::WRITE_OK | Access::EXEC_OK);
-        match is_writable.and_then(|()| statvfs(&self.folder)) {
-            Ok(disk) if disk.f_bavail.saturating_mul(disk.f_frsize) >= RESERVE => Ok(()),
+        match (is_writable.map_err(io::Error::from)).and_then(|()| free_space(&self.folder)) {
+            Ok(free) if free >= RESERVE => Ok(()),
             Ok(_) => Err(format!("the disk of {folder} is nearly full")),
             Err(error) => Err(format!("cannot use {folder}: {error}")),
         }

@@ -26,6 +26,11 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().expect("it is a name in a folder")
 }
 
+/// Where the file that is to be at `path` grows during its download.
+pub fn partial_path(path: &Path) -> PathBuf {
+    path.with_added_extension("part")
+}
+
 /// The bytes that are free on the disk where `folder` is, or would be.
 pub fn free_space(folder: &Path) -> io::Result<u64> {
     let absolute = std::path::absolute(folder)?;
@@ -87,10 +92,7 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
 impl Partial {
     /// Opens and hashes the `.part` file that an earlier run left, or creates an empty one.
     pub async fn open(final_path: &Path) -> Result<Self, DownloadError> {
-        let (path, final_path) = (
-            final_path.with_added_extension("part"),
-            final_path.to_owned(),
-        );
+        let (path, final_path) = (partial_path(final_path), final_path.to_owned());
         let failed = disk_error(&path);
         let file = File::options()
             .create(true)

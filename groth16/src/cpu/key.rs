@@ -30,7 +30,7 @@ pub(super) fn load(
     let mut all: Vec<_> = scheme.queries.iter().map(allocate).collect();
     let verifying_key = match key.origin() {
         Origin::File(path) => {
-            let (verifying_key, file) = KeyFile::open(path, scheme, progress)?;
+            let (verifying_key, file) = key.open(path, progress)?;
             for (query, points) in scheme.queries.iter().zip(&mut all) {
                 match points {
                     Points::G1(points) => read::<G1Affine>(&file, query, points)?,

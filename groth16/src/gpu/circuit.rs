@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use blstrs::Scalar;
 use tenfold_kernels::rows::{Assignment, Copies, Matrix, Options, Store};
-use tenfold_kernels::{Allocator, Buffer, Plain, Result, Stream, View};
+use tenfold_kernels::{Allocator, Buffer, Result, Stream, View};
 use tenfold_pce::{Density, Pce, Segment, Side, Slot, Tile, Witness};
 
 /// A packed witness on the card, or a part of one: the header, and then consecutive blocks.
@@ -28,12 +28,10 @@ impl GpuWitness {
 
     /// A copy of a whole witness.
     fn upload(stream: &Stream, witness: &Witness) -> Result<GpuWitness> {
-        fn joined<T: Plain>(witness: &Witness, part: fn(&Segment) -> &[T]) -> Vec<T> {
-            witness.padded_segments().flat_map(part).copied().collect()
-        }
+        let segments = || witness.padded_segments();
         Ok(GpuWitness {
-            bits: stream.upload(&joined(witness, Segment::bits))?,
-            wide: stream.upload(&joined(witness, Segment::wide))?,
+            bits: stream.upload(&Vec::from_iter(segments().map(Segment::bits)).concat())?,
+            wide: stream.upload(&Vec::from_iter(segments().map(Segment::wide)).concat())?,
             segments: 1..witness.padded_segments().len(),
         })
     }

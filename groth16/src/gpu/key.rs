@@ -1,5 +1,7 @@
 //! Loading a key with a GPU. It converts and checks a file's points, or makes a test key's.
 
+use std::ops::Range;
+
 use tenfold_kernels::ntt::Order;
 use tenfold_kernels::points::{Target, decode};
 use tenfold_kernels::rows::NONE;
@@ -13,6 +15,11 @@ use crate::scheme::{Query, with_group};
 
 /// Receives a key's points, one range of consecutive points at a time.
 pub(super) trait Destination {
+    /// Whether it still lacks any of these points. If not, they need not be read.
+    fn lacks(&self, _: &Query, _points: &Range<usize>) -> bool {
+        true
+    }
+
     /// Where in GPU memory to write the range that starts at point `first`.
     fn target<G: Curve>(&self, query: &Query, first: usize) -> Target<'_, G>;
 
@@ -31,7 +38,7 @@ pub(super) fn load_points(
     let scheme = key.scheme();
     match key.origin() {
         Origin::File(path) => {
-            let (verifying_key, file) = KeyFile::open(path, scheme, progress)?;
+            let (verifying_key, file) = key.open(path, progress)?;
             let mut reader = Reader::new(stream, file, key.bytes())?;
             for query in &scheme.queries {
                 with_group!(query.group, G => reader.read::<G>(query, to))?;
@@ -118,7 +125,8 @@ impl<'a> Reader<'a> {
     }
 
     fn read<G: Curve>(&mut self, query: &Query, to: &mut impl Destination) -> Result<()> {
-        let ranges: Vec<_> = KeyFile::ranges(query).collect();
+        let ranges = KeyFile::ranges(query).filter(|range| to.lacks(query, range));
+        let ranges: Vec<_> = ranges.collect();
         let first_bad = self.stream.upload(&vec![NONE; ranges.len()])?;
         // The GPU reports a bad point by its index in the target, which may hold only one range.
         // These offsets turn that back into its index in the query.

@@ -4,8 +4,8 @@
 //! downloads only a few points for each MSM.
 //!
 //! Two provers are for *sparse* circuits, whose variables are mostly bits. [`resident`] keeps the
-//! whole key on the GPU, and [`streamed`] copies what does not fit from host memory during each
-//! proof. [`dense`] does either for the other circuits.
+//! whole key on the GPU, and [`streamed`] copies what does not fit from the host or its disk
+//! during each proof. [`dense`] does either for the other circuits.
 
 mod circuit;
 pub(crate) mod dense;
@@ -18,14 +18,15 @@ mod slot;
 mod steps;
 mod stopwatch;
 pub(crate) mod streamed;
+pub(crate) mod tiers;
 mod wide;
+mod wide_points;
 mod workspace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use self::generators::Generators;
 pub(crate) use self::server::Server;
-pub(crate) use self::streamed::HostKey;
 pub(crate) use self::wide::WideLayout;
 
 /// Locks a mutex even if it is poisoned. Every proof overwrites all the state that it reads, so

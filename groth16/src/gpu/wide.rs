@@ -16,6 +16,7 @@ use tenfold_kernels::{Allocator, Buffer, Event, Result, Stream, rows};
 use tenfold_pce::{Density, Pce};
 
 use super::slot::Slot;
+use super::wide_points::WidePoints;
 use crate::scheme::{Group, Query, Scheme, with_group};
 
 /// Which queries share a sort, and where their points are. It depends on no GPU.
@@ -26,7 +27,7 @@ struct SortLayout {
     queries: Vec<Query>,
     /// The indices of the full-width values that are sorted.
     values: Vec<u32>,
-    /// The position of each value's point in those queries.
+    /// The position of each value's point in those queries, in ascending order.
     positions: Vec<u32>,
 }
 
@@ -45,7 +46,9 @@ impl WideLayout {
                     .filter_map(|(value, (segment, slot))| {
                         Some((value, variables.position(segment, slot)? as u32))
                     });
-            let (values, positions) = with_point.unzip();
+            let mut with_point: Vec<(u32, u32)> = with_point.collect();
+            with_point.sort_by_key(|&(_, position)| position);
+            let (values, positions) = with_point.into_iter().unzip();
             let mut queries = queries.to_vec();
             queries.sort_by_key(|query| Reverse(query.group));
             SortLayout {
@@ -71,10 +74,19 @@ impl WideLayout {
     }
 
     /// The plan of a witness query's MSM.
-    pub(super) fn plan(&self, query: &Query) -> Plan {
+    pub(crate) fn plan(&self, query: &Query) -> Plan {
+        self.sort_of(query).plan()
+    }
+
+    /// Where a witness query has the points of full-width variables, in ascending order.
+    pub(super) fn positions(&self, query: &Query) -> &[u32] {
+        &self.sort_of(query).positions
+    }
+
+    fn sort_of(&self, query: &Query) -> &SortLayout {
         let has_query = |sort: &&SortLayout| sort.queries.iter().any(|it| it.index == query.index);
         let sort = self.0.iter().find(has_query);
-        sort.expect("every witness query is in a sort").plan()
+        sort.expect("every witness query is in a sort")
     }
 }
 
@@ -116,17 +128,15 @@ struct Sort {
 }
 
 impl WideSums {
-    /// `gather` copies a query's listed points to a new buffer.
     pub fn new(
         stream: &Stream,
         layout: &WideLayout,
         working_memory: &impl Allocator,
-        gather: impl Fn(&Query, &[u32]) -> Result<Buffer<u8>>,
+        mut points: WidePoints<'_>,
     ) -> Result<WideSums> {
         let gpu = stream.gpu();
         let sort = |layout: &SortLayout| {
-            let queries = (layout.queries.iter())
-                .map(|query| Ok((query.clone(), gather(query, &layout.positions)?)));
+            let queries = (layout.queries.iter()).map(|query| (query.clone(), points.take(query)));
             Ok(Sort {
                 stream: Stream::new(gpu)?,
                 finished: Event::new(gpu)?,
@@ -135,7 +145,7 @@ impl WideSums {
                 buckets: with_group!(layout.group(), G => {
                     Buckets::new::<G>(working_memory, layout.plan())
                 })?,
-                queries: queries.collect::<Result<_>>()?,
+                queries: queries.collect(),
             })
         };
         Ok(WideSums {

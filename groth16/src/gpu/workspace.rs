@@ -11,6 +11,7 @@ use super::circuit::{Circuit, GpuWitness};
 use super::slot::Slot;
 use super::steps::Steps;
 use super::wide::WideSums;
+use super::wide_points::WidePoints;
 use crate::key::ProvingKey;
 use crate::scheme::{Query, Scheme, Vector, with_group};
 use crate::timings::Stage;
@@ -25,12 +26,11 @@ pub(super) struct Workspace {
 }
 
 impl Workspace {
-    /// `gather` copies the listed points of a query to a new buffer, from wherever the key is.
     pub fn new(
         gpu: &Gpu,
         key: &ProvingKey,
         reference: Option<&Witness>,
-        gather: impl Fn(&Query, &[u32]) -> Result<Buffer<u8>>,
+        wide_points: WidePoints<'_>,
     ) -> Result<Workspace> {
         let (scheme, stream) = (key.scheme(), Stream::new(gpu)?);
         let vector = || Buffer::new(gpu, scheme.domain());
@@ -40,9 +40,9 @@ impl Workspace {
                 &stream,
                 layout,
                 &vectors[Vector::Scratch as usize].spare(),
-                gather,
+                wide_points,
             ),
-            _ => WideSums::new(&stream, layout, gpu, gather),
+            _ => WideSums::new(&stream, layout, gpu, wide_points),
         };
         Ok(Workspace {
             circuit: Circuit::new(&stream, key.pce(), reference)?,

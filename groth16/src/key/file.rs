@@ -9,6 +9,7 @@ use std::path::Path;
 use rayon::prelude::*;
 use tenfold_pce::{Pce, Witness};
 
+use super::direct::DirectFile;
 use super::header;
 use super::layout::{self, COUNT_BYTES};
 use super::verifying::VerifyingKey;
@@ -16,11 +17,24 @@ use crate::Progress;
 use crate::error::{InFile, KeyFault, Result};
 use crate::scheme::{Form, Query, Scheme};
 
-/// A file whose counts and length are right for a circuit.
+/// A key file that is being written from its start to its end, and may yet prove to be the wrong one.
+pub trait Download: Send + Sync {
+    /// Opens the file once more.
+    fn open(&self) -> io::Result<File>;
+
+    /// Waits until the file has this many bytes. Fails if it never will.
+    fn wait_for(&self, bytes: u64) -> io::Result<()>;
+
+    /// Waits until the download has ended. Fails unless the file has passed its check.
+    fn wait_for_check(&self) -> io::Result<()>;
+}
+
+/// A file whose counts and length are right for a circuit, or one that is still being downloaded.
 pub(crate) struct KeyFile<'a> {
     file: File,
     path: &'a Path,
     scheme: &'a Scheme,
+    download: Option<&'a dyn Download>,
     progress: Progress<'a>,
 }
 
@@ -33,15 +47,46 @@ impl<'a> KeyFile<'a> {
         scheme: &'a Scheme,
         progress: Progress<'a>,
     ) -> Result<(VerifyingKey, KeyFile<'a>)> {
-        let file = File::open(path).in_file(path)?;
-        let key = read_frame(&file, scheme).in_file(path)?;
+        KeyFile::open_during(path, None, scheme, progress)
+    }
+
+    /// The same, but with a `download` the file need not be at `path` yet. Its counts and length are
+    /// then left unchecked, and each read waits for its bytes.
+    pub fn open_during(
+        path: &'a Path,
+        download: Option<&'a dyn Download>,
+        scheme: &'a Scheme,
+        progress: Progress<'a>,
+    ) -> Result<(VerifyingKey, KeyFile<'a>)> {
+        let first_query = layout::count_offset(scheme, &scheme.queries[0]);
+        let file = match download {
+            None => File::open(path),
+            Some(download) => download
+                .wait_for(first_query)
+                .and_then(|()| download.open()),
+        };
+        let file = file.in_file(path)?;
+        if scheme.form == Form::Derived {
+            header::check_format(&file, scheme).in_file(path)?;
+        }
+        if download.is_none() {
+            check_frame(&file, scheme).in_file(path)?;
+        }
+        let mut bytes = vec![0; VerifyingKey::bytes(scheme.inputs)];
+        file.read_exact_at(&mut bytes, 0).in_file(path)?;
         let file = KeyFile {
             file,
             path,
             scheme,
+            download,
             progress,
         };
-        Ok((key, file))
+        Ok((VerifyingKey::from_bytes(&bytes).in_file(path)?, file))
+    }
+
+    /// The same file, for reading past the page cache into buffers like this one.
+    pub fn into_direct(self, buffer: &mut [u8]) -> Result<DirectFile> {
+        DirectFile::new(self.file, buffer).in_file(self.path)
     }
 
     pub fn path(&self) -> &Path {
@@ -64,8 +109,12 @@ impl<'a> KeyFile<'a> {
     /// Fills `bytes` with the points from `first` on.
     pub fn read(&self, query: &Query, first: usize, bytes: &mut [u8]) -> Result<()> {
         let offset = layout::point_offset(self.scheme, query, first);
+        let end = offset + bytes.len() as u64;
+        if let Some(download) = self.download {
+            download.wait_for(end).in_file(self.path)?;
+        }
         read_at(&self.file, offset, bytes).in_file(self.path)?;
-        (self.progress)(offset + bytes.len() as u64, layout::file_bytes(self.scheme));
+        (self.progress)(end, layout::file_bytes(self.scheme));
         Ok(())
     }
 }
@@ -77,11 +126,8 @@ pub(crate) fn read_at(file: &File, offset: u64, bytes: &mut [u8]) -> io::Result<
         .try_for_each(|(i, share)| file.read_exact_at(share, offset + (i * SHARE) as u64))
 }
 
-/// Checks the file's counts and length, and reads its verifying key.
-fn read_frame(file: &File, scheme: &Scheme) -> std::result::Result<VerifyingKey, KeyFault> {
-    if scheme.form == Form::Derived {
-        header::check_format(file, scheme)?;
-    }
+/// Checks the file's counts and length.
+fn check_frame(file: &File, scheme: &Scheme) -> std::result::Result<(), KeyFault> {
     let length = file.metadata()?.len();
     let ic = ("ic", VerifyingKey::IC_COUNT as u64, scheme.inputs);
     let queries = (scheme.queries.iter()).map(|query| {
@@ -114,7 +160,5 @@ fn read_frame(file: &File, scheme: &Scheme) -> std::result::Result<VerifyingKey,
             actual: length,
         });
     }
-    let mut bytes = vec![0; VerifyingKey::bytes(scheme.inputs)];
-    file.read_exact_at(&mut bytes, 0)?;
-    VerifyingKey::from_bytes(&bytes)
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Proving keys: the files' layout, reading them, and making test keys.
 
+mod direct;
 mod file;
 mod generate;
 mod header;
@@ -10,6 +11,8 @@ mod verifying;
 
 use std::path::Path;
 
+pub(crate) use self::direct::DirectFile;
+pub use self::file::Download;
 pub(crate) use self::file::{KeyFile, read_at};
 pub use self::generate::{write_derived_test_key, write_test_key};
 pub(crate) use self::layout::write_frame;

@@ -1,29 +1,30 @@
 //! A key that is not loaded yet, and what the devices that load it share.
 
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
-use tenfold_kernels::Gpu;
 use tenfold_pce::{Pce, Witness};
 
-use super::{KeyFile, KeySource};
+use super::{Download, KeyFile, KeySource, VerifyingKey};
 use crate::Progress;
-use crate::error::Result;
-use crate::gpu::{HostKey, WideLayout, lock};
-use crate::memory::require_host_memory;
+use crate::error::{InFile, Result};
+use crate::gpu::tiers::HostChunks;
+use crate::gpu::{WideLayout, lock};
 use crate::scheme::{Form, Scheme};
 
-/// A circuit, and where its key comes from. Cards that stream it share one copy on the host.
+/// A circuit, and where its key comes from. Cards that stream it share its chunks in host memory.
 pub struct ProvingKey {
     origin: Origin,
+    /// The download that is bringing the origin's file, if that is not there yet.
+    download: Option<Arc<dyn Download>>,
     pce: Arc<Pce>,
     scheme: Arc<Scheme>,
     wide_layout: OnceLock<WideLayout>,
-    /// The copy in host memory, which lives for as long as some GPU streams from it.
-    host: Mutex<Weak<HostKey>>,
+    host: Arc<Mutex<HostChunks>>,
 }
 
 /// Where the points come from. The scheme says how a file is laid out.
+#[derive(Clone)]
 pub(crate) enum Origin {
     File(PathBuf),
     TestSeed(u64),
@@ -39,11 +40,50 @@ impl ProvingKey {
         };
         ProvingKey {
             origin,
+            download: None,
             scheme: Arc::new(scheme),
             pce,
             wide_layout: OnceLock::new(),
-            host: Mutex::default(),
+            host: Arc::default(),
         }
+    }
+
+    /// Calls `load` with this key, whose file it may read as that arrives. The result is dropped
+    /// unless the whole file then passes its checks.
+    pub(crate) fn load_during<T>(
+        &self,
+        download: Arc<dyn Download>,
+        load: impl FnOnce(&ProvingKey) -> Result<T>,
+    ) -> Result<T> {
+        let loaded = load(&ProvingKey {
+            origin: self.origin.clone(),
+            download: Some(download.clone()),
+            pce: self.pce.clone(),
+            scheme: self.scheme.clone(),
+            wide_layout: OnceLock::new(),
+            host: self.host.clone(),
+        })?;
+        if let Some(path) = self.path() {
+            download.wait_for_check().in_file(path)?;
+        }
+        self.check_file().map(|()| loaded)
+    }
+
+    /// The key's file, unless it is made from a seed.
+    pub fn path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::File(path) => Some(path),
+            Origin::TestSeed(_) => None,
+        }
+    }
+
+    /// Opens the key's file, which is at `path`.
+    pub(crate) fn open<'a>(
+        &'a self,
+        path: &'a Path,
+        progress: Progress<'a>,
+    ) -> Result<(VerifyingKey, KeyFile<'a>)> {
+        KeyFile::open_during(path, self.download.as_deref(), &self.scheme, progress)
     }
 
     /// Checks a file against the circuit, all but its points. Those are checked at loading.
@@ -53,10 +93,10 @@ impl ProvingKey {
 
     /// Does the same, and gives the key's reference witness, if it has one.
     pub(crate) fn checked_reference(&self) -> Result<Option<Witness>> {
-        let Origin::File(path) = &self.origin else {
+        let Some(path) = self.path() else {
             return Ok(None);
         };
-        let (_, file) = KeyFile::open(path, &self.scheme, &|_, _| {})?;
+        let (_, file) = self.open(path, &|_, _| {})?;
         (self.is_derived().then(|| file.reference(&self.pce))).transpose()
     }
 
@@ -86,15 +126,8 @@ impl ProvingKey {
         (self.wide_layout).get_or_init(|| WideLayout::new(&self.pce, &self.scheme))
     }
 
-    /// The copy in host memory. If there is none, this loads it, using `gpu` to convert the points.
-    pub(crate) fn on_host(&self, gpu: &Gpu, progress: Progress<'_>) -> Result<Arc<HostKey>> {
-        let mut shared = lock(&self.host);
-        if let Some(host) = shared.upgrade() {
-            return Ok(host);
-        }
-        require_host_memory(self.bytes())?;
-        let host = Arc::new(HostKey::load(gpu, self, progress)?);
-        *shared = Arc::downgrade(&host);
-        Ok(host)
+    /// The chunks in host memory. This waits for any GPU that is adding some.
+    pub(crate) fn host_chunks(&self) -> MutexGuard<'_, HostChunks> {
+        lock(&self.host)
     }
 }

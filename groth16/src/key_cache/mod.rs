@@ -10,8 +10,9 @@ use self::lru::Lru;
 use crate::Progress;
 use crate::backend::Backend;
 use crate::error::Result;
-use crate::key::ProvingKey;
+use crate::key::{Download, ProvingKey};
 use crate::memory::{Budget, Needs};
+use crate::placement::Placement;
 use crate::prover::Prover;
 
 /// The provers of one device. Each is loaded on first use, and evicted when another needs its
@@ -76,9 +77,28 @@ impl KeyCache {
         &self.backend
     }
 
-    /// Whether the key at `index` streams from a copy in host memory.
+    /// Whether the key at `index` streams from the host.
     pub fn streams(&self, index: usize) -> bool {
         self.entries[index].streams
+    }
+
+    /// Where the key at `index` is kept when it is loaded. Fails if the host is too small for it.
+    pub fn placement(&self, index: usize) -> Result<Placement> {
+        let Entry { key, budget, .. } = &self.entries[index];
+        Placement::of(key, &self.backend, *budget)
+    }
+
+    /// Sets the [`Budget::host_bytes`] of the key at `index`, for the next time that it is loaded.
+    pub fn set_host_bytes(&mut self, index: usize, bytes: usize) {
+        self.entries[index].budget.host_bytes = bytes;
+    }
+
+    /// Loads the key at `index` as its file arrives, and waits for the download's end. The key is
+    /// kept only if the file has then passed its check.
+    pub fn load_during(&self, index: usize, download: Arc<dyn Download>) -> Result<()> {
+        let Entry { key, budget, .. } = &self.entries[index];
+        let load = |key: &ProvingKey| Prover::within(key, &self.backend, *budget, &|_, _| {});
+        (self.provers).with(index, || key.load_during(download, load), |_| ())
     }
 
     /// The indices of the keys that can prove at once, the least recently used first. A key that is

@@ -17,7 +17,7 @@ use tenfold_pce::toy::Toy;
 use tenfold_pce::{Pce, Witness};
 
 use super::blinding;
-use super::small_cards::{allocated, budget};
+use super::small_cards::{allocated, budget, on_a_small_host};
 
 /// Each block swaps two numbers or not, multiplies them, and squares the product a few times.
 #[derive(Clone, Copy)]
@@ -151,7 +151,7 @@ pub fn a_dense_circuit_gives_bellpersons_proof(backend: &Backend) {
 
 pub fn a_dense_key_streams_within_any_budget(open: &dyn Fn() -> Backend) {
     let (card, key) = (open(), Key::new(FULL, &Backend::Cpu));
-    let (needs, half) = (Needs::of(&key.ours, &card, None), key.ours.bytes() / 2);
+    let (needs, third) = (Needs::of(&key.ours, &card, None), key.ours.bytes() / 3);
     let resident = key.load(&card, |needs| needs.whole);
     assert_eq!(allocated(&card), needs.whole);
     drop(resident);
@@ -165,11 +165,13 @@ pub fn a_dense_key_streams_within_any_budget(open: &dyn Fn() -> Backend) {
     assert!(all > key.ours.bytes());
     drop(prover);
 
-    let prover = key.load(&card, |needs| needs.least + half);
-    assert!(allocated(&card) <= needs.least + half);
+    let budget = budget(&key.ours, &card, 1, |needs| needs.least + third);
+    let budget = on_a_small_host(&key.ours, &card, budget);
+    let prover = Prover::within(&key.ours, &card, budget, &|_, _| {}).unwrap();
+    assert!(allocated(&card) <= needs.least + third);
     let proved = prover.prove(&PADDED.witness()).unwrap();
     key.assert_valid(&proved, PADDED);
-    assert!((all / 5..all / 2).contains(&proved.timings.link_bytes()));
+    assert!((all / 3..all * 2 / 3).contains(&proved.timings.link_bytes()));
 }
 
 pub fn a_pinned_key_is_never_evicted(open: &dyn Fn() -> Backend) {

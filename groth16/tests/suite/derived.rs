@@ -15,7 +15,7 @@ use tenfold_groth16::{
 use tenfold_pce::toy::{ShiftedToy, Toy};
 use tenfold_pce::{Pce, Witness};
 
-use super::small_cards::{allocated, budget};
+use super::small_cards::{allocated, budget, on_a_small_host};
 use super::{blinding, verifies};
 
 const TOY: Toy = Toy {
@@ -116,12 +116,10 @@ pub fn a_derived_key_streams_within_its_budget(open: &dyn Fn() -> Backend) {
     let key = ProvingKey::new(KeySource::Derived(&keys.derived), keys.pce.clone());
     let link_bytes = [false, true].map(|streams| {
         let card = open();
-        let budget = budget(
-            &key,
-            &card,
-            1,
-            |it| if streams { it.least } else { it.whole },
-        );
+        let budget = match streams {
+            true => on_a_small_host(&key, &card, budget(&key, &card, 1, |it| it.least)),
+            false => budget(&key, &card, 1, |it| it.whole),
+        };
         let prover = Prover::within(&key, &card, budget, &|_, _| {}).unwrap();
         assert!(allocated(&card) <= budget.bytes);
         keys.assert_bellpersons_proof(&prover, with_secret(9, toy), 0);

@@ -4,9 +4,12 @@
 use std::fs;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use tenfold_groth16::{Backend, Budget, Error, KeyCache, KeySource, Needs, Prover, ProvingKey};
+use tenfold_groth16::{
+    Backend, Budget, Error, KeyCache, KeySource, Needs, Placement, Prover, ProvingKey,
+};
 use tenfold_pce::toy::Toy;
 
 use super::{TOY, blinding, load, test_key, verifies};
@@ -15,7 +18,8 @@ macro_rules! small_cards {
     ($open:expr $(, #[$attribute:meta])?; slow: #[$slow:meta]) => {
         suite!(@each small_cards, $open, [$(#[$attribute])?],
             any_budget_gives_the_same_proof_and_is_not_exceeded,
-            a_key_that_streams_is_checked_as_well
+            a_key_that_streams_is_checked_as_well,
+            a_host_is_refused_only_if_it_cannot_hold_the_buffers
         );
         suite!(@each dense, $open, [$(#[$attribute])?],
             a_dense_key_streams_within_any_budget,
@@ -24,7 +28,8 @@ macro_rules! small_cards {
         suite!(@each derived, $open, [$(#[$attribute])?], a_derived_key_streams_within_its_budget);
         suite!(@each small_cards, $open, [#[$slow]],
             a_batch_shares_one_pass_over_the_key,
-            two_devices_share_the_hosts_copy,
+            two_devices_share_the_hosts_chunks,
+            a_file_that_fails_names_itself_and_may_recover,
             the_least_recently_used_key_is_dropped
         );
     };
@@ -56,6 +61,17 @@ pub(super) fn budget(
     budget
 }
 
+/// The same budget on a host that is so small that some of the key stays in its file.
+pub(super) fn on_a_small_host(key: &ProvingKey, card: &Backend, mut budget: Budget) -> Budget {
+    let unlimited = Placement::of(key, card, budget).unwrap();
+    assert_eq!(unlimited.on_disk, 0);
+    budget.host_bytes = unlimited.host_bytes - unlimited.on_host / 4;
+    let limited = Placement::of(key, card, budget).unwrap();
+    assert!(limited.on_host > 0 && limited.on_disk > 0, "{limited:?}");
+    assert!(limited.host_bytes <= budget.host_bytes);
+    budget
+}
+
 fn smallest(key: &ProvingKey, card: &Backend, batch: usize) -> Result<Prover, Error> {
     let budget = budget(key, card, batch, |needs| needs.least);
     Prover::within(key, card, budget, &|_, _| {})
@@ -69,33 +85,86 @@ fn on_the_cpu(toy: Toy) -> [u8; 192] {
 pub fn any_budget_gives_the_same_proof_and_is_not_exceeded(open: &dyn Fn() -> Backend) {
     let (card, (_folder, params)) = (open(), test_key(TOY, &Backend::Cpu));
     let key = key(KeySource::File(&params), TOY);
-    let prove_within = |bytes: &dyn Fn(Needs) -> usize| {
-        let budget = budget(&key, &card, 1, bytes);
+    let budget = |bytes: &dyn Fn(Needs) -> usize| budget(&key, &card, 1, bytes);
+    let prove_within = |budget: Budget| {
         let prover = Prover::within(&key, &card, budget, &|_, _| {})?;
         let proved = prover.prove_with(&TOY.witness(), blinding())?;
         assert_eq!(proved.proof, on_the_cpu(TOY));
         assert!(allocated(&card) <= budget.bytes);
         Ok::<_, Error>((proved.timings.link_bytes(), budget.bytes - allocated(&card)))
     };
-    let (witness, unused) = prove_within(&|needs| needs.whole).unwrap();
+    let (witness, unused) = prove_within(budget(&|needs| needs.whole)).unwrap();
     assert_eq!(unused, 0, "the needs are exact");
-    let (all, _) = prove_within(&|needs| needs.least).unwrap();
+    let (all, _) = prove_within(budget(&|needs| needs.least)).unwrap();
     assert!((key.bytes() * 99 / 100..=key.bytes()).contains(&(all - witness)));
-    let (some, _) = prove_within(&|needs| needs.least + key.bytes() / 2).unwrap();
-    assert!(
-        (all * 4 / 10..all * 6 / 10).contains(&some),
-        "{some} of {all}"
-    );
 
-    let error = prove_within(&|needs| needs.least - 1).unwrap_err();
+    // The host takes none of what is on the card.
+    let third = budget(&|needs| needs.least + key.bytes() / 3);
+    let placed = Placement::of(&key, &card, third).unwrap();
+    assert_eq!(placed.on_device + placed.on_host, all - witness);
+    assert!((key.bytes() / 4..=key.bytes() / 3).contains(&placed.on_device));
+    let (some, _) = prove_within(on_a_small_host(&key, &card, third)).unwrap();
+    assert_eq!(some - witness, placed.pcie_per_proof);
+
+    let error = prove_within(budget(&|needs| needs.least - 1)).unwrap_err();
     assert!(matches!(error, Error::TooSmall { needed, available, .. } if needed == available + 1));
     assert_eq!(allocated(&card), 0);
+}
+
+pub fn a_host_is_refused_only_if_it_cannot_hold_the_buffers(open: &dyn Fn() -> Backend) {
+    // Nothing is proved, so the key can be large beside a proof's buffers.
+    let toy = Toy { blocks: 500, ..TOY };
+    let (card, file) = (open(), key(KeySource::File("absent".as_ref()), toy));
+    let place = |key, host_bytes| {
+        let mut budget = budget(key, &card, 0, |needs| needs.least + key.bytes() / 10);
+        budget.host_bytes = host_bytes;
+        Placement::of(key, &card, budget)
+    };
+    let least = |key| match place(key, 0) {
+        Err(Error::TooSmall { device, needed, .. }) if device == "host" => needed,
+        other => panic!("{other:?}"),
+    };
+    assert!(place(&file, least(&file) - 1).is_err());
+    let barely = place(&file, least(&file)).unwrap();
+    assert_eq!((barely.on_host, barely.batch), (0, 4));
+    // With room for more witnesses, larger batches pay for the reads.
+    let roomier = place(&file, least(&file) + file.bytes() / 4).unwrap();
+    assert_eq!(roomier.batch, 10);
+    assert!(roomier.disk_per_proof < barely.disk_per_proof / 2);
+
+    // A key that has no file must fit.
+    let seed = key(SEED, toy);
+    assert_eq!(place(&seed, least(&seed)).unwrap().on_disk, 0);
+}
+
+pub fn a_file_that_fails_names_itself_and_may_recover(open: &dyn Fn() -> Backend) {
+    let (card, (_folder, params)) = (open(), test_key(TOY, &Backend::Cpu));
+    let (key, good) = (
+        key(KeySource::File(&params), TOY),
+        fs::read(&params).unwrap(),
+    );
+    let budget = on_a_small_host(&key, &card, budget(&key, &card, 1, |needs| needs.least));
+    let prover = Prover::within(&key, &card, budget, &|_, _| {}).unwrap();
+    let prove = || prover.prove_with(&TOY.witness(), blinding());
+
+    fs::write(&params, &good[..good.len() / 2]).unwrap();
+    let error = prove().unwrap_err().to_string();
+    assert!(
+        error.ends_with("toy.params: it has been cut short"),
+        "{error}"
+    );
+    fs::write(&params, &good).unwrap();
+    // The prover keeps its file open, so the name may go.
+    fs::remove_file(&params).unwrap();
+    assert_eq!(prove().unwrap().proof, on_the_cpu(TOY));
 }
 
 pub fn a_batch_shares_one_pass_over_the_key(open: &dyn Fn() -> Backend) {
     let (_folder, params) = test_key(TOY, &Backend::Cpu);
     let key = key(KeySource::File(&params), TOY);
-    let prover = &smallest(&key, &open(), 3).unwrap();
+    let card = open();
+    let budget = on_a_small_host(&key, &card, budget(&key, &card, 3, |needs| needs.least));
+    let prover = &Prover::within(&key, &card, budget, &|_, _| {}).unwrap();
     assert_eq!((prover.batch(), prover.concurrency()), (3, 6));
     let toys = [1, 2, 3, 4, 5].map(|secret| Toy { secret, ..TOY });
     let witnesses = toys.map(|toy| toy.witness());
@@ -135,16 +204,27 @@ pub fn a_key_that_streams_is_checked_as_well(open: &dyn Fn() -> Backend) {
     assert!(refusal(&good[..good.len() - 1]).contains("cut short"));
 }
 
-pub fn two_devices_share_the_hosts_copy(open: &dyn Fn() -> Backend) {
-    let key = key(SEED, TOY);
-    let first = smallest(&key, &open(), 1).unwrap();
+pub fn two_devices_share_the_hosts_chunks(open: &dyn Fn() -> Backend) {
+    let (_folder, params) = test_key(TOY, &Backend::Cpu);
+    let key = key(KeySource::File(&params), TOY);
     // With no batch size given, loading also times a proof to choose one.
-    let card = open();
-    let budget = budget(&key, &card, 0, |needs| needs.least);
-    let second = Prover::within(&key, &card, budget, &|_, _| panic!("the key is made again"));
+    let load = |room: usize| {
+        let (card, reads) = (open(), AtomicUsize::new(0));
+        let budget = budget(&key, &card, 0, |needs| needs.least + room);
+        let count = |_, _| _ = reads.fetch_add(1, Ordering::Relaxed);
+        let prover = Prover::within(&key, &card, budget, &count).unwrap();
+        (prover, reads.into_inner())
+    };
+    // The second adds the chunks that the first has on its card, and the third takes some of those.
+    let (first, all_reads) = load(key.bytes() / 3);
+    let (second, some_reads) = load(0);
+    let (third, fewest_reads) = load(key.bytes() / 4);
+    assert!(all_reads > some_reads && some_reads > fewest_reads);
     drop(first);
-    let proved = second.unwrap().prove_with(&TOY.witness(), blinding());
-    assert_eq!(proved.unwrap().proof, on_the_cpu(TOY));
+    for prover in [second, third] {
+        let proved = prover.prove_with(&TOY.witness(), blinding());
+        assert_eq!(proved.unwrap().proof, on_the_cpu(TOY));
+    }
 }
 
 pub fn the_least_recently_used_key_is_dropped(open: &dyn Fn() -> Backend) {

@@ -46,6 +46,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = sources![
     "montgomery.cuh",
     "msm.cuh",
     "ntt.cu",
+    "occupancy.cuh",
     "patterns.cuh",
     "points.cuh",
     "prelude.cuh",

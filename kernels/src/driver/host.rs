@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::slice;
+use std::sync::Once;
 
 use cudarc::driver::result;
 use cudarc::driver::sys::{self, CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE};
@@ -92,7 +93,11 @@ impl<T: Plain> Locked<T> {
     /// it once.
     pub fn new(gpu: &Gpu, len: usize) -> Result<Locked<T>> {
         Locked::mapped(gpu, len).or_else(|first| {
-            tracing::info!(error = %first, "leaving it to the driver to lock memory, which is slower");
+            // A key has a hundred such arrays.
+            static LOGGED: Once = Once::new();
+            LOGGED.call_once(|| {
+                tracing::info!(error = %first, "leaving it to the driver to lock memory, which is slower");
+            });
             Locked::allocated(gpu, len).map_err(|second| Error::CannotLock {
                 bytes: len * size_of::<T>(),
                 cause: format!("{first}, and {second}"),
@@ -178,6 +183,15 @@ impl<T: Plain> Pinned<T> {
     pub fn new(gpu: &Gpu, len: usize) -> Result<Pinned<T>> {
         Ok(Pinned {
             memory: Locked::allocated(gpu, len)?,
+            copied: Event::new(gpu)?,
+        })
+    }
+
+    /// An array of unspecified values, for sending from. Its pages are ordinary ones where the
+    /// system allows that, so a disk can write straight into them.
+    pub fn for_direct_reads(gpu: &Gpu, len: usize) -> Result<Pinned<T>> {
+        Ok(Pinned {
+            memory: Locked::new(gpu, len)?,
             copied: Event::new(gpu)?,
         })
     }

@@ -7,6 +7,7 @@
 
 mod host;
 mod memory;
+mod occupancy;
 mod stream;
 
 use std::collections::HashMap;
@@ -21,6 +22,7 @@ use rayon::prelude::*;
 
 pub use self::host::{Locked, Pinned};
 pub use self::memory::{Allocator, Buffer, Plain, Spare, View};
+pub use self::occupancy::Occupancy;
 pub(crate) use self::stream::{Argument, Grid, Priority};
 pub use self::stream::{Event, Stream};
 use crate::compile::{self, Module};
@@ -168,7 +170,8 @@ impl Gpu {
             .saturating_sub(self.0.threads * compile::STACK_BYTES + SLACK))
     }
 
-    pub(crate) fn multiprocessors(&self) -> usize {
+    /// The card's number of multiprocessors.
+    pub fn multiprocessors(&self) -> usize {
         self.0.multiprocessors
     }
 

@@ -175,7 +175,7 @@ impl Stream {
     }
 
     /// Copies from one place on the card to another.
-    pub(crate) fn copy<T: Plain>(&self, source: View<'_, T>, target: View<'_, T>) -> Result<()> {
+    pub fn copy<T: Plain>(&self, source: View<'_, T>, target: View<'_, T>) -> Result<()> {
         assert_eq!(source.len(), target.len());
         self.gpu.bind()?;
         let bytes = source.cast::<u8>().len();
@@ -266,11 +266,20 @@ impl Stream {
 
     /// Fills `target` from the start of `source`, without waiting.
     pub fn send<T: Plain>(&self, source: &mut Pinned<T>, target: View<'_, T>) -> Result<()> {
-        let items = &source.wait()?[..target.len()];
+        self.send_from(source, 0, target)
+    }
+
+    /// The same, starting at item `first` of `source`.
+    pub fn send_from<T: Plain>(
+        &self,
+        source: &mut Pinned<T>,
+        first: usize,
+        target: View<'_, T>,
+    ) -> Result<()> {
+        let items = &source.wait()?[first..][..target.len()];
         // SAFETY: The lengths agree, and the host waits for the event before it touches `source`.
-        unsafe { result::memcpy_htod_async(target.address, items, self.handle) }
-            .during("cuMemcpyHtoDAsync")?;
-        self.record(&source.copied)
+        let sent = unsafe { self.copy_to_card(items, target) };
+        sent.and(self.record(&source.copied))
     }
 
     /// Copies `source` to the start of `target`, without waiting.

@@ -31,12 +31,16 @@ impl Plan {
 
     /// The plan with the fewest additions, of those with at most `max_buckets` or with the fewest.
     pub(super) fn cheapest(points: usize, max_buckets: usize) -> Plan {
-        // Reducing a bucket takes two full additions, which cost about as much as four entries.
-        let cost = |plan: &Plan| plan.entries() + 4 * plan.buckets();
         let plans = Plan::WINDOWS.map(|windows| Plan::with_windows(points, windows));
         let best =
-            plans.min_by_key(|plan| (plan.buckets().saturating_sub(max_buckets), cost(plan)));
+            plans.min_by_key(|plan| (plan.buckets().saturating_sub(max_buckets), plan.additions()));
         best.expect("the range is not empty")
+    }
+
+    /// The MSM's cost, in additions of an affine point.
+    pub fn additions(&self) -> usize {
+        // Reducing a bucket takes two full additions, which cost about as much as four entries.
+        self.entries() + 4 * self.buckets()
     }
 
     /// The plan with this many windows, from 12 to 64.

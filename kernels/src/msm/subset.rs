@@ -87,9 +87,17 @@ impl Subset {
     }
 
     fn blocks(gpu: &Gpu, words: usize) -> usize {
-        // A multiprocessor runs four blocks at once in G1 and two in G2, so with four for each,
-        // none is left idle in either group.
-        (4 * gpu.multiprocessors()).min(words.div_ceil(ADDER_THREADS))
+        // If the driver cannot say, the launch will report its fault.
+        let [g1, g2] = [Module::G1, Module::G2].map(|module| {
+            gpu.occupancy(module, "sum_listed")
+                .map_or(1, |it| it.blocks.max(1))
+        });
+        // With a multiple of what a multiprocessor runs at once in either group, none is left idle.
+        let mut multiples = (g1..).step_by(g1);
+        let each = multiples
+            .find(|blocks| blocks % g2 == 0)
+            .expect("their product is one");
+        (each * gpu.multiprocessors()).min(words.div_ceil(ADDER_THREADS))
     }
 
     /// The sizes of `sums` and `folded`.

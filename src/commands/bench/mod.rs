@@ -2,6 +2,7 @@
 
 mod intake;
 mod latency;
+mod machine;
 mod pce;
 mod prove;
 mod report;
@@ -9,6 +10,7 @@ mod serve;
 mod trace;
 mod witness;
 
+use clap::Parser;
 use tenfold_circuit::SampleData;
 
 use crate::flags::{CircuitFlags, SampleFlags};
@@ -22,7 +24,7 @@ use crate::flags::{CircuitFlags, SampleFlags};
 )]
 pub struct Args {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 
     #[command(flatten)]
     circuit: CircuitFlags,
@@ -36,6 +38,8 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Describe this machine and time its proofs, as text to paste into a bug report. This is the default
+    Report(prove::Args),
     /// Time a partition's witness on one core, with our generator and with Filecoin's
     Witness,
     /// Time each stage of proving
@@ -53,7 +57,9 @@ enum Command {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let circuit = args.circuit.circuit();
     let sampler = args.content.sampler(circuit, SampleData::Random)?;
-    let report = match args.command {
+    let default = || prove::Args::try_parse_from(["tenfold bench report"]).map(Command::Report);
+    let report = match args.command.map_or_else(default, Ok)? {
+        Command::Report(proving) => return machine::run(sampler, proving, args.json),
         Command::Witness => witness::run(sampler)?,
         Command::Prove(args) => prove::run(sampler, args)?,
         Command::Serve(args) => serve::run(sampler, args)?,

@@ -20,7 +20,7 @@ use crate::flags::{KeyFlags, ProverFlags, Size};
 use crate::progress::Stderr;
 use crate::sampler::Sampler;
 
-#[derive(clap::Args)]
+#[derive(clap::Parser)]
 #[command(mut_arg("keys", |keys| keys.help("The folder of keys [default: make a test key in the device's memory]")))]
 pub struct Args {
     /// How many different sectors to prove, or for a PoSt how many proofs to make
@@ -38,7 +38,7 @@ pub struct Args {
     #[command(flatten)]
     keys: KeyFlags,
     #[command(flatten)]
-    prover: ProverFlags,
+    pub prover: ProverFlags,
 }
 
 pub fn run(sampler: Sampler, args: Args) -> anyhow::Result<Report> {
@@ -56,6 +56,7 @@ pub fn run(sampler: Sampler, args: Args) -> anyhow::Result<Report> {
     let ballast = args.leave.map(|left| backend.ballast(left.to_usize()));
     let ballast = ballast.transpose()?.flatten();
     let ballast_bytes = ballast.as_ref().map_or(0, |ballast| ballast.view().len());
+    let placement = prepared.placement(source)?;
     let start = Instant::now();
     let prover = prepared.load(source, &Stderr)?;
     let key_time = start.elapsed();
@@ -81,6 +82,9 @@ pub fn run(sampler: Sampler, args: Args) -> anyhow::Result<Report> {
     report.add("derived_key", matches!(source, KeySource::Derived(_)));
     report.add("partitions", done.len());
     report.add("batch", prover.batch());
+    report.add("key_on_device_bytes", placement.on_device);
+    report.add("key_on_host_bytes", placement.on_host);
+    report.add("key_on_disk_bytes", placement.on_disk);
     report.seconds("key_seconds", key_time);
     add_stages(&mut report, &done);
     report.seconds("seconds_per_partition", wall / done.len() as u32);

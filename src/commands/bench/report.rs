@@ -28,6 +28,15 @@ impl Report {
         self.add(name, time.as_secs_f64());
     }
 
+    /// Adds the other's figures, but for those that this one has too.
+    pub fn merge(&mut self, other: Report) {
+        for (name, value) in other.0 {
+            if self.0.iter().all(|(own, _)| *own != name) {
+                self.0.push((name, value));
+            }
+        }
+    }
+
     pub fn print(self, json: bool) -> io::Result<()> {
         if json {
             return output::json(&self.0.into_iter().collect::<Map<_, _>>());

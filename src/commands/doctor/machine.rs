@@ -7,10 +7,10 @@ use tenfold_circuit::{CircuitSpec, KeyDir};
 use tenfold_common::download::free_space;
 use tenfold_engine::keys::proving_key;
 use tenfold_engine::{Hardware, Machine};
-use tenfold_groth16::{Backend, Device, driver_version, host_memory};
+use tenfold_groth16::{Backend, Device, Placement, driver_version, host_memory};
 
-use super::Findings;
 use super::keys::key_file;
+use super::{Findings, speed};
 use crate::flags::ProverFlags;
 use crate::progress::{self, Stderr};
 
@@ -33,7 +33,7 @@ pub(super) fn check(
     });
     let machine = hardware.and_then(|hardware| {
         let remedy =
-            "end other processes, raise --gpu-memory, lower --batch, or rent a larger machine";
+            "end other processes, raise --gpu-memory or --host-memory, lower --batch, or rent a larger machine";
         findings.require(
             "memory",
             Machine::plan(&hardware, circuits, keys, &Stderr),
@@ -41,8 +41,9 @@ pub(super) fn check(
         )
     });
     if let Some(machine) = &machine {
-        memory(findings, machine);
+        memory(findings, machine, circuits);
         locking(findings, machine);
+        speed::check(findings, machine, circuits, keys.path());
     }
     let mut missing = Vec::new();
     for (index, &circuit) in circuits.iter().enumerate() {
@@ -86,21 +87,37 @@ fn hardware(findings: &mut Findings, prover: &ProverFlags) -> Option<Hardware> {
     (opened == devices.len()).then_some(hardware)
 }
 
-fn memory(findings: &mut Findings, machine: &Machine) {
-    for (device, circuits) in machine.streaming() {
-        let describe = |(circuit, streams)| match streams {
-            true => format!("streams the {circuit} key from the host"),
-            false => format!("holds the whole {circuit} key"),
-        };
-        let plans: Vec<_> = circuits.into_iter().map(describe).collect();
-        findings.pass("device", format!("{device} {}", plans.join(", and ")));
+fn memory(findings: &mut Findings, machine: &Machine, circuits: &[CircuitSpec]) {
+    let describe = |(circuit, placement): (&CircuitSpec, &Placement)| {
+        let [card, host, disk] = [placement.on_device, placement.on_host, placement.on_disk]
+            .map(|it| ByteSize(it as u64));
+        match (placement.streams, placement.on_disk) {
+            (false, _) => format!("holds the whole {circuit} key"),
+            (true, 0) => {
+                format!("holds {card} of the {circuit} key and streams {host} from the host")
+            }
+            (true, _) => format!(
+                "holds {card} of the {circuit} key and streams {host} from the host and {disk} from the disk"
+            ),
+        }
+    };
+    for device in machine.devices() {
+        let plans: Vec<_> = circuits
+            .iter()
+            .zip(&device.placements)
+            .map(describe)
+            .collect();
+        findings.pass(
+            "device",
+            format!("{} {}", device.name, plans.join(", and ")),
+        );
     }
     let available = host_memory().map_or("an unknown amount".to_owned(), |bytes| {
         ByteSize(bytes as u64).to_string()
     });
     let needed = machine
         .host_bytes()
-        .map(|bytes| format!(", and {} are needed", ByteSize(bytes as u64)));
+        .map(|bytes| format!(", and a worker takes {}", ByteSize(bytes as u64)));
     findings.pass(
         "memory",
         format!(
@@ -112,11 +129,13 @@ fn memory(findings: &mut Findings, machine: &Machine) {
 
 /// Checks that the system lets the keys that stream be page-locked.
 fn locking(findings: &mut Findings, machine: &Machine) {
-    if machine.host_bytes().is_none() {
+    let mut placements = machine.devices().iter().flat_map(|it| &it.placements);
+    if placements.all(|it| it.on_host == 0) {
         return;
     }
     let locked = progress::step("page-locking memory", || machine.try_locking());
-    let remedy = "use a system with no limit on page-locked memory (WSL2 has one), or a GPU that holds the whole key";
+    let remedy =
+        "lower --host-memory, or use a system with no limit on page-locked memory (WSL2 has one)";
     if let Some(bytes) = findings.require("locking", locked, remedy) {
         let detail = format!(
             "{} of host memory can be page-locked",

@@ -5,6 +5,7 @@ mod keys;
 mod machine;
 mod node;
 mod services;
+mod speed;
 
 use std::fmt::Display;
 

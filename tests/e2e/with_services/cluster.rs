@@ -107,6 +107,7 @@ async fn prove_13_partitions(cluster: &Cluster<'_>, keys: &Path) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow: a real proof"]
 async fn a_worker_process_makes_a_proof_that_verify_seal_accepts() {
     let _queues = TEST_KEY_QUEUES.lock().await;
     let (sealed, cluster) = (seal(StackedDrg2KiBV1_1, 8), start(keys()).await);

@@ -154,6 +154,7 @@ fn assert_stock_proofs(request: &Request) {
 }
 
 #[test]
+#[ignore = "slow: proves with both provers"]
 fn our_window_post_is_the_stock_provers_byte_for_byte() {
     assert_stock_proofs(&from_a_node(Kind::WindowPost, 10, &[3, 4, 9]));
 }

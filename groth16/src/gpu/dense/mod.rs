@@ -1,7 +1,7 @@
 //! Proving a *dense* circuit, whose variables are mostly full-width.
 //!
 //! Each query is then a large MSM, like the domain's. They run one after another in one set of
-//! buckets, a chunk of the key at a time, so a chunk may as well come from the host. Proofs have
+//! buckets, a chunk of the key at a time, so a chunk may as well come from elsewhere. Proofs have
 //! nothing to share, and run one at a time on their callers' threads.
 
 mod expander;
@@ -16,19 +16,24 @@ use std::sync::Mutex;
 use tenfold_kernels::{Gpu, Overtaking, Result, Stream};
 use tenfold_pce::Witness;
 
-use self::layout::Layout;
+use self::layout::{Layout, STAGING_BUFFERS};
 use self::pipeline::Pipeline;
 use self::points::{Points, Streamed};
 use super::key::GpuKey;
 use super::lock;
+use super::tiers::{HostChunks, Overhead, TieredKey, Tiers};
 use crate::Progress;
 use crate::key::{ProvingKey, VerifyingKey};
+use crate::memory::Budget;
 use crate::scheme::Sum;
 use crate::timings::Timings;
 
 /// An urgent proof of up to this many rows overtakes other keys' kernels. A longer one must not, or
 /// the short ones would have to share the GPU with it.
 const MAX_OVERTAKING_DOMAIN: usize = 1 << 22;
+
+/// The host memory for the witnesses that are under way, whose hashes are left to the GPU.
+const HOST_BYTES_PER_ROW: usize = 8;
 
 pub(crate) struct DenseProver {
     stream: Stream,
@@ -58,23 +63,37 @@ impl DenseProver {
         points + Pipeline::bytes(key, &layout) + usize::from(overtakes(key)) * Overtaking::BYTES
     }
 
-    /// Loads a key into up to `room` bytes, which are enough to stream it at least.
+    /// Where each chunk of a key that streams goes. The budget is enough to stream it.
+    pub fn plan(key: &ProvingKey, budget: Budget, held: &HostChunks) -> crate::Result<Tiers> {
+        let overhead = Overhead {
+            on_card: DenseProver::bytes(key, true),
+            on_host: HOST_BYTES_PER_ROW * key.scheme().domain(),
+            staging_buffers: STAGING_BUFFERS,
+        };
+        let chunks = Streamed::chunks(&Layout::new(key, true));
+        Tiers::plan(key, chunks, overhead, budget, held)
+    }
+
+    /// Loads a key within a budget that is enough to stream it at least.
     pub fn load(
         gpu: &Gpu,
         key: &ProvingKey,
-        room: usize,
+        budget: Budget,
         progress: Progress<'_>,
     ) -> crate::Result<(VerifyingKey, DenseProver)> {
-        let (stream, streams) = (Stream::new(gpu)?, room < DenseProver::bytes(key, false));
+        let (stream, streams) = (
+            Stream::new(gpu)?,
+            budget.bytes < DenseProver::bytes(key, false),
+        );
         let layout = Layout::new(key, streams);
         let (verifying_key, pipeline) = if streams {
-            let (host, room) = (
-                key.on_host(gpu, progress)?,
-                room - DenseProver::bytes(key, true),
-            );
-            let verifying_key = host.verifying_key.clone();
+            let held = key.host_chunks();
+            let tiers = DenseProver::plan(key, budget, &held)?;
+            let points = TieredKey::load(gpu, key, tiers, held, |_, _, _, _| Ok(()), progress)?;
+            let verifying_key = points.verifying_key.clone();
             let pipeline = Pipeline::new(&stream, key, layout, |layout, memory| {
-                Streamed::new(&stream, key, layout, host, memory, room).map(Points::Streamed)
+                let streamed = Streamed::new(&stream, key, layout, points, memory)?;
+                Ok(Points::Streamed(Box::new(streamed)))
             });
             (verifying_key, pipeline?)
         } else {

@@ -1,93 +1,81 @@
-//! Where the dense prover finds each chunk of its key: on the GPU, or on its way from the host.
-
-use std::sync::Arc;
+//! Where the dense prover finds each chunk of its key: on the GPU, or on its way there.
 
 use blstrs::Scalar;
-use bytesize::ByteSize;
-use tenfold_kernels::{Allocator, Buffer, Result, Stream, View};
+use tenfold_kernels::{Allocator, Result, Stream, View};
 
 use super::layout::{Chunk, Layout, QueryLayout, STAGING_BUFFERS};
 use crate::gpu::key::GpuKey;
 use crate::gpu::stopwatch::Stopwatch;
-use crate::gpu::streamed::{ChunkOrder, Delivery, HostKey, Ring};
+use crate::gpu::tiers::{self, ChunkOrder, Delivery, Needed, Ring, TieredKey};
 use crate::key::ProvingKey;
 use crate::scheme::Query;
 
 pub(super) enum Points {
     Resident(GpuKey),
-    Streamed(Streamed),
+    Streamed(Box<Streamed>),
 }
 
 pub(super) struct Streamed {
     ring: Ring,
     order: ChunkOrder,
-    /// For each query of the table, those of its chunks that stay on the GPU, which are the first.
-    kept: Vec<Vec<Buffer<u8>>>,
+    /// For each of the ring's chunks, the index of its query.
+    queries: Vec<usize>,
 }
 
 impl Streamed {
-    /// Keeps as many chunks as fit in `room` bytes, and takes its staging buffers from `memory`.
+    /// The layout's chunks, query by query. None has a tier yet.
+    pub fn chunks(layout: &Layout) -> Vec<tiers::Chunk> {
+        let of_query = |QueryLayout { query, chunks, .. }: &QueryLayout| {
+            let needed = match query.only_blinds() {
+                true => Needed::Rarely,
+                false => Needed::EachProof,
+            };
+            let chunk = |it: &Chunk| tiers::Chunk::new(query, it.points.clone(), needed);
+            chunks.iter().map(chunk).collect::<Vec<_>>()
+        };
+        layout.queries.iter().flat_map(of_query).collect()
+    }
+
+    /// `points` has those chunks. The staging buffers come from `memory`.
     pub fn new(
         stream: &Stream,
         key: &ProvingKey,
         layout: &Layout,
-        host: Arc<HostKey>,
+        points: TieredKey,
         memory: &impl Allocator,
-        mut room: usize,
     ) -> Result<Streamed> {
-        let mut kept: Vec<_> = layout.queries.iter().map(|_| Vec::new()).collect();
-        let mut streamed = 0;
-        for QueryLayout { query, chunks, .. } in &layout.queries {
-            let mut keeps = !query.only_blinds();
-            for Chunk { points, .. } in chunks {
-                let bytes = query.bytes(points.len());
-                keeps &= bytes <= room;
-                if keeps {
-                    room -= bytes;
-                    kept[query.index].push(host.upload(stream, query, points)?);
-                } else if !query.only_blinds() {
-                    streamed += bytes;
-                }
-            }
-        }
-        let [streamed, all] = [streamed, key.bytes()].map(|bytes| ByteSize(bytes as u64));
-        tracing::info!("{streamed} of the key's {all} stream from the host");
+        let chunks = Streamed::chunks(layout);
         Ok(Streamed {
             order: ChunkOrder::new(stream, key.scheme(), layout.queries[0].chunk_points)?,
             ring: Ring::new(
                 stream.gpu(),
-                host,
+                points,
                 memory,
                 STAGING_BUFFERS,
                 layout.staging_bytes,
             )?,
-            kept,
+            queries: chunks.iter().map(|chunk| chunk.query.index).collect(),
         })
     }
 
-    /// The GPU memory that [`new`](Self::new) takes, besides `memory` and `room`.
+    /// The GPU memory that [`new`](Self::new) takes, besides `memory` and the chunks.
     pub fn bytes(layout: &Layout) -> usize {
-        ChunkOrder::bytes(layout.queries[0].chunk_points)
+        Ring::BYTES + ChunkOrder::bytes(layout.queries[0].chunk_points)
     }
 }
 
 impl Points {
-    /// Starts a pass over these queries, once the stream's work so far has ended.
-    pub fn pass<'a>(&'a self, stream: &'a Stream, queries: &[&'a QueryLayout]) -> Result<Pass<'a>> {
+    /// Starts a pass over these queries, which are in the layout's order, once the stream's work so
+    /// far has ended.
+    pub fn pass<'a>(&'a self, stream: &'a Stream, queries: &[&QueryLayout]) -> Result<Pass<'a>> {
         let streamed = match self {
             Points::Resident(key) => return Ok(Pass::Resident(key)),
             Points::Streamed(streamed) => streamed,
         };
-        let to_copy = queries
-            .iter()
-            .flat_map(|&QueryLayout { query, chunks, .. }| {
-                let rest = &chunks[streamed.kept[query.index].len()..];
-                rest.iter().map(move |chunk| (query, chunk.points.clone()))
-            });
-        Ok(Pass::Streamed(
-            streamed,
-            streamed.ring.deliver(stream, to_copy)?,
-        ))
+        let is_needed = |query: usize| queries.iter().any(|it| it.query.index == query);
+        let chunks = (0..streamed.queries.len()).filter(|&it| is_needed(streamed.queries[it]));
+        let order: Vec<_> = chunks.collect();
+        (streamed.ring.deliver(stream, &order, &order)).map(Pass::Streamed)
     }
 
     /// A domain chunk's scalars in the order of its points: a part of `all`, or a copy in `room`.
@@ -110,7 +98,7 @@ impl Points {
 /// One proof's way through the chunks.
 pub(super) enum Pass<'a> {
     Resident(&'a GpuKey),
-    Streamed(&'a Streamed, Delivery<'a>),
+    Streamed(Delivery<'a>),
 }
 
 impl Pass<'_> {
@@ -128,13 +116,10 @@ impl Pass<'_> {
                 let bytes = query.bytes(points.start)..query.bytes(points.end);
                 enqueue(key.points(query).slice(bytes))
             }
-            Pass::Streamed(streamed, delivery) => match streamed.kept[query.index].get(number) {
-                Some(points) => enqueue(points.view()),
-                None => {
-                    enqueue(delivery.next(stopwatch)?)?;
-                    delivery.release()
-                }
-            },
+            Pass::Streamed(delivery) => {
+                enqueue(delivery.next(stopwatch)?)?;
+                delivery.release()
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use blstrs::G1Affine;
 use tenfold_kernels::msm::{Overlapped, Plan, Selection, Subset};
-use tenfold_kernels::{Buffer, Error, Event, Gpu, Result, Stream, rows};
+use tenfold_kernels::{Error, Event, Gpu, Result, Stream};
 use tenfold_pce::Witness;
 
 use self::sharing::Stages;
@@ -16,10 +16,11 @@ use super::key::GpuKey;
 use super::results::ResultLayout;
 use super::server::{Capacity, Server};
 use super::slot::Slot;
+use super::wide_points::WidePoints;
 use super::workspace::Workspace;
 use crate::Progress;
 use crate::key::{ProvingKey, VerifyingKey};
-use crate::scheme::{Query, Scheme, with_group};
+use crate::scheme::Scheme;
 use crate::timings::Stage;
 
 struct Resident {
@@ -36,7 +37,7 @@ struct Resident {
 }
 
 /// Even without sharing, one proof is uploaded while another runs.
-fn capacity(batch: Option<NonZeroUsize>) -> Capacity {
+pub(crate) fn capacity(batch: Option<NonZeroUsize>) -> Capacity {
     let batch = batch
         .map_or(usize::MAX, NonZeroUsize::get)
         .min(Subset::MAX_WITNESSES);
@@ -59,8 +60,11 @@ pub(crate) fn start(
     let (verifying_key, points) = GpuKey::load(&stream, key, progress)?;
     let selections = (scheme.by_variables())
         .map(|(_, variables)| Selection::new(&stream, bit_masks(pce, variables)));
-    let gather = |query: &Query, positions: &[u32]| gather(&stream, &points, query, positions);
-    let workspace = Workspace::new(gpu, key, reference, gather)?;
+    let wide_points = WidePoints::new(gpu, key)?;
+    for (query, _) in scheme.witness_queries() {
+        wide_points.gather(&stream, query, 0, points.points(query))?;
+    }
+    let workspace = Workspace::new(gpu, key, reference, wide_points)?;
     let prover = Resident {
         scheme: scheme.clone(),
         domain_msm: Overlapped::new::<G1Affine>(
@@ -144,19 +148,4 @@ impl Resident {
 /// Every query is summed as a single chunk.
 fn result_layout(key: &ProvingKey) -> ResultLayout {
     ResultLayout::new(key, Plan::new(key.scheme().domain()), |_| 1)
-}
-
-/// Copies the listed points of a query to a new buffer.
-fn gather(stream: &Stream, key: &GpuKey, query: &Query, positions: &[u32]) -> Result<Buffer<u8>> {
-    let gathered = Buffer::new(stream.gpu(), query.bytes(positions.len()))?;
-    let (source, positions, target) = (
-        key.points(query),
-        stream.upload(positions)?,
-        gathered.view(),
-    );
-    with_group!(query.group, G => {
-        rows::gather::<G>(stream, source.cast(), positions.view(), target.cast())
-    })?;
-    stream.wait()?;
-    Ok(gathered)
 }

@@ -2,17 +2,20 @@
 
 use std::collections::VecDeque;
 use std::sync::mpsc::Receiver;
+use std::time::Duration;
 
 use crate::gpu::server::Request;
 
 /// Serves requests until all their senders are gone. `take_turn(batch, i)` does item `i`'s share of
 /// a batch's work.
 ///
-/// A batch is the requests that are waiting when the previous batch ends, up to `max_batch`. An
-/// urgent request is a batch by itself, and runs as soon as the current turn has ended.
+/// A batch is the requests that are waiting when the previous batch ends, up to `max_batch`, and any
+/// that follow each other within `patience`. An urgent request is a batch by itself, and runs as soon
+/// as the current turn has ended.
 pub(super) fn serve<T, E: Clone>(
     requests: Receiver<Request<T, E>>,
     max_batch: usize,
+    patience: Duration,
     take_turn: impl FnMut(&mut [T], usize) -> Result<(), E>,
 ) {
     let mut batcher = Batcher {
@@ -28,6 +31,16 @@ pub(super) fn serve<T, E: Clone>(
             batcher.waiting.push_back(request);
         }
         batcher.run_urgent();
+        while (1..max_batch).contains(&batcher.waiting.len())
+            && let Ok(request) = batcher.requests.recv_timeout(patience)
+        {
+            if request.is_urgent {
+                // The wait ends here, or a steady supply of these could prolong it for ever.
+                batcher.run(vec![request]);
+                break;
+            }
+            batcher.waiting.push_back(request);
+        }
         let count = batcher.waiting.len().min(max_batch);
         let batch = batcher.waiting.drain(..count).collect();
         batcher.run(batch);
@@ -73,6 +86,7 @@ impl<T, E: Clone, F: FnMut(&mut [T], usize) -> Result<(), E>> Batcher<T, E, F> {
 #[cfg(test)]
 mod tests {
     use std::sync::mpsc;
+    use std::thread;
 
     use super::*;
 
@@ -95,11 +109,16 @@ mod tests {
         };
         let mut turns = Vec::new();
         arrive();
-        serve(requests, max_batch, |batch: &mut [char], turn| {
-            turns.push(format!("{}/{}", batch[turn], batch.len()));
-            arrive();
-            if batch[turn] == 'x' { Err(()) } else { Ok(()) }
-        });
+        serve(
+            requests,
+            max_batch,
+            Duration::ZERO,
+            |batch: &mut [char], turn| {
+                turns.push(format!("{}/{}", batch[turn], batch.len()));
+                arrive();
+                if batch[turn] == 'x' { Err(()) } else { Ok(()) }
+            },
+        );
         let failed = replies.try_iter().filter(|(_, outcome)| outcome.is_err());
         (turns.join(" "), failed.map(|(work, _)| work).collect())
     }
@@ -107,6 +126,33 @@ mod tests {
     #[test]
     fn a_batch_takes_the_waiting_requests_and_does_not_wait_to_fill() {
         assert_eq!(run(3, &["a", "bcde"]).0, "a/1 b/3 c/3 d/3 e/1");
+    }
+
+    #[test]
+    fn a_patient_batch_waits_until_it_is_full_but_not_with_an_urgent_request() {
+        let ((sender, requests), (reply, replies)) = (mpsc::sync_channel(0), mpsc::channel());
+        let send = move |work: char| {
+            let (is_urgent, reply) = (work.is_uppercase(), reply.clone());
+            let request = Request::<_, ()> {
+                work,
+                is_urgent,
+                reply,
+            };
+            sender.send(request).unwrap();
+        };
+        let mut batches = Vec::new();
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                send('U');
+                assert_eq!(replies.recv().unwrap().0, 'U');
+                "abc".chars().for_each(&send);
+            });
+            serve(requests, 3, Duration::from_secs(3600), |batch, turn| {
+                batches.extend((turn == 0).then(|| String::from_iter(&*batch)));
+                Ok(())
+            });
+        });
+        assert_eq!(batches, ["U", "abc"]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::timings::{Stage, Timings};
 
 /// The batch size when PCIe is slow. A larger one gains little: by then most of what is copied is
 /// the domain query, which a batch cannot share.
-pub(super) const SLOW_PCIE_BATCH: usize = 4;
+pub(crate) const SLOW_PCIE_BATCH: usize = 4;
 
 /// PCIe counts as slow if the GPU waits for it for more than this share of a proof. Batching can
 /// save no more than that wait, and it delays the first proofs of each batch.

@@ -1,30 +1,39 @@
 //! Proving on a GPU that is too small for the key. The chunks that fit stay on the GPU, and the
-//! rest are copied from host memory during each proof, while the GPU computes.
+//! rest come from host memory or from the key's file during each proof, while the GPU computes.
 
 mod batches;
 mod calibrate;
 mod chunks;
-mod host;
-mod order;
 mod pipeline;
-mod ring;
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::time::Duration;
 
-use bytesize::ByteSize;
-use tenfold_kernels::{Gpu, Result};
+use tenfold_kernels::Gpu;
 use tenfold_pce::Witness;
 
-use self::calibrate::{SLOW_PCIE_BATCH, choose_batch};
-use self::chunks::{Chunk, result_layout};
-pub(crate) use self::host::HostKey;
-pub(super) use self::order::ChunkOrder;
-use self::pipeline::Pipeline;
-pub(super) use self::ring::{Delivery, Ring};
+pub(crate) use self::calibrate::SLOW_PCIE_BATCH;
+use self::calibrate::choose_batch;
+pub(crate) use self::chunks::domain_chunk_points;
+use self::chunks::{Part, result_layout};
+use self::pipeline::{Pipeline, STAGING_BUFFERS};
+use super::circuit::GpuWitness;
 use super::server::{Capacity, Server};
 use super::slot::Slot;
-use crate::key::ProvingKey;
+use super::tiers::{HostChunks, Overhead, Tier, TieredKey, Tiers};
+use super::wide_points::WidePoints;
+use crate::Progress;
+use crate::error::Result;
+use crate::key::{ProvingKey, VerifyingKey};
+use crate::memory::Budget;
+
+/// The largest batch that is chosen to spare the disk. Each further proof in flight takes memory from
+/// the key, so a larger one gains little.
+const DISK_BATCH: usize = 10;
+
+/// A batch that reads from the disk waits a second for its next proof for each this many bytes.
+/// That is about a tenth of the time that the proof would otherwise take for a pass of its own.
+const DISK_BYTES_PER_SECOND_OF_WAIT: f64 = 20e9;
 
 /// One batch is proved while the next is uploaded.
 fn capacity(batch: usize) -> Capacity {
@@ -36,45 +45,90 @@ fn capacity(batch: usize) -> Capacity {
 
 /// The GPU memory that is needed when no chunk is resident.
 pub(crate) fn least_bytes(gpu: &Gpu, key: &ProvingKey, batch: Option<NonZeroUsize>) -> usize {
-    working_bytes(gpu, key, &chunks::cut(key), batch)
+    let batch = batch.map_or(SLOW_PCIE_BATCH, NonZeroUsize::get);
+    overhead(gpu, key, &chunks::cut(key), batch).on_card
 }
 
-fn working_bytes(
+fn overhead(gpu: &Gpu, key: &ProvingKey, parts: &[Part], batch: usize) -> Overhead {
+    let (pce, slots) = (key.pce(), capacity(batch).slots());
+    Overhead {
+        on_card: Pipeline::bytes(gpu, key) + slots * Slot::bytes(pce, &result_layout(key, parts)),
+        // The caller has each witness, and its slot has a page-locked copy.
+        on_host: 2 * slots * GpuWitness::bytes(pce, pce.copies()),
+        staging_buffers: STAGING_BUFFERS,
+    }
+}
+
+/// Where each chunk goes, and the batch size unless that is left to timing PCIe. The budget has at
+/// least [`least_bytes`] of the card.
+pub(crate) fn plan(
     gpu: &Gpu,
     key: &ProvingKey,
-    chunks: &[Chunk],
-    batch: Option<NonZeroUsize>,
-) -> usize {
-    let slots = capacity(batch.map_or(SLOW_PCIE_BATCH, NonZeroUsize::get)).slots();
-    Pipeline::bytes(gpu, key) + slots * Slot::bytes(key.pce(), &result_layout(key, chunks))
+    budget: Budget,
+    held: &HostChunks,
+) -> Result<(Tiers, Option<usize>)> {
+    let parts = chunks::cut(key);
+    let overhead = |batch| overhead(gpu, key, &parts, batch);
+    let plan = |overhead| {
+        let chunks = parts.iter().map(|part| part.chunk.clone()).collect();
+        Tiers::plan(key, chunks, overhead, budget, held)
+    };
+    let asked = budget.batch.map(NonZeroUsize::get);
+    let tiers = plan(overhead(asked.unwrap_or(SLOW_PCIE_BATCH)))?;
+    if asked.is_some() || tiers.bytes_in(Tier::File) == 0 {
+        return Ok((tiers, asked));
+    }
+    let larger = (SLOW_PCIE_BATCH + 1..=DISK_BATCH).filter_map(|batch| {
+        let overhead = Some(overhead(batch)).filter(|it| it.on_card <= budget.bytes)?;
+        Some((plan(overhead).ok()?, batch))
+    });
+    let plans = [(tiers, SLOW_PCIE_BATCH)].into_iter().chain(larger);
+    let best = plans.min_by_key(|(tiers, batch)| tiers.bytes_per_proof(Tier::File, *batch));
+    let (tiers, batch) = best.expect("the first plan is there");
+    Ok((tiers, Some(batch)))
 }
 
-/// Starts a prover that takes up to `room` bytes of the card, which is at least [`least_bytes`].
+/// Loads a key as [planned](plan), and starts its prover.
 pub(crate) fn start(
     gpu: &Gpu,
     key: &ProvingKey,
     reference: Option<&Witness>,
-    host: Arc<HostKey>,
-    room: usize,
-    asked: Option<NonZeroUsize>,
-) -> Result<Server> {
-    let mut chunks = chunks::cut(key);
-    let least = working_bytes(gpu, key, &chunks, asked);
-    chunks::make_resident(&mut chunks, room - least);
-    let streamed = chunks.iter().filter(|chunk| !chunk.is_resident);
-    let streamed = ByteSize(streamed.map(Chunk::bytes).sum::<usize>() as u64);
-    let results = result_layout(key, &chunks);
-    let mut pipeline = Pipeline::new(gpu, key, reference, host, chunks)?;
+    budget: Budget,
+    progress: Progress<'_>,
+) -> Result<(VerifyingKey, Server)> {
+    let held = key.host_chunks();
+    let (tiers, batch) = plan(gpu, key, budget, &held)?;
+    let mut parts = chunks::cut(key);
+    for (part, chunk) in parts.iter_mut().zip(&tiers.chunks) {
+        part.chunk.tier = chunk.tier;
+    }
+    let patience = tiers.bytes_in(Tier::File) as f64 / DISK_BYTES_PER_SECOND_OF_WAIT;
+    let wide = WidePoints::new(gpu, key)?;
+    let points = TieredKey::load(
+        gpu,
+        key,
+        tiers,
+        held,
+        |stream, query, first, points| wide.gather(stream, query, first, points),
+        progress,
+    )?;
+    let (verifying_key, results) = (points.verifying_key.clone(), result_layout(key, &parts));
+    let mut pipeline = Pipeline::new(gpu, key, reference, points, wide, parts)?;
 
     let slot = || Slot::new(gpu, key.pce(), &results);
-    let batch = match asked {
-        Some(batch) => batch.get(),
+    let batch = match batch {
+        Some(batch) => batch,
         None => choose_batch(&mut pipeline, slot()?)?,
     };
-    let all = ByteSize(key.bytes() as u64);
-    tracing::info!(batch, "{streamed} of the key's {all} stream from the host");
+    tracing::info!(batch, "proofs share each pass over the key");
     let take_turn = move |batch: &mut [Slot], turn| pipeline.enqueue_turn(batch, turn);
-    Server::start(capacity(batch), slot, move |requests| {
-        batches::serve(requests, batch, take_turn);
-    })
+    let server = Server::start(capacity(batch), slot, move |requests| {
+        batches::serve(
+            requests,
+            batch,
+            Duration::from_secs_f64(patience),
+            take_turn,
+        );
+    })?;
+    Ok((verifying_key, server))
 }

@@ -7,42 +7,31 @@
 //! Chunks arrive in a ring of staging buffers. These and the domain MSM's buckets take no memory of
 //! their own, because they reuse the scratch vector. So no copy can overlap the transforms.
 
-use std::sync::Arc;
-
 use blstrs::{G1Affine, Scalar};
 use tenfold_kernels::msm::{Buckets, Plan, Selection, Subset};
 use tenfold_kernels::{Allocator, Buffer, Event, Gpu, Result, Stream, View};
 use tenfold_pce::Witness;
 
-use super::chunks::{Chunk, domain_chunk_points, schedule, staging_bytes, staging_points};
-use super::host::HostKey;
-use super::order::ChunkOrder;
-use super::ring::Ring;
+use super::chunks::{Part, domain_chunk_points, schedule, staging_bytes, staging_points};
 use crate::gpu::circuit::{bit_masks, bit_words};
 use crate::gpu::slot::Slot;
+use crate::gpu::tiers::{ChunkOrder, Ring, TieredKey};
+use crate::gpu::wide_points::WidePoints;
 use crate::gpu::workspace::Workspace;
 use crate::key::ProvingKey;
-use crate::scheme::Query;
 use crate::timings::Stage;
 
 /// PCIe delivers about four chunks during one domain chunk's MSM, so eight buffers keep it busy.
-const STAGING_BUFFERS: usize = 8;
-
-/// What the GPU holds for one chunk between proofs.
-struct ChunkMemory {
-    /// The points, if the chunk is resident.
-    points: Option<Buffer<u8>>,
-    /// Which bits select those points, if the chunk is of a witness query.
-    selection: Option<Selection>,
-}
+pub(super) const STAGING_BUFFERS: usize = 8;
 
 pub(super) struct Pipeline {
     workspace: Workspace,
     ring: Ring,
     /// The ends of the last two turns.
     turn_ends: [Event; 2],
-    chunks: Vec<Chunk>,
-    memory: Vec<ChunkMemory>,
+    parts: Vec<Part>,
+    /// For each part of a witness query, which bits select its points.
+    selections: Vec<Option<Selection>>,
     domain_buckets: Buckets,
     /// One domain chunk's scalars, gathered from a vector in bit-reversed order.
     chunk_scalars: Buffer<Scalar>,
@@ -51,31 +40,37 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
+    /// `points` has the chunks of `parts`, in the same order.
     pub fn new(
         gpu: &Gpu,
         key: &ProvingKey,
         reference: Option<&Witness>,
-        host: Arc<HostKey>,
-        chunks: Vec<Chunk>,
+        points: TieredKey,
+        wide_points: WidePoints<'_>,
+        parts: Vec<Part>,
     ) -> Result<Pipeline> {
         let (scheme, copies) = (key.scheme(), Stream::new(gpu)?);
-        let gather =
-            |query: &Query, positions: &[u32]| copies.upload(&host.gather(query, positions));
-        let workspace = Workspace::new(gpu, key, reference, gather)?;
-        let memory = (chunks.iter()).map(|chunk| ChunkMemory::new(&copies, key, &host, chunk));
-        let memory = memory.collect::<Result<_>>()?;
+        let workspace = Workspace::new(gpu, key, reference, wide_points)?;
+        let selections = parts.iter().map(|part| selection(&copies, key, part));
+        let selections = selections.collect::<Result<_>>()?;
 
         let (scratch, chunk_points) = (workspace.scratch(), domain_chunk_points(scheme));
         let pipeline = Pipeline {
-            ring: Ring::new(gpu, host, &scratch, STAGING_BUFFERS, staging_bytes(scheme))?,
+            ring: Ring::new(
+                gpu,
+                points,
+                &scratch,
+                STAGING_BUFFERS,
+                staging_bytes(scheme),
+            )?,
             turn_ends: [Event::new(gpu)?, Event::new(gpu)?],
             chunk_scalars: scratch.buffer(chunk_points)?,
             domain_buckets: Buckets::new::<G1Affine>(&scratch, Plan::new(chunk_points))?,
             chunk_order: ChunkOrder::new(&copies, scheme, chunk_points)?,
             subset: Subset::new(gpu, staging_points(scheme) / 64)?,
             workspace,
-            chunks,
-            memory,
+            parts,
+            selections,
         };
         copies.wait()?;
         Ok(pipeline)
@@ -89,6 +84,7 @@ impl Pipeline {
             + Buckets::bytes::<G1Affine>(Plan::new(chunk_points));
         Workspace::bytes(key)
             + Workspace::beyond_scratch(scheme, in_scratch)
+            + Ring::BYTES
             + ChunkOrder::bytes(chunk_points)
             + scheme.witness_queries().count() * Selection::bytes(bit_words(key.pce()))
             + Subset::bytes(gpu, staging_points(scheme) / 64)
@@ -123,19 +119,13 @@ impl Pipeline {
         batch: &mut [Slot],
         turn: usize,
     ) -> Result<()> {
-        let order = schedule(&self.chunks, turn, batch.len());
-        let chunks = order.iter().map(|&index| &self.chunks[index]);
-        let to_copy = chunks.filter(|chunk| !chunk.is_resident);
-        let to_copy = to_copy.map(|chunk| (&chunk.query, chunk.points.clone()));
-        let mut delivery = self.ring.deliver(&self.workspace.stream, to_copy)?;
+        let [order, afterwards] =
+            [turn, (turn + 1) % batch.len()].map(|turn| schedule(&self.parts, turn, batch.len()));
+        let mut delivery = (self.ring).deliver(&self.workspace.stream, &order, &afterwards)?;
         for &index in &order {
-            if let Some(points) = &self.memory[index].points {
-                self.enqueue_sum(index, points.view(), scalars, batch, turn)?;
-            } else {
-                let points = delivery.next(&mut batch[turn].stopwatch)?;
-                self.enqueue_sum(index, points, scalars, batch, turn)?;
-                delivery.release()?;
-            }
+            let points = delivery.next(&mut batch[turn].stopwatch)?;
+            self.enqueue_sum(index, points, scalars, batch, turn)?;
+            delivery.release()?;
             batch[turn].stopwatch.keep_pace()?;
         }
         Ok(())
@@ -150,10 +140,10 @@ impl Pipeline {
         batch: &mut [Slot],
         turn: usize,
     ) -> Result<()> {
-        let (workspace, chunk) = (&self.workspace, &self.chunks[index]);
-        let (query, number) = (&chunk.query, chunk.number);
-        let Some(selection) = &self.memory[index].selection else {
-            let (range, room) = (chunk.points.clone(), self.chunk_scalars.view());
+        let (workspace, part) = (&self.workspace, &self.parts[index]);
+        let (query, number) = (&part.chunk.query, part.number);
+        let Some(selection) = &self.selections[index] else {
+            let (range, room) = (part.chunk.points.clone(), self.chunk_scalars.view());
             let scalars = (self.chunk_order).scalars(
                 &workspace.stream,
                 query,
@@ -161,11 +151,11 @@ impl Pipeline {
                 domain_scalars,
                 room,
             )?;
-            return self.enqueue_domain_msm(chunk, points.cast(), scalars, &mut batch[turn]);
+            return self.enqueue_domain_msm(part, points.cast(), scalars, &mut batch[turn]);
         };
         for group in batch.chunks(Subset::MAX_WITNESSES) {
             let group: Vec<_> = group.iter().collect();
-            workspace.enqueue_selection(&self.subset, selection, chunk.words.clone(), &group)?;
+            workspace.enqueue_selection(&self.subset, selection, part.words.clone(), &group)?;
             workspace.enqueue_bit_sum(&self.subset, points, query, number, &group)?;
         }
         batch[turn]
@@ -175,7 +165,7 @@ impl Pipeline {
 
     fn enqueue_domain_msm(
         &self,
-        chunk: &Chunk,
+        part: &Part,
         points: View<'_, G1Affine>,
         scalars: View<'_, Scalar>,
         slot: &mut Slot,
@@ -185,23 +175,19 @@ impl Pipeline {
         slot.stopwatch.end_stage(stream, Stage::HSort)?;
         buckets.accumulate(stream, points)?;
         slot.stopwatch.end_stage(stream, Stage::HAccumulate)?;
-        let totals = slot.results.windows::<G1Affine>(&chunk.query, chunk.number);
+        let totals = slot
+            .results
+            .windows::<G1Affine>(&part.chunk.query, part.number);
         buckets.reduce::<G1Affine>(stream, totals)?;
         slot.stopwatch.end_stage(stream, Stage::HWeigh)
     }
 }
 
-impl ChunkMemory {
-    fn new(copies: &Stream, key: &ProvingKey, host: &HostKey, chunk: &Chunk) -> Result<Self> {
-        let upload_points = || host.upload(copies, &chunk.query, &chunk.points);
-        let selection = chunk.query.variables().map(|variables| {
-            let words = bit_masks(key.pce(), variables).skip(chunk.words.start);
-            let in_chunk = |(mask, first)| (mask, first - chunk.points.start);
-            Selection::new(copies, words.take(chunk.words.len()).map(in_chunk))
-        });
-        Ok(ChunkMemory {
-            selection: selection.transpose()?,
-            points: chunk.is_resident.then(upload_points).transpose()?,
-        })
-    }
+fn selection(copies: &Stream, key: &ProvingKey, part: &Part) -> Result<Option<Selection>> {
+    let selection = part.chunk.query.variables().map(|variables| {
+        let words = bit_masks(key.pce(), variables).skip(part.words.start);
+        let in_chunk = |(mask, first)| (mask, first - part.chunk.points.start);
+        Selection::new(copies, words.take(part.words.len()).map(in_chunk))
+    });
+    selection.transpose()
 }
