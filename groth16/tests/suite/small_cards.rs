@@ -216,7 +216,7 @@ pub fn two_devices_share_the_hosts_chunks(open: &dyn Fn() -> Backend) {
         (prover, reads.into_inner())
     };
     // The second adds the chunks that the first has on its card, and the third takes some of those.
-    let (first, all_reads) = load(key.bytes() / 3);
+    let (first, all_reads) = load(key.bytes() / 10);
     let (second, some_reads) = load(0);
     let (third, fewest_reads) = load(key.bytes() / 4);
     assert!(all_reads > some_reads && some_reads > fewest_reads);
