@@ -198,6 +198,11 @@ fn doctor_plans_for_a_small_host_and_says_what_speed_to_expect_with_no_key() {
         .unwrap()
         .unwrap_err();
     assert!(refusal.contains("the host has 1.0 GiB"), "{refusal}");
+
+    // One GPU streams one key at a time, so a second kind takes nothing from the first.
+    let both = [&limits("2400MiB")[..], &[("TENFOLD_KIND", "porep,snap")]].concat();
+    let beside_snap = machine.check("device", &both).unwrap().unwrap();
+    assert!(beside_snap.starts_with(&device), "{beside_snap}");
 }
 
 #[test]

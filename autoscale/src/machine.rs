@@ -16,6 +16,9 @@ pub(crate) type Machines = BTreeMap<WorkerName, Machine>;
 pub(crate) struct Machine {
     /// The first worker that appeared under its name. No other token's worker can stand in for it then.
     pub worker: Option<WorkerId>,
+    /// Whether its `--up` is known to have succeeded, and so cannot still be running.
+    #[serde(default)]
+    pub is_up: bool,
     pub phase: Phase,
 }
 
@@ -68,6 +71,7 @@ impl Machine {
     pub fn new(now: Timestamp) -> Self {
         Self {
             worker: None,
+            is_up: false,
             phase: Phase::Kept {
                 unready_since: Some(now),
                 lost_since: None,

@@ -15,6 +15,8 @@ pub(crate) struct Worker {
     pub id: WorkerId,
     pub name: WorkerName,
     pub state: State,
+    /// How far it is with a step of its start, if it can tell.
+    pub percent: Option<u8>,
     /// Partitions that it holds.
     pub running: u64,
     /// Whether it has the keys for all of the backlog.
@@ -58,6 +60,7 @@ impl Worker {
                 WorkerStatus::Active if !view.circuits.is_empty() => State::Ready,
                 WorkerStatus::Active | WorkerStatus::Quarantined => State::Failing,
             },
+            percent: details.starting.and_then(|it| it.percent),
             has_keys: needed.all(|it| view.circuits.contains(&it.circuit)),
             price: details.price_per_hour.map_or(0.0, |price| price.amount()),
             running: view.running,

@@ -12,6 +12,10 @@ use crate::observation::{Observation, State, Worker};
 /// The longest pause before a command that failed is tried again.
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
+/// A machine whose download advances may take this many start timeouts. Without a limit, a worker that
+/// crashes and begins again would be paid for ever.
+const MOST_START_TIMEOUTS: u32 = 4;
+
 /// The numbers and times that the autoscaler keeps to.
 #[derive(Clone, Debug)]
 pub struct Limits {
@@ -21,7 +25,7 @@ pub struct Limits {
     pub max: usize,
     /// How long a machine stays after it was last wanted.
     pub hold: Duration,
-    /// How long a machine may take until its worker takes work.
+    /// How long a machine may take until its worker takes work, unless its download is advancing.
     pub start_timeout: Duration,
     /// How long a worker may be gone or failing before its machine is given back.
     pub lost_after: Duration,
@@ -77,6 +81,8 @@ pub(crate) struct Planner {
     backoff: Option<Backoff>,
     /// Since when each worker that is no machine's has been starting.
     others_starting: BTreeMap<WorkerId, Timestamp>,
+    /// Each starting worker's progress, and since when it has been at that.
+    progress: BTreeMap<WorkerId, (u8, Timestamp)>,
     /// The machines for which a command is running.
     busy: BTreeSet<WorkerName>,
 }
@@ -90,6 +96,7 @@ impl Planner {
             peaks: VecDeque::new(),
             backoff: None,
             others_starting: BTreeMap::new(),
+            progress: BTreeMap::new(),
             busy: BTreeSet::new(),
         }
     }
@@ -123,6 +130,7 @@ impl Planner {
                 *failures = failures.saturating_add(1);
                 *retry_at = now + self.limits.pause_after(*failures);
             }
+            (Verb::Up, true, _) => machine.is_up = true,
             // It may have failed after the provider had made the machine.
             (Verb::Up, false, Phase::Kept { .. }) => self.give_up(machine, Reason::UpFailed, now),
             _ => {}
@@ -141,6 +149,7 @@ impl Planner {
         // Until then, a worker that looks gone may only be reconnecting after the coordinator's outage.
         let may_judge = watched >= self.limits.lost_after;
         let (own, others) = match_workers(machines, &seen.workers);
+        self.note_progress(&seen.workers, now);
         for (name, machine) in machines.iter_mut() {
             let state = own.get(name).map_or(State::Gone, |worker| worker.state);
             self.follow(machine, state, may_judge, now);
@@ -155,6 +164,12 @@ impl Planner {
         };
         let held = self.held(plan.target, watched, now);
         retire_beyond(held, machines, &own);
+        if self.limits.max == 0 {
+            let is_left = |it: &&mut Machine| it.is_kept() && it.is_up;
+            for machine in machines.values_mut().filter(is_left) {
+                machine.phase = Phase::leaving(Reason::Unwanted);
+            }
+        }
         for (name, machine) in machines.iter() {
             let worker = own.get(name).copied();
             if may_judge || worker.is_none_or(|it| it.state != State::Gone) {
@@ -181,8 +196,29 @@ impl Planner {
         in_time.count() + ready.count()
     }
 
+    fn note_progress(&mut self, workers: &[Worker], now: Timestamp) {
+        let progress = |worker: &Worker| {
+            let (percent, earlier) = (worker.percent?, self.progress.get(&worker.id));
+            let same = earlier.filter(|(earlier, _)| *earlier == percent);
+            Some((worker.id.clone(), *same.unwrap_or(&(percent, now))))
+        };
+        self.progress = workers.iter().filter_map(progress).collect();
+    }
+
+    /// How long a machine may be unready. It is longer if its worker has lately made progress.
+    fn start_limit(&self, worker: Option<&WorkerId>, now: Timestamp) -> Duration {
+        let timeout = self.limits.start_timeout;
+        match worker.and_then(|id| self.progress.get(id)) {
+            Some(&(_, since)) if now.since(since) < timeout / 3 => {
+                timeout.saturating_mul(MOST_START_TIMEOUTS)
+            }
+            _ => timeout,
+        }
+    }
+
     /// Updates a kept machine from the state of its worker.
     fn follow(&mut self, machine: &mut Machine, state: State, may_judge: bool, now: Timestamp) {
+        let start_limit = self.start_limit(machine.worker.as_ref(), now);
         let Phase::Kept {
             unready_since,
             lost_since,
@@ -205,7 +241,7 @@ impl Planner {
                 let lost_for = now.since(lost_since.unwrap_or(now));
                 if may_judge && lost_for >= self.limits.lost_after {
                     self.give_up(machine, Reason::Lost, now);
-                } else if may_judge && unready_for >= self.limits.start_timeout {
+                } else if may_judge && unready_for >= start_limit {
                     self.give_up(machine, Reason::NeverReady, now);
                 }
             }

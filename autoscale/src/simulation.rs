@@ -32,6 +32,7 @@ fn worker(name: &WorkerName, state: State) -> Worker {
         id: WorkerId::derive(&"fleet".parse().unwrap(), name),
         name: name.clone(),
         state,
+        percent: None,
         running: 0,
         has_keys: true,
         price: 0.0,
@@ -383,4 +384,42 @@ fn a_provider_that_keeps_refusing_is_asked_ever_more_rarely() {
     }
     // Four at once, then one after 20, 40, 80 and 160 s, and one every five minutes.
     assert_eq!(ups, 4 + 4 + 10);
+}
+
+/// For how many minutes a machine is kept whose worker shows this percentage in each minute.
+fn minutes_kept(percent: impl Fn(u32) -> u32) -> u32 {
+    let (mut world, mut machines) = (World::new(0, 1, 1), Machines::new());
+    let mut seen = Observation {
+        wanted: 0,
+        workers: Vec::new(),
+    };
+    let mut is_kept = |minute| {
+        (world.planner).plan(&mut machines, &seen, world.now + minutes(minute), || 7);
+        let (name, machine) = machines.first_key_value().unwrap();
+        seen.workers = vec![worker(name, State::Starting)];
+        seen.workers[0].percent = Some(percent(minute) as u8);
+        machine.is_kept()
+    };
+    (0..100).find(|&minute| !is_kept(minute)).unwrap()
+}
+
+#[test]
+fn a_download_that_advances_gets_more_time_but_not_for_ever() {
+    assert_eq!(minutes_kept(|_| 5), 10);
+    assert_eq!(minutes_kept(|minute| minute.min(20)), 25);
+    assert_eq!(minutes_kept(|minute| minute % 3), 40);
+}
+
+#[test]
+fn a_maximum_of_zero_gives_back_a_machine_whose_worker_has_not_appeared() {
+    let mut world = World::new(0, 1, 1);
+    world.round();
+    // The first machine is billed, and never boots.
+    let call = world.calls.pop().unwrap();
+    world.billed.insert(call.command.1.clone(), None);
+    (world.planner).note_end(&mut world.ledger, &call.command, true, world.now);
+
+    world.planner = World::new(0, 0, 0).planner;
+    world.run(1);
+    assert!(world.billed.is_empty() && world.ledger.is_empty());
 }

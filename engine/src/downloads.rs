@@ -112,7 +112,9 @@ impl Download for Arriving {
     }
 
     fn wait_for_check(&self) -> io::Result<()> {
-        self.downloads.wait_for(&self.path);
+        while self.downloads.is_pending(&self.path) && self.file.metadata()?.nlink() > 0 {
+            sleep(POLL);
+        }
         self.open_at(&self.path).map(drop)
     }
 }

@@ -56,8 +56,8 @@ pub enum Error {
     #[error("{0} is too small")]
     DeviceTooSmall(Device, #[source] ProverError),
     /// The host has too little memory even for the buffers through which a key streams.
-    #[error("a key that does not fit on a card needs more host memory to stream")]
-    HostTooSmall(#[source] ProverError),
+    #[error("the {0} key does not fit on a card, and needs more host memory to stream")]
+    HostTooSmall(CircuitSpec, #[source] ProverError),
     /// A key cannot be loaded onto a device.
     #[error("cannot load the {circuit} key on {device}")]
     Load {

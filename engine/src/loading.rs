@@ -3,8 +3,8 @@
 use std::thread;
 use std::time::Instant;
 
-use tenfold_circuit::{AnyInput, AnyPartition, SampleData, Verifier};
-use tenfold_groth16::{Backend, Prover};
+use tenfold_circuit::{AnyInput, AnyPartition, CircuitSpec, SampleData, Verifier};
+use tenfold_groth16::{Backend, Error as ProverError, Prover};
 
 use crate::downloads::Downloads;
 use crate::error::{Error, Result};
@@ -35,23 +35,40 @@ pub(crate) fn on_each<T: Send>(
     })
 }
 
-/// Waits for the download of the key at `index`, if it has one, and loads the key meanwhile. If that
-/// fails, [`load_key`] starts afresh, and reports any fault that lasts.
-pub(crate) fn load_as_it_arrives(machine: &Machine, index: usize, downloads: &Downloads) {
+/// Waits for the download of the key at `index`, if it has one, and loads the key meanwhile. A fault
+/// of the file is no error here, since the download may yet bring a better one.
+pub(crate) fn load_as_it_arrives(
+    machine: &Machine,
+    index: usize,
+    downloads: &Downloads,
+) -> Result<()> {
     let (circuit, key) = (machine.circuits[index], &machine.keys()[index]);
-    let Some(path) = key.path() else { return };
-    if let Some(download) = downloads.follow(path) {
-        on_each(
-            &machine.devices,
-            |PlannedDevice { name, keys, .. }| match keys.load_during(index, download.clone()) {
+    while let Some(download) = key.path().and_then(|path| downloads.follow(path)) {
+        let load = |PlannedDevice { name, keys, .. }: &PlannedDevice| {
+            match keys.load_during(index, download.clone()) {
                 Ok(()) => tracing::info!("read the {circuit} key into {name} during its download"),
-                Err(error) => {
-                    tracing::info!("the {circuit} key is left until its download ends: {error}")
+                Err(error @ ProverError::Key { .. }) => {
+                    tracing::info!("dropping what was read during the download: {error}");
                 }
-            },
-        );
+                Err(error) => return Err(cannot_load(circuit, name, error)),
+            }
+            Ok(())
+        };
+        on_each(&machine.devices, load)
+            .into_iter()
+            .collect::<Result<()>>()?;
+        // Whatever its outcome, only the next attempt is worth following.
+        let _ = download.wait_for_check();
     }
-    downloads.wait_for(path);
+    Ok(())
+}
+
+fn cannot_load(circuit: CircuitSpec, device: &str, error: ProverError) -> Error {
+    Error::Load {
+        circuit,
+        device: device.to_owned(),
+        source: Box::new(error),
+    }
 }
 
 /// Loads the key at `index` unless it is loaded already, and tests it.
@@ -75,11 +92,7 @@ pub(crate) fn load_key(
             }))
         })
     });
-    let tested = loaded.map_err(|error| Error::Load {
-        circuit,
-        device: name.clone(),
-        source: Box::new(error),
-    })?;
+    let tested = loaded.map_err(|error| cannot_load(circuit, name, error))?;
     let capacity = tested.map_err(|error| Error::SelfTest {
         device: name.clone(),
         source: Box::new(error),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use rayon::prelude::*;
 use tenfold_circuit::{CircuitSpec, KeyDir, Kind};
-use tenfold_groth16::{Backend, Device, KeyCache, Placement, ProvingKey};
+use tenfold_groth16::{Backend, Budget, Device, KeyCache, Placement, ProvingKey};
 
 use crate::error::{Error, Result};
 use crate::hardware::Hardware;
@@ -79,43 +79,45 @@ impl Machine {
         Ok(machine)
     }
 
-    /// Gives each key that streams a share of the host, in proportion to what it would take without
-    /// a limit. Whichever of them are loaded at once then stay within `bytes`.
+    /// Gives each key that streams a share of the host, such that whichever of them are loaded at once
+    /// stay within `bytes`.
     fn divide_host(&mut self, bytes: usize) -> Result<()> {
-        self.place(|_| usize::MAX)?;
-        let wanted = self.of_each_key(|it| it.host_bytes);
-        let in_all = self.at_once(wanted.clone()).max(1);
-        self.place(|index| (bytes as u128 * wanted[index] as u128 / in_all as u128) as usize)
+        self.place(usize::MAX)?;
+        let working = Budget::WORKING_HOST_BYTES.min(bytes);
+        let wanted = self.largest_at_once(|it| it.host_bytes.saturating_sub(working));
+        self.place(working + largest_share(&wanted, bytes - working))
     }
 
-    /// Places each key on each device, with the host memory that `share` gives its index.
-    fn place(&mut self, share: impl Fn(usize) -> usize) -> Result<()> {
+    /// Places each key on each device, with this much host memory.
+    fn place(&mut self, host_bytes: usize) -> Result<()> {
         for device in &mut self.devices {
-            let place = |index| {
-                device.keys.set_host_bytes(index, share(index));
-                device.keys.placement(index).map_err(Error::HostTooSmall)
+            let place = |(index, &circuit)| {
+                device.keys.set_host_bytes(index, host_bytes);
+                let placement = device.keys.placement(index);
+                placement.map_err(|error| Error::HostTooSmall(circuit, error))
             };
-            device.placements = (0..self.keys.len()).map(place).collect::<Result<_>>()?;
+            let placements = self.circuits.iter().enumerate().map(place);
+            device.placements = placements.collect::<Result<_>>()?;
         }
         Ok(())
     }
 
-    /// For each key, the largest size that any device's placement of it has.
-    fn of_each_key(&self, size: impl Fn(&Placement) -> usize) -> Vec<usize> {
-        let sizes = |index: usize| (self.devices.iter()).map(move |it| &it.placements[index]);
-        let largest = |index| sizes(index).map(&size).max().unwrap_or(0);
-        (0..self.keys.len()).map(largest).collect()
-    }
-
-    /// The most that keys of these sizes take together. A GPU streams one key at a time.
-    fn at_once(&self, mut sizes: Vec<usize>) -> usize {
+    /// The largest sizes that keys which stream at the same time can have, in descending order. A key's
+    /// size is the largest of its placements'.
+    fn largest_at_once(&self, size: impl Fn(&Placement) -> usize) -> Vec<usize> {
+        let placements = |index: usize| (self.devices.iter()).map(move |it| &it.placements[index]);
+        let of_key = |index| placements(index).filter(|it| it.streams).map(&size).max();
+        let mut sizes: Vec<_> = (0..self.keys.len()).filter_map(of_key).collect();
         sizes.sort_unstable_by_key(|&bytes| Reverse(bytes));
-        sizes.iter().take(self.devices.len()).sum()
+        sizes.truncate(self.devices.iter().map(|it| it.keys.most_streaming()).sum());
+        sizes
     }
 
     /// The host memory that a worker takes, if any key is too large for a GPU and streams.
     pub fn host_bytes(&self) -> Option<usize> {
-        Some(self.at_once(self.of_each_key(|it| it.host_bytes))).filter(|&bytes| bytes > 0)
+        let working = Budget::WORKING_HOST_BYTES;
+        let keys = self.largest_at_once(|it| it.host_bytes - working);
+        (!keys.is_empty()).then(|| working + keys.iter().sum::<usize>())
     }
 
     /// Page-locks as much host memory as the keys that stream will, and frees it again. Returns
@@ -124,7 +126,7 @@ impl Machine {
     pub fn try_locking(&self) -> Result<usize> {
         let mut backends = self.devices.iter().map(|device| device.keys.backend());
         let gpu = backends.find(|backend| matches!(backend, Backend::Gpu(_)));
-        let bytes = self.at_once(self.of_each_key(|it| it.on_host));
+        let bytes = self.largest_at_once(|it| it.on_host).iter().sum();
         if let Some(gpu) = gpu.filter(|_| bytes > 0) {
             gpu.try_locking(bytes)?;
         }
@@ -141,5 +143,32 @@ impl Machine {
     #[doc(hidden)]
     pub fn devices(&self) -> &[PlannedDevice] {
         &self.devices
+    }
+}
+
+/// The most that each of several keys may take of `bytes`, if they want these amounts, which are in
+/// descending order. What one does not want goes to the others.
+fn largest_share(wanted: &[usize], mut bytes: usize) -> usize {
+    for (others, &wanted) in wanted.iter().enumerate().skip(1).rev() {
+        let share = bytes / (others + 1);
+        if wanted > share {
+            return share;
+        }
+        bytes -= wanted;
+    }
+    bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_share_the_host_evenly_and_a_small_one_leaves_its_rest_to_the_others() {
+        assert_eq!(largest_share(&[], 30), 30);
+        assert_eq!(largest_share(&[50], 30), 30);
+        assert_eq!(largest_share(&[50, 40], 30), 15);
+        assert_eq!(largest_share(&[50, 40, 2], 30), 14);
+        assert_eq!(largest_share(&[20, 4, 2], 30), 24);
     }
 }

@@ -79,7 +79,7 @@ impl ProvingEngine {
         // If the keys do not all fit on a device, the last ones stay loaded.
         for (index, &circuit) in machine.circuits.iter().enumerate() {
             let (id, verifier) = verifiers.find(circuit).ok_or(Error::NoVerifier(circuit))?;
-            load_as_it_arrives(&machine, index, downloads);
+            load_as_it_arrives(&machine, index, downloads)?;
             step(progress, &format!("checking the {circuit} key"), |_| {
                 checked_file(circuit, keys)
             })?;

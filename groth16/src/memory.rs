@@ -11,10 +11,6 @@ use crate::gpu::dense::DenseProver;
 use crate::gpu::{resident, streamed};
 use crate::key::ProvingKey;
 
-/// The host memory that a process needs besides a key that streams and its witnesses: for the driver,
-/// the PCE and inputs.
-pub(crate) const WORKING_HOST_BYTES: usize = 2 << 30;
-
 /// How much of one device the provers may use.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -33,6 +29,9 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// The part of [`host_bytes`](Self::host_bytes) that is left for the driver, the PCE and inputs.
+    pub const WORKING_HOST_BYTES: usize = 2 << 30;
+
     /// The memory that the device has free. On a GPU, `card_limit` caps what the whole process
     /// takes.
     pub fn free_on(backend: &Backend, card_limit: Option<usize>) -> Result<Budget> {

@@ -49,7 +49,7 @@ pub struct ProverFlags {
 
     /// The most host memory to use, such as 26GiB. What fits neither there nor on the GPU is read from the key's file [default: what the machine or its cgroup has available]
     #[arg(long, env = "TENFOLD_HOST_MEMORY", value_name = "SIZE")]
-    host_memory: Option<Size>,
+    pub host_memory: Option<Size>,
 
     /// How many partitions on a GPU may share one pass over the key [default: 4, but 1 for a key that streams over fast PCIe, and up to 10 for one that is read from the disk]
     #[arg(long, env = "TENFOLD_BATCH", value_name = "N", value_parser = value_parser!(u8).range(1..=16))]

@@ -9,7 +9,7 @@ use std::mem;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 pub(super) struct Lru<V> {
-    capacity: usize,
+    pub capacity: usize,
     state: Mutex<State<V>>,
     changed: Condvar,
 }

@@ -82,6 +82,14 @@ impl KeyCache {
         self.entries[index].streams
     }
 
+    /// The most keys that stream and are loaded at the same time.
+    pub fn most_streaming(&self) -> usize {
+        let streaming = self.entries.iter().filter(|entry| entry.streams);
+        let shares: Vec<_> = streaming.map(|entry| entry.budget.bytes).collect();
+        let smallest = shares.iter().min();
+        smallest.map_or(0, |bytes| shares.len().min(self.provers.capacity / bytes))
+    }
+
     /// Where the key at `index` is kept when it is loaded. Fails if the host is too small for it.
     pub fn placement(&self, index: usize) -> Result<Placement> {
         let Entry { key, budget, .. } = &self.entries[index];

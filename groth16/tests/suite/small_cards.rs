@@ -19,7 +19,8 @@ macro_rules! small_cards {
         suite!(@each small_cards, $open, [$(#[$attribute])?],
             any_budget_gives_the_same_proof_and_is_not_exceeded,
             a_key_that_streams_is_checked_as_well,
-            a_host_is_refused_only_if_it_cannot_hold_the_buffers
+            a_host_is_refused_only_if_it_cannot_hold_the_buffers,
+            a_larger_card_leaves_a_smaller_one_the_memory_to_read_the_file
         );
         suite!(@each dense, $open, [$(#[$attribute])?],
             a_dense_key_streams_within_any_budget,
@@ -225,6 +226,19 @@ pub fn two_devices_share_the_hosts_chunks(open: &dyn Fn() -> Backend) {
         let proved = prover.prove_with(&TOY.witness(), blinding());
         assert_eq!(proved.unwrap().proof, on_the_cpu(TOY));
     }
+}
+
+pub fn a_larger_card_leaves_a_smaller_one_the_memory_to_read_the_file(open: &dyn Fn() -> Backend) {
+    let (_folder, params) = test_key(TOY, &Backend::Cpu);
+    let (key, card) = (key(KeySource::File(&params), TOY), open());
+    let mut small = budget(&key, &card, 1, |needs| needs.least);
+    small.host_sharers = NonZeroUsize::new(2).unwrap();
+    let mut large = small;
+    large.bytes += key.bytes() / 2;
+    large.host_bytes = Placement::of(&key, &card, large).unwrap().host_bytes;
+    small.host_bytes = large.host_bytes;
+    let _first = Prover::within(&key, &card, large, &|_, _| {}).unwrap();
+    Prover::within(&key, &open(), small, &|_, _| {}).unwrap();
 }
 
 pub fn the_least_recently_used_key_is_dropped(open: &dyn Fn() -> Backend) {

@@ -14,18 +14,21 @@ use crate::sampler::Sampler;
 pub fn run(sampler: Sampler, args: prove::Args, json: bool) -> anyhow::Result<()> {
     let mut report = Report::new(sampler.circuit);
     report.add("version", env!("CARGO_PKG_VERSION"));
-    let outcome = add_host(&mut report)
-        .and_then(|()| add_gpu(&mut report, &args.prover))
-        .and_then(|()| prove::run(sampler, args))
-        .map(|proving| report.merge(proving));
+    let described = add_host(&mut report).and_then(|()| add_gpu(&mut report, &args.prover));
+    if !json {
+        // In Markdown, a fence keeps the columns. This part comes at once, in case proving never ends.
+        output::line("```")?;
+        std::mem::replace(&mut report, Report::new(sampler.circuit)).print(false)?;
+    }
+    let proved = described.and_then(|()| prove::run(sampler, args));
+    let outcome = proved.map(|proving| report.merge(proving));
     if let Err(error) = &outcome {
         report.add("error", describe(&**error));
     }
-    // In Markdown, a fence keeps the columns.
-    let fence = || if json { Ok(()) } else { output::line("```") };
-    fence()?;
     report.print(json)?;
-    fence()?;
+    if !json {
+        output::line("```")?;
+    }
     outcome
 }
 

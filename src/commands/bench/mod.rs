@@ -38,7 +38,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Describe this machine and time its proofs, as text to paste into a bug report. This is the default
+    /// Describe this machine and time its proofs, as text to paste into a bug report. `bench` alone does this, with none of its flags
     Report(prove::Args),
     /// Time a partition's witness on one core, with our generator and with Filecoin's
     Witness,
@@ -57,8 +57,8 @@ enum Command {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let circuit = args.circuit.circuit();
     let sampler = args.content.sampler(circuit, SampleData::Random)?;
-    let default = || prove::Args::try_parse_from(["tenfold bench report"]).map(Command::Report);
-    let report = match args.command.map_or_else(default, Ok)? {
+    let default = || Command::Report(prove::Args::parse_from(["tenfold bench report"]));
+    let report = match args.command.unwrap_or_else(default) {
         Command::Report(proving) => return machine::run(sampler, proving, args.json),
         Command::Witness => witness::run(sampler)?,
         Command::Prove(args) => prove::run(sampler, args)?,

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use anyhow::Context;
 use tenfold_circuit::{CircuitSpec, KeyDir, Verifier};
 use tenfold_engine::keys;
 use tenfold_engine::local::{Done, Prepared, prove_all};
@@ -56,7 +57,10 @@ pub fn run(sampler: Sampler, args: Args) -> anyhow::Result<Report> {
     let ballast = args.leave.map(|left| backend.ballast(left.to_usize()));
     let ballast = ballast.transpose()?.flatten();
     let ballast_bytes = ballast.as_ref().map_or(0, |ballast| ballast.view().len());
-    let placement = prepared.placement(source)?;
+    let placement = prepared.placement(source).with_context(|| match has_folder {
+        true => "the key does not fit",
+        false => "a test key does not fit in memory: with --keys, the host need not hold all of a key",
+    })?;
     let start = Instant::now();
     let prover = prepared.load(source, &Stderr)?;
     let key_time = start.elapsed();

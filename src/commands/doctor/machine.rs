@@ -41,7 +41,7 @@ pub(super) fn check(
         )
     });
     if let Some(machine) = &machine {
-        memory(findings, machine, circuits);
+        memory(findings, machine, circuits, prover);
         locking(findings, machine);
         speed::check(findings, machine, circuits, keys.path());
     }
@@ -87,7 +87,12 @@ fn hardware(findings: &mut Findings, prover: &ProverFlags) -> Option<Hardware> {
     (opened == devices.len()).then_some(hardware)
 }
 
-fn memory(findings: &mut Findings, machine: &Machine, circuits: &[CircuitSpec]) {
+fn memory(
+    findings: &mut Findings,
+    machine: &Machine,
+    circuits: &[CircuitSpec],
+    prover: &ProverFlags,
+) {
     let describe = |(circuit, placement): (&CircuitSpec, &Placement)| {
         let [card, host, disk] = [placement.on_device, placement.on_host, placement.on_disk]
             .map(|it| ByteSize(it as u64));
@@ -115,13 +120,17 @@ fn memory(findings: &mut Findings, machine: &Machine, circuits: &[CircuitSpec]) 
     let available = host_memory().map_or("an unknown amount".to_owned(), |bytes| {
         ByteSize(bytes as u64).to_string()
     });
+    let limit = prover
+        .host_memory
+        .map(|size| format!(", of which {size} may be used"));
     let needed = machine
         .host_bytes()
         .map(|bytes| format!(", and a worker takes {}", ByteSize(bytes as u64)));
     findings.pass(
         "memory",
         format!(
-            "the host has {available} available{}",
+            "the host has {available} available{}{}",
+            limit.unwrap_or_default(),
             needed.unwrap_or_default()
         ),
     );

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use anyhow::Context;
 use tenfold_circuit::CircuitSpec;
 use tenfold_engine::{Machine, PlannedDevice};
 use tenfold_groth16::{Backend, Forecast, GpuSpeed};
@@ -51,14 +52,10 @@ pub(super) fn check(
     }
 }
 
-/// The disk's speed. If it cannot be timed, that is a fault only if proofs would read from it.
 fn disk(findings: &mut Findings, machine: &Machine, folder: &Path) -> Option<f64> {
     let largest = machine.keys().iter().max_by_key(|key| key.bytes())?;
     let speed = progress::step("timing the disk", || disk_speed::measure(largest, folder));
-    let mut placements = machine.devices().iter().flat_map(|it| &it.placements);
-    if speed.is_err() && placements.all(|it| it.on_disk == 0) {
-        return Some(f64::INFINITY);
-    }
+    let speed = speed.with_context(|| format!("cannot use {}", folder.display()));
     let remedy = "name a folder that can be written with --keys";
     let speed = findings.require("disk speed", speed, remedy)?;
     let detail = format!("{} reads {:.2} GB/s", folder.display(), speed / 1e9);

@@ -122,7 +122,7 @@ impl Pipeline {
         for layout in unneeded {
             self.results.expect(&layout.query, None);
         }
-        let context = &mut Context {
+        let mut context = Context {
             stream,
             pass: self.points.pass(stream, &needed)?,
             results: &mut self.results,
@@ -130,13 +130,14 @@ impl Pipeline {
         };
         for layout in needed {
             with_group!(layout.query.group, G => match layout.query.variables() {
-                None => self.msms.of_domain::<G>(context, layout, &self.points, scalars)?,
+                None => self.msms.of_domain::<G>(&mut context, layout, &self.points, scalars)?,
                 Some(_) => {
                     loader.load(stream, witness, blocks.clone(), &mut self.whole, context.stopwatch)?;
-                    self.msms.of_witness::<G>(context, layout, &self.circuit, &self.whole)?;
+                    self.msms.of_witness::<G>(&mut context, layout, &self.circuit, &self.whole)?;
                 }
             });
         }
+        drop(context);
         self.results.download(stream)?;
         self.stopwatch.stop(stream)
     }

@@ -19,7 +19,7 @@ use self::read_ahead::ReadAhead;
 pub(super) use self::ring::{Delivery, Ring};
 use crate::error::{Error, Result};
 use crate::key::ProvingKey;
-use crate::memory::{Budget, WORKING_HOST_BYTES};
+use crate::memory::Budget;
 use crate::scheme::Query;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,12 +102,14 @@ impl Tiers {
             }
         }
         let provers = budget.host_sharers.get();
-        let without_chunks = WORKING_HOST_BYTES + provers * overhead.on_host + held.bytes();
+        let without_chunks = Budget::WORKING_HOST_BYTES + provers * overhead.on_host + held.bytes();
         let with_all = without_chunks + bytes_in(&chunks, Tier::File);
         let read_ahead = provers * ReadAhead::bytes(&chunks, overhead.staging_buffers);
+        // Another GPU may have less room than this one, and must at least be able to read the file.
+        let enough = with_all + usize::from(provers > 1 && key.path().is_some()) * read_ahead;
         let least = match key.path() {
-            Some(_) => with_all.min(without_chunks + read_ahead),
-            None => with_all,
+            Some(_) => enough.min(without_chunks + read_ahead),
+            None => enough,
         };
         let Some(spare) = budget.host_bytes.checked_sub(least) else {
             return Err(Error::TooSmall {
@@ -116,8 +118,11 @@ impl Tiers {
                 available: budget.host_bytes,
             });
         };
-        let host_bytes = match with_all <= budget.host_bytes {
-            true => without_chunks + fill_host(&mut chunks, usize::MAX),
+        let host_bytes = match enough <= budget.host_bytes {
+            true => {
+                fill_host(&mut chunks, usize::MAX);
+                enough
+            }
             false => least + fill_host(&mut chunks, spare),
         };
         Ok(Tiers {

@@ -11,7 +11,7 @@ use std::thread::{self, JoinHandle};
 
 use tenfold_kernels::{Error, Gpu, Pinned, Result, Stream, View};
 
-use super::{Chunk, Tier, Tiers};
+use super::{Chunk, Tiers};
 use crate::key::{DirectFile, ProvingKey};
 
 /// One buffer is being filled, one is being copied, and one evens out the pace.
@@ -38,8 +38,7 @@ pub(super) struct ReadAhead {
 
 /// The number of buffers, and the size of each.
 fn buffers(chunks: &[Chunk], staging_buffers: usize) -> (usize, usize) {
-    let off_card = chunks.iter().filter(|chunk| chunk.tier != Tier::Card);
-    let longest = off_card.map(Chunk::bytes).max().unwrap_or(0);
+    let longest = chunks.iter().map(Chunk::bytes).max().unwrap_or(0);
     (
         staging_buffers.min(MOST_BUFFERS),
         longest + DirectFile::SLACK,

@@ -179,3 +179,13 @@ impl<'a> Delivery<'a> {
         copies.record(&buffer.filled)
     }
 }
+
+impl Drop for Delivery<'_> {
+    /// After an error, copies may be under way into memory that the stream's later work uses.
+    fn drop(&mut self) {
+        if let Some(last) = self.under_way.back() {
+            // If this fails the context is dead, and copies nothing any more.
+            let _ = self.stream.follow(&last.filled);
+        }
+    }
+}
