@@ -105,13 +105,13 @@ services:
     <<: *bridge
     profiles: [curio]
     command: [bridge, curio, --porep-only]
-    environment: {<<: *bridge-settings, TENFOLD_LISTEN: "127.0.0.1:7711"}
+    environment: {<<: *bridge-settings, TENFOLD_LISTEN: "127.0.0.1:${BRIDGE_PORT:-7711}"}
 
   lotus-bridge:
     <<: *bridge
     profiles: [lotus]
     command: [bridge, lotus]
-    environment: {<<: *bridge-settings, TENFOLD_LISTEN: "127.0.0.1:7712"}
+    environment: {<<: *bridge-settings, TENFOLD_LISTEN: "127.0.0.1:${BRIDGE_PORT:-7712}"}
 
   lotus-worker-bridge:
     <<: *bridge
@@ -119,7 +119,7 @@ services:
     command: [bridge, lotus-worker, --data-dir=/var/lib/tenfold]
     environment:
       <<: *bridge-settings
-      TENFOLD_LISTEN: 127.0.0.1:7713
+      TENFOLD_LISTEN: 127.0.0.1:${BRIDGE_PORT:-7713}
       MINER_API_INFO: ${MINER_API_INFO:-}
 
   rabbitmq:
