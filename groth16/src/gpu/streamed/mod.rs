@@ -27,8 +27,8 @@ use crate::error::Result;
 use crate::key::{ProvingKey, VerifyingKey};
 use crate::memory::Budget;
 
-/// The largest batch that is chosen to spare the disk. Each further proof in flight takes memory from
-/// the key, so a larger one gains little.
+/// The batch size that spares the disk, if memory allows. Each further proof in flight takes memory from
+/// the key, so a larger one gains little. With a smaller one, a job of ten would take two passes.
 const DISK_BATCH: usize = 10;
 
 /// A batch that reads from the disk waits a second for its next proof for each this many bytes.
@@ -78,11 +78,12 @@ pub(crate) fn plan(
     if asked.is_some() || tiers.bytes_in(Tier::File) == 0 {
         return Ok((tiers, asked));
     }
-    let larger = (SLOW_PCIE_BATCH + 1..=DISK_BATCH).filter_map(|batch| {
+    let largest = (SLOW_PCIE_BATCH + 1..=DISK_BATCH).rev().find_map(|batch| {
         let overhead = Some(overhead(batch)).filter(|it| it.on_card <= budget.bytes)?;
         Some((plan(overhead).ok()?, batch))
     });
-    let plans = [(tiers, SLOW_PCIE_BATCH)].into_iter().chain(larger);
+    // If little is on the disk, the larger batch's witnesses would push more there than it saves.
+    let plans = [(tiers, SLOW_PCIE_BATCH)].into_iter().chain(largest);
     let best = plans.min_by_key(|(tiers, batch)| tiers.bytes_per_proof(Tier::File, *batch));
     let (tiers, batch) = best.expect("the first plan is there");
     Ok((tiers, Some(batch)))
