@@ -62,8 +62,8 @@ pub fn pinned_files(circuits: &[CircuitSpec], keys: &KeyDir) -> Vec<String> {
     circuits.iter().flat_map(names).collect()
 }
 
-/// The files that a worker fetches at its start, the verifying keys first. It needs none for a circuit whose derived key was
-/// put in the folder without a pin.
+/// The files that a worker fetches at its start, the verifying keys first. It needs none for a circuit
+/// whose derived key was put in the folder without a pin.
 pub fn worker_files(circuits: &[CircuitSpec], keys: &KeyDir) -> Result<Vec<String>, KeyError> {
     let mut wanted = Vec::new();
     for &circuit in circuits {

@@ -17,6 +17,7 @@ use crate::Progress;
 use crate::error::Result;
 use crate::gpu::key::{Destination, load_points};
 use crate::key::{KeyFile, Logarithms, ProvingKey, VerifyingKey, layout};
+use crate::memory::require_host_memory;
 use crate::scheme::Query;
 
 /// Where a loaded chunk's points are.
@@ -51,6 +52,9 @@ impl TieredKey {
         tracing::info!(
             "of the key, {card} is on the GPU, {host} streams from the host, and {file} from the disk"
         );
+        // The budget may be old, and other processes may have taken memory since.
+        let is_new = |chunk: &&Chunk| chunk.tier == Tier::Host && held.get(chunk).is_none();
+        require_host_memory(tiers.chunks.iter().filter(is_new).map(Chunk::bytes).sum())?;
         let read_ahead = (file.0 > 0).then(|| ReadAhead::new(gpu, key, &tiers));
         let read_ahead = read_ahead.transpose()?;
 
