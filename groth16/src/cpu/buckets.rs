@@ -1,7 +1,9 @@
-//! The MSM over a domain query, which is most of a proof's time on the CPU.
+//! The MSM over a domain query or a dense one, which is most of a proof's time on the CPU.
 //!
 //! It is Pippenger's method with affine buckets, which blst does not offer: a batch of additions to
 //! different buckets shares one inversion. Smaller MSMs cannot fill the buckets, and go to blst.
+
+use std::ops::RangeInclusive;
 
 use blstrs::Scalar;
 use group::Group;
@@ -9,54 +11,68 @@ use rayon::prelude::*;
 
 use super::points::Point;
 
-/// Windows of 16 bits keep the buckets in the cache, and divide evenly among threads.
-const WINDOWS: usize = 16;
-const BUCKETS: usize = 1 << 15;
-/// Enough additions to pay for an inversion, and few enough that they seldom share a bucket.
-const BATCH: usize = 512;
+/// The bits of a window. Up to 16 keep the buckets in the cache, and fewer than 11 give too few
+/// buckets for a batch.
+const WIDTHS: RangeInclusive<usize> = 11..=16;
+/// Enough additions to pay for an inversion. A batch also takes no more than an eighth of the buckets,
+/// so that additions seldom share one.
+const MOST_IN_BATCH: usize = 512;
 /// With fewer points than this, the bucket reduction costs more than affine buckets save.
-const MIN_POINTS: usize = 1 << 20;
+const MIN_POINTS: usize = 1 << 13;
+/// Threads get a window each. Only if there are more is an MSM split, into parts of at least this size.
+const MIN_PART: usize = 1 << 20;
 
 pub(super) fn msm<G: Point>(points: &[G::Raw], scalars: &[Scalar]) -> G::Curve {
     if points.len() < MIN_POINTS {
         return G::msm(points, scalars);
     }
-    let parts = rayon::current_num_threads().div_ceil(WINDOWS);
-    let share = points.len().div_ceil(parts).max(MIN_POINTS);
+    // A bucket then gets at least 32 points, which outweigh its reduction.
+    let width = (points.len().ilog2() as usize - 4).clamp(*WIDTHS.start(), *WIDTHS.end());
+    let parts = rayon::current_num_threads().div_ceil(windows(width));
+    let share = points.len().div_ceil(parts).max(MIN_PART);
     let shares = points.par_chunks(share).zip(scalars.par_chunks(share));
     shares
-        .map(|(points, scalars)| by_windows::<G>(points, scalars))
+        .map(|(points, scalars)| by_windows::<G>(points, scalars, width))
         .sum()
 }
 
-fn by_windows<G: Point>(points: &[G::Raw], scalars: &[Scalar]) -> G::Curve {
-    let digits: Vec<_> = scalars.par_iter().map(digits).collect();
-    let total = |window| {
-        let mut buckets = Buckets::new();
-        for (&point, digits) in points.iter().zip(&digits) {
+/// A scalar is well below 2^255, so with 256 bits the top digit never carries.
+fn windows(width: usize) -> usize {
+    256_usize.div_ceil(width)
+}
+
+fn by_windows<G: Point>(points: &[G::Raw], scalars: &[Scalar], width: usize) -> G::Curve {
+    let windows = windows(width);
+    let mut digits = vec![0; scalars.len() * windows];
+    (digits.par_chunks_mut(windows).zip(scalars)).for_each(|(digits, it)| split(it, width, digits));
+    let total = |window: usize| {
+        let mut buckets = Buckets::new(1 << (width - 1));
+        for (&point, digits) in points.iter().zip(digits.chunks_exact(windows)) {
             buckets.add(G::from_raw(point), digits[window]);
         }
         buckets.reduce()
     };
-    let totals: Vec<_> = (0..WINDOWS)
+    let totals: Vec<_> = (0..windows)
         .into_par_iter()
         .with_max_len(1)
         .map(total)
         .collect();
-    let shifted = |sum: G::Curve| (0..i16::BITS).fold(sum, |sum, _| sum.double());
+    let shifted = |sum: G::Curve| (0..width).fold(sum, |sum, _| sum.double());
     totals
         .iter()
         .rfold(G::Curve::identity(), |above, total| shifted(above) + total)
 }
 
-/// A scalar's signed digits. It is well below 2^255, so the top digit never carries.
-fn digits(scalar: &Scalar) -> [i16; WINDOWS] {
-    let (bytes, mut carry) = (scalar.to_bytes_le(), 0);
-    std::array::from_fn(|window| {
-        let value = u32::from(u16::from_le_bytes(bytes.as_chunks().0[window])) + carry;
-        carry = u32::from(value >= 1 << 15);
-        value as i16
-    })
+/// Writes a scalar's signed digits of this width, the lowest first.
+fn split(scalar: &Scalar, width: usize, digits: &mut [i16]) {
+    let (mut bytes, mut carry) = ([0; 36], 0);
+    bytes[..32].copy_from_slice(&scalar.to_bytes_le());
+    for (digit, bit) in digits.iter_mut().zip((0..).step_by(width)) {
+        let word = i32::from_le_bytes(*bytes[bit / 8..].first_chunk().expect("it is padded"));
+        let value = (word >> (bit % 8) & ((1 << width) - 1)) + carry;
+        carry = i32::from(value >= 1 << (width - 1));
+        *digit = (value - (carry << width)) as i16;
+    }
 }
 
 /// The sums of one window's points, by the magnitude of their digits.
@@ -70,12 +86,12 @@ struct Buckets<G: Point> {
 }
 
 impl<G: Point> Buckets<G> {
-    fn new() -> Self {
+    fn new(count: usize) -> Self {
         Buckets {
-            sums: vec![G::identity(); BUCKETS],
-            batch: Vec::with_capacity(BATCH),
-            in_batch: vec![false; BUCKETS],
-            overflow: vec![G::Curve::identity(); BUCKETS],
+            sums: vec![G::identity(); count],
+            batch: Vec::with_capacity(MOST_IN_BATCH),
+            in_batch: vec![false; count],
+            overflow: vec![G::Curve::identity(); count],
         }
     }
 
@@ -92,7 +108,7 @@ impl<G: Point> Buckets<G> {
         } else {
             self.in_batch[bucket] = true;
             self.batch.push((bucket, point));
-            if self.batch.len() == BATCH {
+            if self.batch.len() == MOST_IN_BATCH.min(self.sums.len() / 8) {
                 self.flush();
             }
         }
@@ -140,7 +156,19 @@ mod tests {
 
         // Add points that are equal, opposite or the identity, with digits on the edge of carrying.
         let few = [step, step, -step, G1Projective::identity()].map(|p| p.to_affine().raw());
-        let edges = [0, 1, 0x7fff, 0x8000, 0xffff, 0x7fff_8000, u64::MAX].map(Scalar::from);
+        let edges = [
+            0,
+            1,
+            0x3ff,
+            0x400,
+            0x7ff,
+            0x7fff,
+            0x8000,
+            0xffff,
+            0x7fff_8000,
+            u64::MAX,
+        ]
+        .map(Scalar::from);
         for _ in 0..200 {
             points.push(few[rng.gen_range(0..few.len())]);
             let edge = edges[rng.gen_range(0..edges.len())];
@@ -148,10 +176,10 @@ mod tests {
         }
         for part in [0..6000, 6000..6200] {
             let (points, scalars) = (&points[part.clone()], &scalars[part]);
-            assert_eq!(
-                by_windows::<G1Affine>(points, scalars),
-                G1Affine::msm(points, scalars)
-            );
+            let expected = G1Affine::msm(points, scalars);
+            for width in WIDTHS {
+                assert_eq!(by_windows::<G1Affine>(points, scalars, width), expected);
+            }
         }
     }
 }
