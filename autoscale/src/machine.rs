@@ -17,7 +17,7 @@ pub(crate) struct Machine {
     /// The first worker that appeared under its name. No other token's worker can stand in for it then.
     pub worker: Option<WorkerId>,
     /// Whether its `--up` is known to have succeeded, and so cannot still be running.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_up: bool,
     pub phase: Phase,
 }

@@ -22,7 +22,7 @@ use crate::scheme::{Group, Query};
 const SAMPLE_POINTS: [usize; 5] = [1 << 2, 1 << 10, 1 << 16, 1 << 20, 1 << 22];
 const LONG_ENOUGH: Duration = Duration::from_millis(100);
 
-/// An addition in G2, and an NTT's butterfly, in additions in G1. Both were measured on an H100.
+/// An addition in G2, and an NTT's butterfly, in additions in G1. Both fit an H100's stage times.
 const G2_ADDITION: f64 = 3.0;
 const BUTTERFLY: f64 = 0.05;
 /// The share of the domain's points that a derived key adds for random data.
