@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use rand::RngCore;
+use tenfold_common::download::nearest_existing;
 use tenfold_groth16::{ProvingKey, disk_speed};
 
 /// The most to read. It takes a few seconds, and is more than a disk's own cache holds.
@@ -25,9 +26,7 @@ pub fn measure(key: &ProvingKey, folder: &Path) -> io::Result<f64> {
 
 /// A file with no name, on the disk where `folder` is or would be. Like a key, it does not compress.
 fn stand_in(folder: &Path, bytes: u64) -> io::Result<File> {
-    let absolute = std::path::absolute(folder)?;
-    let existing = absolute.ancestors().find(|folder| folder.exists());
-    let mut file = tempfile::tempfile_in(existing.unwrap_or(&absolute))?;
+    let mut file = tempfile::tempfile_in(nearest_existing(folder)?)?;
     let mut piece = vec![0; 4 << 20];
     for _ in 0..bytes.div_ceil(piece.len() as u64) {
         rand::thread_rng().fill_bytes(&mut piece);

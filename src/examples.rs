@@ -46,6 +46,7 @@ examples! {
         "tenfold submit commit-phase1-output --proof-type 8 --miner f01000 --sector 7 --wait --json";
     STATUS:
         "tenfold status",
+        "tenfold status --miner f01001 --sector 12",
         "tenfold status 5f0c1d9e3b7a42c8a1e6d074-1 -o proof.bin";
     CANCEL:
         "tenfold cancel 5f0c1d9e3b7a42c8a1e6d074-1";
@@ -91,9 +92,16 @@ examples! {
         "tenfold autoscale --max 10 --up ./rent.sh --down ./give-back.sh --token-file admin-token";
     FEATURES:
         "tenfold features",
-        "tenfold features enable labels";
+        "tenfold features enable accounts";
+    USAGE:
+        "tenfold usage --from 2027-01-01 --to 2027-02-01",
+        "tenfold usage --by worker --csv > workers.csv";
     TOKENS:
-        "tenfold tokens create curio --role submitter --tokens tokens.txt";
+        "tenfold tokens create me --role admin --tokens tokens.txt",
+        "tenfold tokens create acme --role submitter --weight 2 --max-priority normal --miners f01000,f01001",
+        "tenfold tokens set acme --max-open-jobs 50 --clear miners",
+        "tenfold tokens rotate acme",
+        "tenfold tokens rotate acme --finish";
     COMPLETIONS:
         "tenfold completions bash > ~/.local/share/bash-completion/completions/tenfold",
         "tenfold completions zsh > ~/.zfunc/_tenfold",

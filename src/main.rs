@@ -52,7 +52,7 @@ enum Command {
     /// Send inputs to a coordinator: a sector's C1, or the vanilla proofs of another kind
     #[command(after_help = examples::SUBMIT)]
     Submit(commands::submit::Args),
-    /// Show one job, or the queue and the latest jobs
+    /// Show one job, find jobs, or show the queue and the latest jobs
     #[command(after_help = examples::STATUS)]
     Status(commands::status::Args),
     /// Cancel a job
@@ -88,7 +88,10 @@ enum Command {
     /// List the features that are off after an upgrade, and turn them on
     #[command(after_help = examples::FEATURES)]
     Features(commands::features::Args),
-    /// Create, list and revoke access tokens
+    /// Show what was proved for each submitter or by each worker, by day
+    #[command(after_help = examples::USAGE)]
+    Usage(commands::usage::Args),
+    /// Create, limit, rotate and revoke access tokens
     #[command(after_help = examples::TOKENS)]
     Tokens(commands::tokens::Args),
     /// Print a shell's completion script
@@ -121,6 +124,7 @@ fn main() -> ExitCode {
         Command::Workers(args) => commands::workers::run(args),
         Command::Autoscale(args) => commands::autoscale::run(args),
         Command::Features(args) => commands::features::run(args),
+        Command::Usage(args) => commands::usage::run(args),
         Command::Tokens(args) => commands::tokens::run(args),
         Command::Completions(args) => commands::completions::run(&args, Cli::command()),
     };

@@ -37,3 +37,12 @@ pub fn table<const N: usize>(
 pub fn seconds(millis: u64) -> String {
     format!("{:.2} s", millis as f64 / 1000.0)
 }
+
+/// An estimated time, rounded to seconds, minutes or hours.
+pub fn roughly(millis: u64) -> String {
+    match millis.div_ceil(1000) {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds.div_ceil(60)),
+        seconds => format!("{:.1} h", seconds as f64 / 3600.0),
+    }
+}

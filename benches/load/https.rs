@@ -30,21 +30,31 @@ struct Bench<'a> {
 }
 
 /// With `is_small` it has too little work to give figures, and only shows that it runs.
-pub async fn run(rabbit: &Rabbit, tls: &Certificates, is_small: bool) {
-    let replay = Arc::new(Replay::new(PROOF_TIME));
-    let cluster = Cluster::start_with(PROGRAM.as_ref(), replay.keys.path(), rabbit, Some(tls));
-    let bench = Bench {
-        cluster: cluster.await,
-        replay,
-        input: Replay::c1().to_json().into(),
-    };
-    let size = |full, small| if is_small { small } else { full };
-    bench.throughput(size(20, 1)).await;
-    bench.first_claim(size(9, 1)).await;
-    bench.churn(size(200, 8), size(50, 2)).await;
+pub async fn compare(rabbit: &Rabbit, tls: &Certificates, is_small: bool) {
+    let bench = Bench::start(rabbit, tls).await;
+    bench.throughput(if is_small { 1 } else { 20 }).await;
+    bench.first_claim(if is_small { 1 } else { 9 }).await;
 }
 
-impl Bench<'_> {
+pub async fn churn(rabbit: &Rabbit, tls: &Certificates, is_small: bool) {
+    let (workers, sectors) = if is_small { (8, 2) } else { (200, 50) };
+    Bench::start(rabbit, tls)
+        .await
+        .churn(workers, sectors)
+        .await;
+}
+
+impl<'a> Bench<'a> {
+    async fn start(rabbit: &'a Rabbit, tls: &Certificates) -> Self {
+        let replay = Arc::new(Replay::new(PROOF_TIME));
+        let cluster = Cluster::start_with(PROGRAM.as_ref(), replay.keys.path(), rabbit, Some(tls));
+        Self {
+            cluster: cluster.await,
+            replay,
+            input: Replay::c1().to_json().into(),
+        }
+    }
+
     fn worker(&self, sort: Sort, replay: &Arc<Replay>) -> LocalWorker {
         let name = format!("{sort:?}-{:x}", rand::random::<u64>());
         match sort {
@@ -104,7 +114,7 @@ impl Bench<'_> {
     async fn churn(&self, workers: usize, sectors: usize) {
         println!("{workers} HTTPS workers that come and go, on a backlog of {sectors} sectors");
         let jobs = self.submit(sectors).await;
-        let (began, cpu_before) = (Instant::now(), cpu_time(&self.cluster));
+        let (began, cpu_before) = (Instant::now(), cpu_time(&self.cluster.coordinator));
         let rent = async || {
             loop {
                 let worker = self.worker(Sort::Https, &self.replay);
@@ -119,7 +129,10 @@ impl Bench<'_> {
             jobs = self.finish(&jobs) => jobs,
             _ = select_all((0..workers).map(|_| Box::pin(rent()))) => unreachable!("renting never ends"),
         };
-        let (took, cpu) = (began.elapsed(), cpu_time(&self.cluster) - cpu_before);
+        let (took, cpu) = (
+            began.elapsed(),
+            cpu_time(&self.cluster.coordinator) - cpu_before,
+        );
         let (count, names) = (
             partitions(&jobs),
             self.cluster.admin.workers().await.unwrap(),

@@ -1,13 +1,15 @@
 //! The coordinator under load, on real RabbitMQ, Redis and MinIO. `docs/load.md` has the results.
 //!
-//! `cargo bench --bench load [-- throughput | latency | recovery | backlog | https]`. The workers run the
-//! real loop in this process, with the prover replaced by a replay after a fixed wait.
+//! `cargo bench --bench load [-- throughput | latency | recovery | backlog | https | churn | accounts]`.
+//! The workers run the real loop in this process, with the prover replaced by a replay after a fixed wait.
 
+mod accounts;
 mod backlog;
 mod https;
 mod latency;
 mod recovery;
 mod throughput;
+mod toy_cluster;
 
 use std::path::Path;
 use std::time::Duration;
@@ -25,6 +27,9 @@ const PROOF_TIME: Duration = Duration::from_secs(1);
 
 #[allow(unsafe_code)]
 fn main() {
+    if let Ok(settings) = std::env::var(toy_cluster::VARIABLE) {
+        return toy_cluster::coordinate(&settings);
+    }
     let tls = Certificates::generate();
     // SAFETY: No other thread has started yet.
     unsafe { std::env::set_var("SSL_CERT_FILE", tls.authority()) };
@@ -51,9 +56,15 @@ async fn run(tls: &Certificates) {
     if is_chosen("backlog") {
         backlog::run(&rabbit).await;
     }
+    let is_small = names.iter().any(|name| name == "small");
     if is_chosen("https") {
-        let is_small = names.iter().any(|name| name == "small");
-        https::run(&rabbit, tls, is_small).await;
+        https::compare(&rabbit, tls, is_small).await;
+    }
+    if is_chosen("churn") {
+        https::churn(&rabbit, tls, is_small).await;
+    }
+    if is_chosen("accounts") {
+        accounts::run(&rabbit).await;
     }
 }
 

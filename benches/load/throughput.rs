@@ -10,7 +10,7 @@ use tenfold_common::api::Via;
 use tenfold_common::net::http_client;
 use tenfold_common::protocol::{Dispatcher, Heartbeat};
 use tenfold_testkit::services::Rabbit;
-use tenfold_testkit::{Cluster, Replay, TIMEOUT};
+use tenfold_testkit::{Cluster, Process, Replay, TIMEOUT};
 
 use crate::{PROOF_TIME, proved, report, start};
 
@@ -30,14 +30,14 @@ pub async fn run(rabbit: &Rabbit) {
     );
     let (input, options) = (Input::from(body), Default::default());
 
-    let (began, cpu_before) = (Instant::now(), cpu_time(&cluster));
+    let (began, cpu_before) = (Instant::now(), cpu_time(&cluster.coordinator));
     let mut slowest = [Duration::ZERO; 2];
     let jobs = tokio::select! {
         jobs = join_all(submitters.iter().map(|client| client.submit(&input, &options))) => jobs,
         () = probe(&cluster, &mut slowest) => unreachable!("probing never ends"),
     };
     let rate = SUBMISSIONS as f64 / began.elapsed().as_secs_f64();
-    let cpu = (cpu_time(&cluster) - cpu_before) / SUBMISSIONS as u32;
+    let cpu = (cpu_time(&cluster.coordinator) - cpu_before) / SUBMISSIONS as u32;
     report("  intake", format_args!("{rate:.2} sectors a second"));
     report("  coordinator CPU for a sector", format_args!("{cpu:.2?}"));
     report(
@@ -48,7 +48,7 @@ pub async fn run(rabbit: &Rabbit) {
     report("  slowest heartbeat", format_args!("{:.0?}", slowest[1]));
 
     println!("{WORKERS} workers on that backlog, from their start to the last proof");
-    let (began, cpu_before) = (Instant::now(), cpu_time(&cluster));
+    let (began, cpu_before) = (Instant::now(), cpu_time(&cluster.coordinator));
     let worker = |n| cluster.local_worker(&format!("worker-{n}"), replay.clone());
     let workers: Vec<_> = (0..WORKERS).map(worker).collect();
     let mut partitions = Vec::new();
@@ -59,7 +59,7 @@ pub async fn run(rabbit: &Rabbit) {
                 .partitions,
         );
     }
-    let (took, cpu) = (began.elapsed(), cpu_time(&cluster) - cpu_before);
+    let (took, cpu) = (began.elapsed(), cpu_time(&cluster.coordinator) - cpu_before);
     let attempts = partitions.iter().flat_map(|partition| &partition.attempts);
     let queued = attempts
         .clone()
@@ -103,8 +103,8 @@ async fn probe(cluster: &Cluster<'_>, slowest: &mut [Duration; 2]) {
     }
 }
 
-fn process_file(cluster: &Cluster, name: &str) -> String {
-    std::fs::read_to_string(format!("/proc/{}/{name}", cluster.coordinator.id())).unwrap()
+fn process_file(process: &Process, name: &str) -> String {
+    std::fs::read_to_string(format!("/proc/{}/{name}", process.id())).unwrap()
 }
 
 /// The user and system time in a `stat` file. Linux counts it in hundredths of a second.
@@ -114,9 +114,9 @@ fn time_in(stat: &str) -> Duration {
     Duration::from_millis(ticks.sum::<u64>() * 10)
 }
 
-/// The time of all the coordinator's threads.
-pub fn cpu_time(cluster: &Cluster) -> Duration {
-    time_in(&process_file(cluster, "stat"))
+/// The time of all the process's threads.
+pub fn cpu_time(process: &Process) -> Duration {
+    time_in(&process_file(process, "stat"))
 }
 
 /// The time of those that verify proofs.
@@ -129,7 +129,7 @@ fn verifying_time(cluster: &Cluster) -> Duration {
 }
 
 fn peak_memory_kib(cluster: &Cluster) -> u64 {
-    let status = process_file(cluster, "status");
+    let status = process_file(&cluster.coordinator, "status");
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
     line.unwrap().trim_end_matches("kB").trim().parse().unwrap()
 }

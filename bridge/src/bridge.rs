@@ -224,10 +224,10 @@ impl Bridge {
     /// cancel the job later.
     pub(crate) async fn upload(&self, task: &Task) -> Result<(Caller, JobView), ClientError> {
         let permit = self.limits.upload(task.circuit.kind()).await;
-        let (bridge, input, options) = (self.clone(), task.input.clone(), task.options.clone());
+        let (bridge, input, query) = (self.clone(), task.input.clone(), task.query());
         let upload = tokio::spawn(async move {
             let _permit = permit;
-            let submitted = bridge.client.submit(&input, &options).await?;
+            let submitted = bridge.client.submit_query(&input, query).await?;
             let job = submitted.job;
             let caller = bridge.callers.join(job.id.clone());
             match submitted.is_new {

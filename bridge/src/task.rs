@@ -1,8 +1,11 @@
 //! A node's request, converted into what the coordinator is sent.
 
+use std::time::Instant;
+
 use tenfold_circuit::{CircuitSpec, Compact};
 use tenfold_client::Input;
-use tenfold_common::api::SubmitOptions;
+use tenfold_common::api::{SubmitOptions, SubmitQuery};
+use tenfold_common::time::Moment;
 
 use crate::{Failure, ProofRequest};
 
@@ -13,6 +16,8 @@ pub(crate) struct Task {
     pub circuit: CircuitSpec,
     /// Whether its proof also depends on the aggregation SRS.
     pub is_aggregated: bool,
+    /// When the node will stop waiting, if it has said.
+    pub deadline: Option<Instant>,
 }
 
 impl Task {
@@ -23,23 +28,39 @@ impl Task {
             options: SubmitOptions::default(),
             circuit,
             is_aggregated: false,
+            deadline: None,
         }
     }
 
     /// Converts a C1 to its smallest form.
     pub fn of_c1(request: ProofRequest) -> Result<Task, Failure> {
-        let Compact { proof_type, bytes } = Compact::of(&request.c1, &request.claims)?;
+        let (Compact { proof_type, bytes }, known) =
+            Compact::with_claims(&request.c1, &request.claims)?;
         let circuit = CircuitSpec::porep(proof_type.sector_size());
         check_size(circuit, request.sector_size)?;
         Ok(Task {
             input: bytes.into(),
             options: SubmitOptions {
+                miner: known.miner.map(|miner| miner.to_string()),
+                sector: known.sector,
                 proof_type: Some(proof_type.to_string()),
                 ..SubmitOptions::default()
             },
             circuit,
             is_aggregated: proof_type.is_aggregated(),
+            deadline: None,
         })
+    }
+
+    /// The query to submit it with now. The deadline goes as a length of time, so that this machine's
+    /// clock need not agree with the cluster's.
+    pub fn query(&self) -> SubmitQuery {
+        let mut query = SubmitQuery::from(self.options.clone());
+        let left = self
+            .deadline
+            .map(|it| it.saturating_duration_since(Instant::now()));
+        query.wanted_by = left.map(Moment::FromNow);
+        query
     }
 }
 

@@ -8,6 +8,7 @@ use crate::intake::checks::agree;
 use crate::parse_error::ParseError;
 use crate::porep::{self, Claims, Miner};
 use crate::post;
+use crate::unchecked::UncheckedInput;
 
 /// A proof type of any kind. Seals and PoSts each number their types from 0, so a number may be one of
 /// each. A SnapDeals type has the number and the name of the `V1` seal type of its size.
@@ -19,19 +20,20 @@ pub struct ClaimedType {
 
 impl AnyInput {
     /// Like [`AnyInput::read`], where the proof type may be of any kind. A PoSt must be of exactly the
-    /// PoSt type that it can mean.
+    /// PoSt type that it can mean. It also gives the miner and the sector, as far as they are known.
     pub fn read_as(
         bytes: &[u8],
         miner: Option<Miner>,
         sector: Option<u64>,
         claimed: Option<ClaimedType>,
-    ) -> Result<AnyInput, C1Error> {
+    ) -> Result<(AnyInput, Claims), C1Error> {
         let claims = Claims {
             miner,
             sector,
             proof_type: claimed.and_then(|claimed| claimed.seal),
         };
-        let input = AnyInput::read(bytes, &claims)?;
+        let unchecked = UncheckedInput::parse(bytes, &claims)?;
+        let (known, input) = (unchecked.complete(&claims), unchecked.check(&claims)?);
         if let Some(post) = claimed.and_then(|claimed| claimed.post) {
             let holds = match &input {
                 AnyInput::Post(input) => input.statement().proof_type() == post,
@@ -42,7 +44,7 @@ impl AnyInput {
                 format!("the proof type was given as {post}, but the input is for {actual}")
             })?;
         }
-        Ok(input)
+        Ok((input, known))
     }
 }
 

@@ -45,6 +45,18 @@ impl UncheckedInput {
         Ok(UncheckedInput(Box::new(Content::Request(request))))
     }
 
+    /// `claims`, completed by the miner and the sector's number that the input itself names.
+    pub fn complete(&self, claims: &Claims) -> Claims {
+        claims.or(&match &*self.0 {
+            Content::C1(parsed) => parsed.stated,
+            Content::Request(request) => Claims {
+                miner: request.miner,
+                sector: request.sector_number,
+                proof_type: None,
+            },
+        })
+    }
+
     /// Checks it completely, on the current rayon pool.
     pub fn check(self, claims: &Claims) -> Result<AnyInput, C1Error> {
         match &*self.0 {

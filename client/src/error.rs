@@ -79,7 +79,8 @@ impl ClientError {
         matches!(self, Self::Answer { status: 404, .. })
     }
 
-    /// Whether the coordinator refused the token: it is missing or unknown, or has the wrong role.
+    /// Whether the coordinator refused the token: it is missing, unknown or expired, or its
+    /// role or limits do not allow the request.
     pub fn is_unauthorized(&self) -> bool {
         matches!(
             self,

@@ -8,7 +8,7 @@ use tenfold_common::api::{
     CallerView, Feature, JobDetails, JobDetailsPage, JobPage, JobQuery, JobView, ProofFormat,
     SubmitOptions, SubmitQuery,
 };
-use tenfold_common::ids::{JobId, Label};
+use tenfold_common::ids::{JobId, Label, ShortJobId};
 
 use crate::response::Reply;
 use crate::transport::{Request, TIMEOUT};
@@ -34,6 +34,8 @@ pub struct Submitted {
     pub is_new: bool,
     /// The features whose options were not sent, because the coordinator does not have them on.
     pub left_out: Vec<Feature>,
+    /// The job with all its newer fields.
+    pub details: JobDetails,
 }
 
 impl Client {
@@ -79,22 +81,26 @@ impl Client {
         let build = |request: RequestBuilder| request.query(&query).timeout(SUBMIT_TIMEOUT);
         let request = Request::new(Method::POST, "/v1/jobs").with(&build);
         let read = |reply: &Reply| Ok((reply.json()?, reply.status));
-        let (
-            JobDetails {
-                job,
-                label,
-                workers,
-                ..
-            },
-            status,
-        ) = self.call(request.upload(input), read).await?;
+        let (details, status): (JobDetails, _) = self.call(request.upload(input), read).await?;
         Ok(Submitted {
-            job,
-            label,
-            workers,
+            job: details.job.clone(),
+            label: details.label.clone(),
+            workers: details.workers,
+            details,
             is_new: status == StatusCode::ACCEPTED,
             left_out,
         })
+    }
+
+    /// The whole id of the job that `id` stands for. The coordinator is asked only if it is short.
+    pub async fn resolve(&self, id: &ShortJobId) -> Result<JobId, ClientError> {
+        match id.whole() {
+            Some(whole) => Ok(whole),
+            None => Ok(self
+                .fetch::<JobView>(Method::GET, &format!("/v1/jobs/{id}"))
+                .await?
+                .id),
+        }
     }
 
     /// Returns the job as it is now, with the newer fields too.

@@ -45,6 +45,7 @@
 //! # }
 //! ```
 
+mod accounts;
 mod error;
 mod features;
 mod fleet;

@@ -9,13 +9,14 @@ use utoipa::ToSchema;
 #[doc(hidden)]
 pub use crate::kind::Lane;
 pub use crate::kind::ProofKind;
+pub use crate::lookup::{MinerId, ShortJobId};
 use crate::text::is_printable;
 
 /// Text that could not be parsed as an id.
 #[derive(Debug, thiserror::Error)]
 #[error("expected {expected}")]
 pub struct InvalidId {
-    expected: &'static str,
+    pub(crate) expected: &'static str,
 }
 
 macro_rules! text_id {
@@ -111,14 +112,14 @@ text_id!(
     |text: &str| (1..=128).contains(&text.chars().count()) && text.chars().all(is_printable)
 );
 
-const FAMILY_DIGITS: usize = 24;
+pub(crate) const FAMILY_DIGITS: usize = 24;
 
 fn is_word(text: &str, max: usize) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_');
     (1..=max).contains(&text.len()) && text.bytes().all(allowed)
 }
 
-fn is_hex(text: &str, digits: usize) -> bool {
+pub(crate) fn is_hex(text: &str, digits: usize) -> bool {
     text.len() == digits && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'))
 }
 

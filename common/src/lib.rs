@@ -43,6 +43,7 @@ mod compat;
 pub mod download;
 pub mod ids;
 mod kind;
+mod lookup;
 pub mod metrics;
 pub mod net;
 pub mod objects;
@@ -53,7 +54,19 @@ pub mod queue;
 #[doc(hidden)]
 pub mod retry;
 pub mod secret;
+#[doc(hidden)]
+pub mod spreadsheet;
 pub mod text;
 pub mod time;
 
 pub use compat::backoff;
+
+/// The settings of a property test that runs the same cases each time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(17),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -19,6 +19,44 @@ pub fn read_file(path: &Path) -> io::Result<String> {
     Ok(decode(&fs::read(path)?))
 }
 
+/// Implements the conversions by which serde keeps a type as its `Display` and `FromStr` text.
+macro_rules! stored_as_text {
+    ($($name:ty),*) => {$(
+        impl TryFrom<String> for $name {
+            type Error = <Self as std::str::FromStr>::Err;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(value: $name) -> Self {
+                value.to_string()
+            }
+        }
+    )*};
+}
+
+/// Describes such a type in the API as a string that matches a pattern.
+macro_rules! text_schema {
+    ($name:ty, $pattern:expr, $description:expr) => {
+        impl utoipa::ToSchema for $name {}
+
+        impl utoipa::PartialSchema for $name {
+            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+                let text = utoipa::openapi::ObjectBuilder::new()
+                    .schema_type(utoipa::openapi::Type::String);
+                text.pattern(Some($pattern))
+                    .description(Some($description))
+                    .into()
+            }
+        }
+    };
+}
+
+pub(crate) use {stored_as_text, text_schema};
+
 /// Whether `c` prints as itself: it is not a control code, a line break or a bidirectional override.
 pub(crate) fn is_printable(c: char) -> bool {
     !c.is_control() && !matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

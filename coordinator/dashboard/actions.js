@@ -10,20 +10,23 @@ byId("no", HTMLButtonElement).onclick = () => dialog.close();
 
 /**
  * Asks for confirmation, and then sends the request. If that fails, the dialog stays open and shows
- * the error. The promise resolves when the dialog closes, whatever the answer.
+ * the error. The promise resolves when the dialog closes, with the response if there was one.
  * @param {{question: string, consequence: string, verb: string}} words
  * @param {string} method
  * @param {string} path
+ * @returns {Promise<Response | undefined>}
  */
-function ask({ question, consequence, verb }, method, path) {
+export function ask({ question, consequence, verb }, method, path) {
   byId("question", HTMLElement).textContent = question;
   byId("consequence", HTMLElement).textContent = consequence;
   errorLine.textContent = "";
   yes.textContent = verb;
+  /** @type {Response | undefined} */
+  let response;
   yes.onclick = async () => {
     yes.disabled = true;
     try {
-      await call(method, path);
+      response = await call(method, path);
       dialog.close();
     } catch (error) {
       errorLine.textContent = describe(error);
@@ -31,7 +34,9 @@ function ask({ question, consequence, verb }, method, path) {
     yes.disabled = false;
   };
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
+  return new Promise((resolve) =>
+    dialog.addEventListener("close", () => resolve(response), { once: true }),
+  );
 }
 
 /** @param {string} id */
@@ -65,14 +70,18 @@ export function release(worker) {
 }
 
 /**
- * Saves a job's proof. It is fetched by script, because an ordinary link cannot send the token.
- * @param {string} id
+ * Saves a file. It is fetched by script, because an ordinary link cannot send the token.
+ * @param {string} path
+ * @param {string} name
  */
-export async function download(id) {
-  const proof = await (await call("GET", `${jobPath(id)}/proof`)).blob();
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(proof);
-  link.download = `${id}.proof`;
-  link.click();
-  URL.revokeObjectURL(link.href);
+export async function download(path, name) {
+  try {
+    const link = document.createElement("a");
+    link.href = URL.createObjectURL(await (await call("GET", path)).blob());
+    link.download = name;
+    link.click();
+    URL.revokeObjectURL(link.href);
+  } catch (error) {
+    alert(describe(error));
+  }
 }

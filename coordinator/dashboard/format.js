@@ -81,6 +81,27 @@ export function shortId(id) {
   return id.replace(/^(.{10}).*(-\d+)$/, "$1$2").replace(/-1$/, "");
 }
 
+/**
+ * Such as "f01001 / 12", as far as the job knows its sector.
+ * @param {Job} job
+ */
+export function sectorName({ miner, sector }) {
+  return [miner, sector].filter((part) => part !== undefined).join(" / ");
+}
+
+/**
+ * A waiting job's place, and when it should be done.
+ * @param {Job} job
+ */
+export function outlook({ place, estimated_end_ms: end, submitted_at_ms, timings }) {
+  if (place === undefined) return "";
+  const where = place === 1 ? "next in line" : `number ${count(place)} in line`;
+  const left = end === undefined ? null : Math.max(1000, end - submitted_at_ms - timings.total_ms);
+  return left === null
+    ? where
+    : `${where}, done in about ${duration(Math.round(left / 1000) * 1000)}`;
+}
+
 /** @param {number} amount In the operator's currency. */
 export function price(amount) {
   return amount.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 3 });

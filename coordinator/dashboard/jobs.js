@@ -1,7 +1,7 @@
 // The list of jobs, each with a strip of its partitions.
 
 import { badge, button, empty, h, heading, table, tabs } from "./dom.js";
-import { ago, duration, shortId } from "./format.js";
+import { ago, duration, outlook, sectorName, shortId } from "./format.js";
 import { circuitsInUse, kindsOf, kindTitles } from "./kinds.js";
 
 /** @type {[string, string][]} */
@@ -53,9 +53,19 @@ function row(job, { caller, queue }) {
     h("td.first", {}, h("a.id", { href: `#job/${job.id}`, title: job.id }, shortId(job.id))),
     h("td.state", {}, badge(job.state)),
     h(
+      "td.sector.text",
+      {},
+      sectorName(job) || null,
+      job.label !== undefined &&
+        h("p.muted.small.clipped", { title: job.label }, h("bdi", {}, job.label)),
+    ),
+    h(
       "td.wide",
       {},
       strip(job),
+      job.state === "queued" &&
+        job.place !== undefined &&
+        h("p.outlook.muted.small.clipped", {}, outlook(job)),
       job.state === "failed" && h("p.bad.small.clipped", { title: job.detail ?? "" }, job.detail),
     ),
     h("td", {}, h("span.priority", {}, h(`i.${job.priority}`), job.priority)),
@@ -83,11 +93,15 @@ function kindTabs(snapshot, chosen) {
  * @param {Snapshot} snapshot
  * @param {Choices} choices
  */
-export function jobs(snapshot, { states, kind, cursors }) {
-  const { jobs, next } = snapshot.page;
+export function jobs(snapshot, { states, kind, cursors, wanted }) {
+  const { jobs, next, refusal } = snapshot.page;
   const url = new URL(".", location.href).href.replace(/\/$/, "");
-  const nothing =
-    states || kind || cursors.length > 0
+  const nothing = wanted
+    ? empty(
+        "No job matches",
+        refusal ?? "A label must match whole. Finished jobs are kept only for a while.",
+      )
+    : states || kind || cursors.length > 0
       ? empty(`No ${[states, kind].join(" ").trim() || "older"} jobs`)
       : empty(
           "No jobs yet",
@@ -98,6 +112,7 @@ export function jobs(snapshot, { states, kind, cursors }) {
   const columns = [
     ["Job"],
     ["State"],
+    ["Sector"],
     ["Partitions"],
     ["Priority"],
     ["Kind"],

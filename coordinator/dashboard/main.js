@@ -8,11 +8,15 @@ import { fleet } from "./fleet.js";
 import { circuitName, clock } from "./format.js";
 import { jobs } from "./jobs.js";
 import { circuitsInUse, isPost } from "./kinds.js";
+import { own } from "./own.js";
 import { circuits, figures } from "./queue.js";
+import { submitters } from "./submitters.js";
 import { details } from "./timeline.js";
+import * as tokenActions from "./token-actions.js";
+import { tokens } from "./tokens.js";
 
 const REFRESH_MS = 1000;
-/** The chart's history and the coordinator's readiness are fetched only this often. */
+/** The chart's history, the submitters and the coordinator's readiness are fetched only this often. */
 const SLOW_REFRESH_MS = 10_000;
 
 /** @type {Choices} */
@@ -23,6 +27,8 @@ const choices = {
   kind: "",
   cursors: [],
   wholeFleet: false,
+  wanted: "",
+  days: 31,
 };
 
 /** The latest answers from the coordinator. */
@@ -37,15 +43,44 @@ const known = {
   error: null,
   /** @type {{id: string, job: Job | string} | null} */
   opened: null,
+  /** @type {Accounts | string | null} */
+  accounts: null,
+  /** @type {Token[] | string | null} */
+  tokens: null,
   needsToken: false,
 };
 
 const part = (/** @type {string} */ id) => byId(id, HTMLElement);
 const jobDialog = byId("job", HTMLDialogElement);
+const searchInput = byId("wanted", HTMLInputElement);
 const tokenInput = byId("token", HTMLInputElement);
 
 function openedId() {
   return location.hash.match(/^#job\/([\w-]+)$/)?.[1] ?? null;
+}
+
+/**
+ * The pages that this caller has, each as its element's id and its title.
+ * @param {Caller} caller
+ */
+function pagesOf({ role, account }) {
+  const pages = [
+    ["board", "Overview"],
+    ["submitters", role === "submitter" ? "Usage" : "Submitters"],
+  ];
+  return role === "admin" && account !== null ? [...pages, ["tokens", "Tokens"]] : pages;
+}
+
+/** @param {Caller} caller */
+function openedPage(caller) {
+  return pagesOf(caller).find(([id]) => location.hash === `#/${id}`)?.[0] ?? "board";
+}
+
+/** @param {Caller} caller */
+function navigation(caller) {
+  return pagesOf(caller).map(([id, title = ""]) =>
+    h("a", { href: `#/${id}`, "aria-current": id === openedPage(caller) && "page" }, title),
+  );
 }
 
 function session() {
@@ -96,17 +131,24 @@ function render() {
     part("sign-in").hidden = !known.needsToken;
     tokenInput.focus();
   }
-  part("board").hidden = snapshot === null;
-  part("board").classList.toggle("stale", known.error !== null);
+  show(part("pages"), snapshot ? navigation(snapshot.caller) : []);
+  for (const page of document.querySelectorAll("main")) {
+    page.hidden = snapshot === null || page.id !== openedPage(snapshot.caller);
+    page.classList.toggle("stale", known.error !== null);
+  }
   const id = openedId();
   if (snapshot === null || id === null) jobDialog.close();
   if (snapshot === null) return;
 
+  part("board").classList.toggle("own-only", snapshot.caller.cluster_hidden === true);
+  show(part("own"), own(known.accounts, snapshot));
   show(part("figures"), figures(snapshot));
   show(part("chart"), chart(snapshot.queue, known.history, choices));
   show(part("circuits"), circuits(snapshot));
   show(part("jobs"), jobs(snapshot, choices));
   show(part("fleet"), fleet(snapshot, choices));
+  show(part("submitters"), submitters(known.accounts ?? "Loading…", snapshot.caller, choices));
+  show(part("tokens"), tokens(known.tokens ?? "Loading…", snapshot.queue.at_ms));
   if (id !== null) {
     show(jobDialog, details(id, opened?.id === id ? opened.job : "Loading…", snapshot.caller));
     if (!jobDialog.open) jobDialog.showModal();
@@ -119,11 +161,16 @@ function askForToken(refusal) {
   Object.assign(known, {
     snapshot: null,
     opened: null,
+    accounts: null,
+    tokens: null,
     error: null,
     outage: null,
     needsToken: true,
   });
   part("refusal").textContent = refusal;
+  searchInput.value = "";
+  Object.assign(choices, { wanted: "", cursors: [] });
+  slowRoundAt = -Infinity;
 }
 
 let round = 0;
@@ -143,10 +190,24 @@ async function refresh() {
       isSlowRound ? api.history(choices.minutes) : known.history,
       isSlowRound ? api.outage() : known.outage,
     ]);
+    const { caller, queue } = snapshot;
+    const needsAccounts = caller.role === "submitter" || openedPage(caller) === "submitters";
+    const accounts =
+      needsAccounts && isSlowRound ? await api.accounts(choices.days, queue.at_ms) : known.accounts;
+    const tokens = openedPage(caller) === "tokens" ? await api.tokens() : null;
     if (thisRound !== round) return;
     if (isSlowRound) slowRoundAt = performance.now();
     const opened = id && job ? { id, job } : null;
-    Object.assign(known, { snapshot, opened, history, outage, error: null, needsToken: false });
+    Object.assign(known, {
+      snapshot,
+      opened,
+      history,
+      outage,
+      accounts,
+      tokens,
+      error: null,
+      needsToken: false,
+    });
   } catch (error) {
     if (thisRound !== round) return;
     if (error instanceof api.ApiError && [401, 403].includes(error.status)) {
@@ -178,6 +239,10 @@ const ACTIONS = {
     choices.minutes = Number(minutes);
     slowRoundAt = -Infinity;
   },
+  days(days) {
+    choices.days = Number(days);
+    slowRoundAt = -Infinity;
+  },
   filter: (states) => Object.assign(choices, { states, cursors: [] }),
   kind: (kind) => Object.assign(choices, { kind, cursors: [] }),
   older: (cursor) => choices.cursors.at(-1) !== cursor && choices.cursors.push(cursor),
@@ -189,7 +254,19 @@ const ACTIONS = {
   },
   signOut: () => askForToken(""),
   cancel: actions.cancel,
-  download: (id) => actions.download(id).catch((error) => alert(api.describe(error))),
+  download: (id) => actions.download(`${api.jobPath(id)}/proof`, `${id}.proof`),
+  downloadUsage() {
+    const path = api.usagePath(choices.days, known.snapshot?.queue.at_ms ?? Date.now());
+    return actions.download(`${path}&format=csv`, "usage.csv");
+  },
+  editToken(name) {
+    const all = Array.isArray(known.tokens) ? known.tokens : [];
+    return tokenActions.edit(all.findLast((token) => token.name === name));
+  },
+  rotate: tokenActions.rotate,
+  finishRotation: (name) => tokenActions.dropSecret(name, "old"),
+  undoRotation: (name) => tokenActions.dropSecret(name, "new"),
+  revoke: tokenActions.revoke,
   drain: onWorker(actions.drain),
   release: onWorker(actions.release),
 };
@@ -211,6 +288,17 @@ part("sign-in").addEventListener("submit", (event) => {
   return refresh();
 });
 
+function search() {
+  Object.assign(choices, { wanted: searchInput.value.trim(), cursors: [] });
+  return refresh();
+}
+
+part("search").addEventListener("submit", (event) => {
+  event.preventDefault();
+  return search();
+});
+searchInput.addEventListener("input", () => searchInput.value === "" && search());
+
 for (const type of /** @type {const} */ (["pointermove", "pointerleave"])) {
   part("chart").addEventListener(type, ({ target, clientX }) => {
     const area = target instanceof Element && target.closest(".area")?.getBoundingClientRect();
@@ -221,6 +309,7 @@ for (const type of /** @type {const} */ (["pointermove", "pointerleave"])) {
 
 jobDialog.addEventListener("close", closeJob);
 window.addEventListener("hashchange", () => {
+  slowRoundAt = -Infinity;
   render();
   refresh();
 });

@@ -12,7 +12,7 @@ import { circuitsInUse, isPost, kindTitles } from "./kinds.js";
  * @param {string} note
  * @param {boolean} alarming
  */
-function figure(id, title, value, note, alarming = false) {
+export function figure(id, title, value, note, alarming = false) {
   return h(
     "div.card.figure",
     { id },

@@ -1,7 +1,7 @@
 // The dialog for one job, with a timeline of each worker's attempts at its partitions.
 
 import { badge, button, empty, fact, h } from "./dom.js";
-import { clock, duration, percent, sum } from "./format.js";
+import { clock, duration, outlook, percent, sum } from "./format.js";
 import { cancelButton } from "./jobs.js";
 import { kindTitles } from "./kinds.js";
 
@@ -122,7 +122,12 @@ export function details(id, job, caller) {
       fact("Kind", kindTitles([job.circuit])),
       fact("Type", `${job.kind}${job.test_key ? " (test key)" : ""}`),
       fact("Submitter", job.submitter),
+      job.miner !== undefined && fact("Miner", job.miner),
+      job.sector !== undefined && fact("Sector", String(job.sector)),
       job.label !== undefined && fact("Label", job.label),
+      job.wanted_by_ms !== undefined &&
+        fact("Wanted by", new Date(job.wanted_by_ms).toLocaleString()),
+      job.place !== undefined && fact("Waiting", outlook(job)),
       fact("Priority", job.priority),
       fact("Submitted", clock(job.submitted_at_ms, "medium")),
       fact("Intake", duration(job.timings.intake_ms)),

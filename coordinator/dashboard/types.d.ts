@@ -8,6 +8,56 @@ interface Caller {
   account: string | null;
   role: "submitter" | "worker" | "viewer" | "admin";
   version: string;
+  /** A coordinator of release 0.1.0 sends neither of these. */
+  limits?: Limits;
+  cluster_hidden?: boolean;
+}
+
+interface Limits {
+  weight?: number;
+  max_priority?: Priority;
+  max_open_jobs?: number;
+  miners?: string[];
+  expires?: string;
+}
+
+interface Token {
+  name: string;
+  role: Caller["role"];
+  limits: Limits;
+  source: "file" | "state";
+  rotating: boolean;
+}
+
+interface Submitter {
+  name: string;
+  weight: number;
+  share: number | null;
+  open_jobs: number;
+  queued: number;
+  running: number;
+  oldest_queued_ms: number | null;
+}
+
+interface UsageRow {
+  day: string;
+  account: string;
+  proof_kind: ProofKind;
+  jobs: number;
+  time_ms: number;
+  waited_ms: number;
+  cost: number | null;
+}
+
+interface Usage {
+  from: string;
+  to: string;
+  rows: UsageRow[];
+}
+
+interface Accounts {
+  submitters: Submitter[];
+  usage: Usage;
 }
 
 interface Depth {
@@ -70,6 +120,11 @@ interface Job {
   kind: string;
   circuit: string;
   label?: string;
+  miner?: string;
+  sector?: number;
+  wanted_by_ms?: number;
+  place?: number;
+  estimated_end_ms?: number;
   test_key: boolean;
   submitted_at_ms: number;
   timings: { intake_ms: number; queued_ms: number; proving_ms: number; total_ms: number };
@@ -79,6 +134,8 @@ interface Job {
 interface JobPage {
   jobs: Job[];
   next: string | null;
+  /** Why the coordinator refused a search. */
+  refusal?: string | undefined;
 }
 
 interface FleetWorker {
@@ -123,6 +180,10 @@ interface Choices {
   /** The cursor of each page of jobs after the first, up to the one shown. */
   cursors: string[];
   wholeFleet: boolean;
+  /** The text to search for, or "". */
+  wanted: string;
+  /** How many days of usage to show. */
+  days: number;
 }
 
 type Child = Node | string | null | false;

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use tenfold_common::api::SubmitOptions;
-use tenfold_common::ids::{CircuitId, ProofKind};
+use tenfold_common::ids::{CircuitId, MinerId, ProofKind};
 
 /// The circuits that a coordinator serves. It calls `read`, `verify` and `aggregate` on rayon pools.
 pub trait Circuits: Send + Sync + 'static {
@@ -22,6 +22,15 @@ pub trait Circuits: Send + Sync + 'static {
 
     /// Parses and checks a submitted body. Whatever it accepts must be provable.
     fn read(&self, body: &[u8], options: &SubmitOptions) -> Result<Submission, ReadError>;
+
+    /// Like [`read`](Self::read), and says whose sector it is. By default only the options tell.
+    fn read_with_origin(
+        &self,
+        body: &[u8],
+        options: &SubmitOptions,
+    ) -> Result<(Submission, Origin), ReadError> {
+        Ok((self.read(body, options)?, Origin::given_in(options)))
+    }
 
     /// Checks one partition's proof against a [`Submission::statement`].
     fn verify(
@@ -69,6 +78,28 @@ pub struct Submission {
     pub statement: String,
     /// What a worker needs for each partition. There is at least one.
     pub inputs: Vec<Bytes>,
+}
+
+/// Whose sector an input is for, as far as it or its submitter says.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Origin {
+    /// The storage provider.
+    pub miner: Option<MinerId>,
+    /// The sector's number.
+    pub sector: Option<u64>,
+}
+
+impl Origin {
+    /// This miner's sector.
+    pub fn new(miner: Option<MinerId>, sector: Option<u64>) -> Self {
+        Self { miner, sector }
+    }
+
+    pub(crate) fn given_in(options: &SubmitOptions) -> Self {
+        let miner = options.miner.as_ref().and_then(|miner| miner.parse().ok());
+        Self::new(miner, options.sector)
+    }
 }
 
 /// A body was not accepted.

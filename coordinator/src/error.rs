@@ -15,6 +15,15 @@ pub enum Error {
     /// The worker is unknown.
     #[error("there is no worker {0}")]
     NoWorker(WorkerId),
+    /// Something else that the request names does not exist.
+    #[error("there is no {0}")]
+    Missing(String),
+    /// The request makes no sense.
+    #[error("{0}")]
+    Invalid(String),
+    /// A limit of the token does not allow the request.
+    #[error("{0}")]
+    Forbidden(String),
     /// The lease has ended, or is for another partition.
     #[error("the lease has ended")]
     NoLease,

@@ -63,6 +63,7 @@
 //! # }
 //! ```
 
+mod accounts;
 mod circuits;
 mod demand;
 mod error;
@@ -83,7 +84,7 @@ mod simulation;
 pub mod state;
 pub mod tokens;
 
-pub use circuits::{Circuits, ReadError, Submission, VerifyError};
+pub use circuits::{Circuits, Origin, ReadError, Submission, VerifyError};
 pub use error::Error;
 pub use http::{Server, ServerError, ServerOptions, TlsFiles};
 pub use intake::{Compression, Limits, UnpackError};

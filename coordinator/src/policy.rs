@@ -213,9 +213,10 @@ impl LanePolicy<'_> {
     }
 
     /// A job is accepted while its submitter has fewer unfinished jobs than this. Each lane has some
-    /// beyond the last, so that a full backlog keeps out nothing more urgent.
-    pub fn open_jobs(&self) -> u64 {
-        (self.max_open_jobs).saturating_add(self.numbers().extra_open_jobs)
+    /// beyond the last, so that a full backlog keeps out nothing more urgent. `own` is the token's
+    /// limit, in place of [`Policy::max_open_jobs`].
+    pub fn open_jobs(&self, own: Option<u64>) -> u64 {
+        (own.unwrap_or(self.max_open_jobs)).saturating_add(self.numbers().extra_open_jobs)
     }
 
     /// The time in which a PoSt's backlog should be cleared, whatever [`Policy::clear_within`] says.

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use tenfold_groth16::{Backend, Budget, Device, gpu_count};
+use tenfold_groth16::{Backend, Budget, Device, gpu_count, host_memory};
 
 use crate::error::{Error, Result};
 
@@ -74,7 +74,9 @@ impl Hardware {
     pub(crate) fn budget(&self, backend: &Backend) -> Result<Budget> {
         let mut budget = Budget::free_on(backend, self.gpu_memory)?;
         budget.batch = self.batch;
-        budget.host_bytes = (budget.host_bytes).min(self.host_memory.unwrap_or(usize::MAX));
+        // The working memory must come out of what is available, since little of it is taken yet.
+        let limits = [host_memory(), self.host_memory].into_iter().flatten();
+        budget.host_bytes = limits.min().unwrap_or(usize::MAX);
         if let Backend::Cpu = backend {
             budget.bytes = budget.host_bytes;
         }

@@ -10,9 +10,9 @@ use tenfold_circuit::{
     Verifier,
 };
 use tenfold_common::api::{ProofFormat, SubmitOptions};
-use tenfold_common::ids::{CircuitId, ProofKind};
+use tenfold_common::ids::{CircuitId, MinerId, ProofKind};
 use tenfold_common::text::describe;
-use tenfold_coordinator::{Circuits, ReadError, Submission, VerifyError};
+use tenfold_coordinator::{Circuits, Origin, ReadError, Submission, VerifyError};
 
 use crate::aggregation::LazyAggregationKey;
 use crate::error::Error;
@@ -102,10 +102,18 @@ impl Circuits for Verifiers {
     }
 
     fn read(&self, body: &[u8], options: &SubmitOptions) -> Result<Submission, ReadError> {
+        Ok(self.read_with_origin(body, options)?.0)
+    }
+
+    fn read_with_origin(
+        &self,
+        body: &[u8],
+        options: &SubmitOptions,
+    ) -> Result<(Submission, Origin), ReadError> {
         let miner = parse_option("miner", &options.miner)?;
         let claimed: Option<ClaimedType> = parse_option("proof_type", &options.proof_type)?;
         let input = AnyInput::read_as(body, miner, options.sector, claimed);
-        let input = input.map_err(|error| ReadError::Invalid(describe(&error)))?;
+        let (input, known) = input.map_err(|error| ReadError::Invalid(describe(&error)))?;
         let statement = input.statement();
         let circuit = statement.circuit();
         let Some((id, verifier)) = self.find(circuit) else {
@@ -126,14 +134,16 @@ impl Circuits for Verifiers {
             }
         }
         let (digest, objects) = input.into_objects();
-        Ok(Submission {
+        let submission = Submission {
             circuit: id.clone(),
             test_key,
             kind: statement.proof_type_name(),
             digest,
             statement: statement.to_json(),
             inputs: objects.into_iter().map(Into::into).collect(),
-        })
+        };
+        let miner = known.miner.map(|miner| MinerId(miner.0));
+        Ok((submission, Origin::new(miner, known.sector)))
     }
 
     fn verify(

@@ -90,9 +90,11 @@ fn main() -> anyhow::Result<()> {
     save("proof_file", "raw", &[0x91; 192])?;
     save("proof_file", "hex", hex::encode([0x91; 192]).as_bytes())?;
 
-    let tokens = path("tokens_file", "created")?;
-    if !tokens.exists() {
-        TokenFile::new(tokens).create("miner".parse()?, Role::Submitter)?;
-    }
+    let folder = tempfile::tempdir()?;
+    let tokens = folder.path().join("tokens");
+    TokenFile::new(tokens.clone()).create("miner".parse()?, Role::Submitter)?;
+    let limits = "[miner]\nweight = 2 # paid\nmax_priority = 'low'\nminers = ['f01', 2]\nexpires = 2027-01-01\n";
+    let both = format!("{}\x0c{limits}", std::fs::read_to_string(tokens)?);
+    std::fs::write(path("tokens_file", "created")?, both)?;
     Ok(())
 }

@@ -33,16 +33,16 @@ impl Budget {
     pub const WORKING_HOST_BYTES: usize = 2 << 30;
 
     /// The memory that the device has free. On a GPU, `card_limit` caps what the whole process
-    /// takes.
+    /// takes. A key that streams may have all the host memory that is available now.
     pub fn free_on(backend: &Backend, card_limit: Option<usize>) -> Result<Budget> {
-        let host_bytes = host_memory().unwrap_or(usize::MAX);
+        let available = host_memory().unwrap_or(usize::MAX);
         Ok(Budget {
             bytes: match backend {
-                Backend::Cpu => host_bytes,
+                Backend::Cpu => available,
                 Backend::Gpu(gpu) => gpu.room(card_limit)?,
             },
             batch: None,
-            host_bytes,
+            host_bytes: available.saturating_add(Budget::WORKING_HOST_BYTES),
             host_sharers: NonZeroUsize::MIN,
         })
     }

@@ -31,6 +31,8 @@ secrets:
   secretAccessKey: {key: aws-secret-access-key}
   # The file that `tenfold tokens` writes.
   tokens: {key: tokens}
+  # The key of its limits file in the same Secret, if any token of that file has limits.
+  tokenLimitsKey: ""
   # A token from that file with the role worker.
   workerToken: {key: worker-token}
   # A token from that file with the role viewer, for KEDA and Prometheus.

@@ -17,6 +17,7 @@ pub mod serve;
 pub mod status;
 pub mod submit;
 pub mod tokens;
+pub mod usage;
 pub mod verify;
 pub mod worker;
 pub mod workers;

@@ -8,9 +8,12 @@ use futures_util::{StreamExt, stream};
 use indicatif::MultiProgress;
 use serde_json::json;
 use tenfold_client::{Client, ClientError, Input, NoProof};
-use tenfold_common::api::{JobDetails, JobState, JobView, ProofFormat, SubmitOptions, SubmitQuery};
+use tenfold_common::api::{
+    Feature, JobDetails, JobState, JobView, ProofFormat, SubmitOptions, SubmitQuery,
+};
 use tenfold_common::ids::{JobId, Label};
 use tenfold_common::text::{describe, plain};
+use tenfold_common::time::Moment;
 
 use crate::exit::WrongFlags;
 use crate::files::{self, Destination};
@@ -46,6 +49,10 @@ pub struct Args {
     /// Text to store with each new job, which `status` shows
     #[arg(long, value_name = "TEXT")]
     label: Option<Label>,
+
+    /// When the proofs are wanted, such as 30m or 2027-01-31T12:00:00Z. A job that would be late goes before your others
+    #[arg(long, value_name = "TIME")]
+    wanted_by: Option<Moment>,
 
     #[command(flatten)]
     urgency: PriorityFlag,
@@ -197,6 +204,7 @@ impl<'a> Batch<'a> {
                 .filter(|format| *format != ProofFormat::default()),
         });
         query.label.clone_from(&self.args.label);
+        query.wanted_by = self.args.wanted_by;
         let submitted = self.client.submit_query(input, query).await?;
         let job = submitted.job;
         for feature in &submitted.left_out {
@@ -209,14 +217,12 @@ impl<'a> Batch<'a> {
             tracing::warn!(job = %job.id, "a test key is in use: the chain would reject the proof");
         }
         if self.args.label.is_some()
-            && submitted.left_out.is_empty()
+            && !submitted.left_out.contains(&Feature::Labels)
             && submitted.label != self.args.label
         {
             tracing::warn!(job = %job.id, "an existing job keeps its label, so this one is not stored");
         }
-        let mut details = JobDetails::from(job);
-        details.label = submitted.label;
-        Ok(details)
+        Ok(submitted.details)
     }
 
     /// Prints a job's id as soon as there is one.

@@ -54,6 +54,10 @@ pub struct ClientFlags {
 }
 
 impl ClientFlags {
+    pub fn has_token(&self) -> bool {
+        self.connection.token.is_some() || self.connection.token_file.is_some()
+    }
+
     /// A client that repeats its requests through an outage.
     pub fn client(&self) -> anyhow::Result<Client> {
         let limit = self.retry_for.map(|time| time.0);

@@ -60,7 +60,7 @@ impl InputFile {
             let claims = &self.claims;
             AnyInput::read_as(&bytes, claims.miner, claims.sector, claims.typed.proof_type)
         });
-        input.with_context(refused)
+        Ok(input.with_context(refused)?.0)
     }
 }
 

@@ -10,6 +10,7 @@ use tenfold_coordinator::tokens::TokenFile;
 use tenfold_coordinator::{Limits, Policy, ServerOptions, TlsFiles};
 
 use super::{DEFAULT_ADDRESS, ListenAddress, Size, Time, Value};
+use crate::exit::WrongFlags;
 
 /// The flags of anything that accepts inputs over the network. Each command gives `--listen` a default.
 #[derive(clap::Args)]
@@ -59,6 +60,10 @@ pub struct ApiFlags {
     #[command(flatten)]
     tokens: TokensFlag,
 
+    /// Show a submitter only its own business: not the cluster's volume, its workers or their errors
+    #[arg(long, env = "TENFOLD_HIDE_CLUSTER", value_parser = BoolishValueParser::new())]
+    hide_cluster: bool,
+
     /// Serve HTTPS with this PEM certificate chain
     #[arg(
         long,
@@ -104,6 +109,11 @@ impl ApiFlags {
         options.listen_name = Some(self.listener.listen.written.clone());
         options.tokens = self.tokens.file();
         options.allow_anonymous = self.listener.allow_anonymous;
+        options.hide_cluster = self.hide_cluster;
+        ensure!(
+            !self.hide_cluster || options.tokens.is_some(),
+            WrongFlags("--hide-cluster needs --tokens: without them every caller is an admin")
+        );
         let tls = self.tls_cert.clone().zip(self.tls_key.clone());
         options.tls = tls.map(|(certificate, key)| TlsFiles { certificate, key });
         options.limits.max_body = self.listener.body.max_body.0;
@@ -162,7 +172,7 @@ pub struct PolicyFlags {
     #[arg(long, env = "TENFOLD_MAX_KEY_WAIT", value_name = "TIME", default_value_t = Time(Policy::default().max_key_wait))]
     max_key_wait: Time,
 
-    /// How many unfinished jobs one submitter may have
+    /// How many unfinished jobs one submitter may have, unless its token has a limit of its own
     #[arg(long, env = "TENFOLD_MAX_OPEN_JOBS", value_name = "N", default_value_t = Policy::default().max_open_jobs, value_parser = value_parser!(u64).range(1..))]
     max_open_jobs: u64,
 

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::{ByteSize, GIB, KIB, MIB, PIB};
+use tenfold_common::time::parse_duration;
 
 /// A length of time, such as `500ms`, `1.5s` or `1h30m`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,25 +17,8 @@ impl FromStr for Time {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Time, Self::Err> {
-        const RANGE: std::ops::RangeInclusive<Duration> =
-            Duration::from_millis(1)..=Duration::from_hours(3650 * 24);
-        let time = (!could_overflow(text)).then(|| humantime::parse_duration(text).ok());
-        let time = time.flatten();
-        // humantime reads `M` as months, but `30M` is more likely meant as minutes.
-        if time.is_some() && text.contains('M') {
-            return Err("expected a time, and M is ambiguous: write m for minutes, or d for days");
-        }
-        (time.filter(|time| RANGE.contains(time)).map(Time))
-            .ok_or("expected a time such as 500ms, 1.5s, 1h30m or 7d, from 1ms to 3650d")
+        parse_duration(text).map(Time)
     }
-}
-
-/// Whether the numbers in a time could add up to 2^64 seconds, at which humantime panics. Smaller
-/// ones cannot, even as years. The longest time that we take is smaller, even in milliseconds.
-fn could_overflow(text: &str) -> bool {
-    let number = |digits: &str| digits.replace(char::is_whitespace, "").parse::<f64>().ok();
-    let numbers = text.split(char::is_alphabetic).filter_map(number);
-    numbers.map(f64::abs).sum::<f64>() > 5e11
 }
 
 impl fmt::Display for Time {

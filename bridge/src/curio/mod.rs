@@ -7,6 +7,7 @@
 mod address;
 mod calls;
 mod codec;
+mod deadline;
 mod fields;
 mod forward;
 mod messages;
@@ -180,13 +181,14 @@ impl Service {
         let empty = || Status::invalid_argument("the request has no submit");
         let submit = request.submit.ok_or_else(empty)?;
         let span = tracing::info_span!("request", id = plain(&submit.request_id, 80));
+        let deadline = deadline::of(call.metadata());
         match (kind_of(submit.proof_kind()), &self.mode) {
             (Some(kind @ Kind::PoRep), _) | (Some(kind @ Kind::Snap), Mode::AllKinds { .. }) => {
-                let proving = prove(bridge, kind, submit, call.into_inner());
+                let proving = prove(bridge, kind, submit, call.into_inner(), deadline);
                 calls.held(proving.instrument(span)).await.map(respond)
             }
             (Some(kind), Mode::AllKinds { fallback }) => {
-                let proving = prove(bridge, kind, submit, call.get_ref().clone());
+                let proving = prove(bridge, kind, submit, call.get_ref().clone(), deadline);
                 let answering = post::answer(kind, proving, fallback.as_ref().zip(Some(call)));
                 Ok(calls.urgent(answering.instrument(span)).await)
             }

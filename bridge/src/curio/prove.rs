@@ -14,7 +14,13 @@ use crate::task::Task;
 use crate::{Bridge, Failure, ProofRequest, Proved};
 
 /// `submit` was decoded from `request`.
-pub(super) async fn prove(bridge: &Bridge, kind: Kind, submit: Submit, request: Bytes) -> Outcome {
+pub(super) async fn prove(
+    bridge: &Bridge,
+    kind: Kind,
+    submit: Submit,
+    request: Bytes,
+    deadline: Option<Instant>,
+) -> Outcome {
     let started = Instant::now();
     let priority = match submit.priority() {
         messages::Priority::Unset => None,
@@ -23,9 +29,12 @@ pub(super) async fn prove(bridge: &Bridge, kind: Kind, submit: Submit, request: 
         messages::Priority::High => Some(Priority::High),
         messages::Priority::Critical => Some(Priority::Critical),
     };
-    let convert = move || match kind {
-        Kind::PoRep => c1_task(submit),
-        _ => vanilla::task(kind, &submit, request),
+    let convert = move || {
+        let task = match kind {
+            Kind::PoRep => c1_task(submit)?,
+            _ => vanilla::task(kind, &submit, request)?,
+        };
+        Ok(Task { deadline, ..task })
     };
     let proved = bridge.prove_task(kind, priority, convert).await;
     Outcome {

@@ -83,10 +83,17 @@ impl Compact {
     /// the wrapper is dropped. Checking the partitions is most of the work, and is left to
     /// [`C1::read`].
     pub fn of(bytes: &[u8], claims: &Claims) -> Result<Compact, C1Error> {
+        Compact::with_claims(bytes, claims).map(|(compact, _)| compact)
+    }
+
+    /// Like [`Compact::of`]. It also gives `claims`, completed by those of the wrapper.
+    #[doc(hidden)]
+    pub fn with_claims(bytes: &[u8], claims: &Claims) -> Result<(Compact, Claims), C1Error> {
         let parsed = forms::parse(bytes, claims.proof_type)?;
-        Ok(Compact {
+        let compact = Compact {
             proof_type: check::header(&parsed, claims)?.proof_type,
             bytes: parsed.output.to_bincode(),
-        })
+        };
+        Ok((compact, claims.or(&parsed.stated)))
     }
 }

@@ -10,6 +10,7 @@ use crate::intake::lists::list;
 use crate::intake::text::Base64;
 use crate::intake::{Bytes, C1Error, Form, Place, Request, json};
 use crate::porep::SAMPLE_MINER;
+use crate::porep::forms::SectorId;
 use crate::spec::Kind;
 
 /// Curio's `proof.Snap`. `P` is a vanilla proof in base64.
@@ -49,15 +50,18 @@ impl From<DamoclesTask> for Request {
     }
 }
 
-/// Reads a request in Curio's proof market. Its `SectorID` is ignored: no proof depends on it.
+/// Reads a request in Curio's proof market.
 pub(crate) fn curio_market(text: &[u8]) -> Result<Request, C1Error> {
     #[derive(Deserialize)]
     struct ProofData {
         #[serde(rename = "Snap")]
         snap: CurioSnap<Base64>,
+        #[serde(rename = "SectorID")]
+        sector: Option<SectorId>,
     }
 
-    let ProofData { snap } = json::parse_request(text)?;
+    let ProofData { snap, sector } = json::parse_request(text)?;
+    let sector = sector.unwrap_or_default();
     let proofs = (snap.proofs.into_iter().enumerate())
         .map(|(index, Base64(bytes))| bytes.at(format_args!("Snap.Proofs[{index}]")))
         .collect::<Result<_, _>>()?;
@@ -65,6 +69,8 @@ pub(crate) fn curio_market(text: &[u8]) -> Result<Request, C1Error> {
         comm_r_old: Some(snap.old_r),
         comm_r_new: Some(snap.new_r),
         comm_d_new: Some(snap.new_d),
+        miner: sector.miner,
+        sector_number: sector.number,
         ..Request::new(Kind::Snap, snap.proof_type, proofs)
     })
 }

@@ -15,16 +15,20 @@ use utoipa::ToSchema;
 pub enum Feature {
     /// A job stores the `label` that it was submitted with.
     Labels,
+    /// Jobs store their miner, sector and `wanted_by`. Submitters take turns, usage is counted, and
+    /// tokens can be kept in the state.
+    Accounts,
 }
 
 impl Feature {
     /// Every feature that this release knows.
-    pub const ALL: &[Self] = &[Self::Labels];
+    pub const ALL: &[Self] = &[Self::Labels, Self::Accounts];
 
     /// The feature's name in the API and in the state.
     pub fn name(self) -> &'static str {
         match self {
             Self::Labels => "labels",
+            Self::Accounts => "accounts",
         }
     }
 
@@ -32,6 +36,9 @@ impl Feature {
     pub fn description(self) -> &'static str {
         match self {
             Self::Labels => "A job stores the label that it was submitted with",
+            Self::Accounts => {
+                "Fair shares, usage, wanted_by, finding a sector, and tokens over the API"
+            }
         }
     }
 

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::ids::{Account, CircuitId, JobId, Label, Priority, ProofKind, WorkerId, WorkerName};
+use crate::ids::{
+    Account, CircuitId, JobId, Label, MinerId, Priority, ProofKind, WorkerId, WorkerName,
+};
 use crate::time::Timestamp;
 
 /// The state of a job.
@@ -82,6 +84,22 @@ pub struct JobDetails {
     /// again restores them, and the job goes on under its id.
     #[serde(default)]
     pub inputs_lost: bool,
+    /// The storage provider, if the input or the submission named one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub miner: Option<MinerId>,
+    /// The sector's number, likewise.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sector: Option<u64>,
+    /// When its submitter wants the proof. It only orders that submitter's work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wanted_by_ms: Option<Timestamp>,
+    /// While it waits, its place among its submitter's jobs of this circuit and priority. The next
+    /// one has 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<u64>,
+    /// While it waits, when it should be done, if any worker could prove it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated_end_ms: Option<Timestamp>,
 }
 
 impl From<JobView> for JobDetails {
@@ -92,6 +110,11 @@ impl From<JobView> for JobDetails {
             workers: None,
             label: None,
             inputs_lost: false,
+            miner: None,
+            sector: None,
+            wanted_by_ms: None,
+            place: None,
+            estimated_end_ms: None,
         }
     }
 }

@@ -5,6 +5,9 @@ mod jobs;
 mod price;
 mod queries;
 mod queue;
+mod submitters;
+mod tokens;
+mod usage;
 mod workers;
 
 use std::fmt;
@@ -22,6 +25,11 @@ pub use self::queries::{
     DrainQuery, JobQuery, ProofFormat, QueueQuery, SubmitOptions, SubmitQuery,
 };
 pub use self::queue::{CircuitQueue, CircuitSample, History, HistorySample, QueueView};
+pub use self::submitters::{SubmitterList, SubmitterView};
+pub use self::tokens::{
+    IssuedToken, NewToken, Role, SecretAge, TokenLimits, TokenList, TokenSource, TokenView,
+};
+pub use self::usage::{Usage, UsageBy, UsageFormat, UsageQuery, UsageRow};
 pub use self::workers::{
     Startup, WorkerDetails, WorkerDetailsList, WorkerList, WorkerStatus, WorkerView,
 };
@@ -41,6 +49,7 @@ macro_rules! display_as_json {
 }
 
 display_as_json!(JobState, PartitionState, Outcome, ProofFormat, WorkerStatus);
+display_as_json!(Role, SecretAge, TokenSource, UsageBy);
 
 /// Who the caller is, according to its token.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -51,6 +60,31 @@ pub struct CallerView {
     pub role: String,
     /// The coordinator's version.
     pub version: String,
+}
+
+/// The caller, with the fields that were added after release 0.1.0.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct CallerDetails {
+    /// The fields that every release has.
+    #[serde(flatten)]
+    pub caller: CallerView,
+    /// What its token is limited to.
+    #[serde(default)]
+    pub limits: TokenLimits,
+    /// Whether it is shown only its own business, and nothing of the cluster's.
+    #[serde(default)]
+    pub cluster_hidden: bool,
+}
+
+impl From<CallerView> for CallerDetails {
+    fn from(caller: CallerView) -> Self {
+        Self {
+            caller,
+            limits: TokenLimits::default(),
+            cluster_hidden: false,
+        }
+    }
 }
 
 /// The body of every error: `application/problem+json`, as in RFC 9457.

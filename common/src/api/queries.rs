@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{Feature, JobState};
-use crate::ids::{Account, CircuitId, Label, Priority, ProofKind};
+use crate::ids::{Account, CircuitId, Label, MinerId, Priority, ProofKind, ShortJobId};
+use crate::time::Moment;
 
 /// The options of a submission that every release knows. [`SubmitQuery`] adds the newer ones.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, IntoParams)]
@@ -38,6 +39,8 @@ pub struct SubmitQuery {
     pub options: SubmitOptions,
     /// Text to store with the job. It needs [`Feature::Labels`].
     pub label: Option<Label>,
+    /// When the proof is wanted. It needs [`Feature::Accounts`].
+    pub wanted_by: Option<Moment>,
 }
 
 /// [`SubmitQuery`] as it is parsed. With `flatten`, serde could neither refuse unknown keys nor read
@@ -51,6 +54,7 @@ struct FlatSubmitQuery {
     proof_type: Option<String>,
     format: Option<ProofFormat>,
     label: Option<Label>,
+    wanted_by: Option<Moment>,
 }
 
 impl From<FlatSubmitQuery> for SubmitQuery {
@@ -64,6 +68,7 @@ impl From<FlatSubmitQuery> for SubmitQuery {
                 format: flat.format,
             },
             label: flat.label,
+            wanted_by: flat.wanted_by,
         }
     }
 }
@@ -72,7 +77,7 @@ impl From<SubmitOptions> for SubmitQuery {
     fn from(options: SubmitOptions) -> Self {
         Self {
             options,
-            label: None,
+            ..Self::default()
         }
     }
 }
@@ -80,13 +85,16 @@ impl From<SubmitOptions> for SubmitQuery {
 impl SubmitQuery {
     /// The features that must be on for a coordinator to accept this query.
     pub fn features(&self) -> Vec<Feature> {
-        Vec::from_iter(self.label.as_ref().map(|_| Feature::Labels))
+        let label = self.label.as_ref().map(|_| Feature::Labels);
+        let wanted_by = self.wanted_by.map(|_| Feature::Accounts);
+        label.into_iter().chain(wanted_by).collect()
     }
 
     /// Removes the options that need `feature`.
     pub fn leave_out(&mut self, feature: Feature) {
         match feature {
             Feature::Labels => self.label = None,
+            Feature::Accounts => self.wanted_by = None,
         }
     }
 }
@@ -138,6 +146,18 @@ pub struct JobQuery {
     pub proof_kind: Vec<ProofKind>,
     /// This circuit.
     pub circuit: Option<CircuitId>,
+    /// Ids that start like this.
+    pub id: Option<ShortJobId>,
+    /// This storage provider. It needs the feature `accounts`.
+    pub miner: Option<MinerId>,
+    /// This sector number. It needs the feature `accounts`.
+    pub sector: Option<u64>,
+    /// Exactly this label.
+    pub label: Option<Label>,
+    /// Submitted at this time or later. A length of time counts back from now.
+    pub from: Option<Moment>,
+    /// Submitted before this time.
+    pub to: Option<Moment>,
 }
 
 /// The query of `GET /v1/queue`. Other keys are ignored, as release 0.1.0 ignores all.

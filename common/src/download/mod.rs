@@ -19,7 +19,7 @@ use std::time::Duration;
 
 #[doc(hidden)]
 pub use self::mirror::{Mirror, MirrorError, Piece};
-pub use self::partial::{free_space, partial_path};
+pub use self::partial::{free_space, nearest_existing, partial_path};
 pub use self::source::Source;
 use self::source::SourceError;
 use self::transfer::{Failure, Transfer};

@@ -31,11 +31,17 @@ pub fn partial_path(path: &Path) -> PathBuf {
     path.with_added_extension("part")
 }
 
-/// The bytes that are free on the disk where `folder` is, or would be.
-pub fn free_space(folder: &Path) -> io::Result<u64> {
+/// A folder on the disk where `folder` is, or would be.
+#[doc(hidden)]
+pub fn nearest_existing(folder: &Path) -> io::Result<PathBuf> {
     let absolute = std::path::absolute(folder)?;
     let existing = absolute.ancestors().find(|folder| folder.exists());
-    let disk = rustix::fs::statvfs(existing.unwrap_or(&absolute))?;
+    Ok(existing.unwrap_or(&absolute).to_owned())
+}
+
+/// The bytes that are free on the disk where `folder` is, or would be.
+pub fn free_space(folder: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(nearest_existing(folder)?)?;
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 

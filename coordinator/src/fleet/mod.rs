@@ -1,5 +1,6 @@
 //! The workers: each one's record, and the fleet as a whole. All of it is pure.
 
+mod billing;
 mod blame;
 mod trust;
 mod worker;
@@ -18,6 +19,9 @@ use crate::Policy;
 use crate::demand::ProofInterval;
 use crate::job::OtherWorker;
 use crate::records::Counts;
+
+/// The time between proofs that is assumed until one has been timed.
+const GUESSED_PACE_MS: u64 = 1000;
 
 /// The active workers, as they were a moment ago.
 #[derive(Clone)]
@@ -78,6 +82,12 @@ impl Fleet {
             2 * so_far >= total
         });
         median.map(|(time, _)| Duration::from_millis(time))
+    }
+
+    /// A typical worker's milliseconds between proofs, by which the kinds of proof compare.
+    pub fn pace_ms(&self, circuit: &CircuitId) -> u64 {
+        let known = self.proof_intervals(circuit).into_iter().flatten();
+        median(known.collect()).unwrap_or(GUESSED_PACE_MS)
     }
 
     /// For each worker with the key, its mean milliseconds between proofs, if it has made any.

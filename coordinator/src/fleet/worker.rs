@@ -66,7 +66,7 @@ pub(crate) struct Worker {
     #[serde(default)]
     pub last_proved: Timestamp,
     // A coordinator of release 0.1.0 drops the fields below. That costs at most the loading of a key,
-    // one lease, a few trials, a mark on the dashboard or the exit after a drain, so they need no
+    // one lease, a few trials, a mark on the dashboard, a few seconds of usage or the exit after a drain, so they need no
     // `Feature`.
     /// The indices in `devices` of those that it has disabled.
     #[serde(default)]
@@ -86,6 +86,9 @@ pub(crate) struct Worker {
     pub price_per_hour: Option<Price>,
     #[serde(default)]
     pub starting: Option<Startup>,
+    /// Its time at sealing that no proof has been billed for yet.
+    #[serde(default)]
+    pub unbilled_ms: i64,
 }
 
 impl Worker {
@@ -114,6 +117,7 @@ impl Worker {
             exiting: false,
             price_per_hour: None,
             starting: None,
+            unbilled_ms: 0,
         }
     }
 
@@ -155,11 +159,8 @@ impl Worker {
     /// Notes how long an accepted proof took from its claim.
     pub(super) fn note_speed(&mut self, circuit: &CircuitId, took: Duration, now: Timestamp) {
         self.last_worked = now;
-        // A worker holds several partitions at once, so only the time since its last proof counts.
-        // A WinningPoSt runs beside those, so it neither waits for them nor ends their time.
-        let mut own = took;
+        let own = self.own_time(circuit, took, now);
         if circuit.lane() != Lane::WinningPost {
-            own = took.min(now.since(self.last_proved));
             self.last_proved = self.last_proved.max(now);
         }
         self.proof_intervals
@@ -169,6 +170,17 @@ impl Worker {
         let took = millis(took);
         let usual = self.usual_ms.entry(circuit.clone()).or_insert(took);
         *usual = (*usual * 3 + took) / 4;
+    }
+
+    /// The part of a proof's time from its claim that did not go to other proofs.
+    ///
+    /// A worker holds several partitions at once, so only the time since its last proof counts. A
+    /// WinningPoSt runs beside those, so it neither waits for them nor ends their time.
+    pub(super) fn own_time(&self, circuit: &CircuitId, took: Duration, now: Timestamp) -> Duration {
+        match circuit.lane() {
+            Lane::WinningPost => took,
+            _ => took.min(now.since(self.last_proved)),
+        }
     }
 
     /// Begins a drain that ends in an exit. A worker that is gone already is left as it is, since the
@@ -345,8 +357,7 @@ mod tests {
     fn a_record_without_the_later_fields_is_readable() {
         let (worker, _) = worker();
         let mut stored = serde_json::to_value(&worker).unwrap();
-        let later =
-            "pace last_proved failed_devices keys offered conduct exiting price_per_hour starting";
+        let later = "pace last_proved failed_devices keys offered conduct exiting price_per_hour starting unbilled_ms";
         for field in later.split(' ') {
             stored.as_object_mut().unwrap().remove(field).unwrap();
         }

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
-use tenfold_common::api::CallerView;
+use tenfold_common::api::{CallerDetails, CallerView, TokenLimits};
 use tenfold_common::ids::{Account, WorkerId, WorkerName};
 
 use super::connections::{Connection, Serving};
@@ -18,6 +18,9 @@ use crate::tokens::Role;
 
 pub(super) struct Caller {
     pub account: Account,
+    pub limits: TokenLimits,
+    /// Whether it sees only its own business.
+    pub is_kept_apart: bool,
     role: Role,
     has_token: bool,
     _connection: Option<Serving>,
@@ -27,45 +30,59 @@ impl FromRequestParts<Arc<Api>> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, ApiError> {
-        let (account, role) = match &api.gate {
+        let (account, role, limits) = match &api.gate {
             None => {
                 let refuse = |foreign| ApiError::new(StatusCode::FORBIDDEN, foreign);
                 api.origins.check(&parts.headers).map_err(refuse)?;
-                ("anonymous".parse().expect("a valid name"), Role::Admin)
+                (
+                    "anonymous".parse().expect("a valid name"),
+                    Role::Admin,
+                    TokenLimits::default(),
+                )
             }
             Some(gate) => {
-                let refuse = |detail| ApiError::new(StatusCode::UNAUTHORIZED, detail);
+                let refuse = |detail: &str| ApiError::new(StatusCode::UNAUTHORIZED, detail);
                 let token = bearer(parts);
                 let token =
                     token.ok_or_else(|| refuse("send a token: Authorization: Bearer TOKEN"))?;
-                let holder = gate.holder(token).await;
-                let holder = holder.inspect_err(|_| api.coordinator.note_closed())?;
+                let holder = gate.holder(token).await?;
                 let holder =
                     holder.ok_or_else(|| refuse("the token is unknown, or has been revoked"))?;
-                (holder.account, holder.role)
+                let limits = holder.limits;
+                if let Some(at) = limits
+                    .expires
+                    .filter(|_| limits.has_expired(api.coordinator.now()))
+                {
+                    return Err(refuse(&format!("the token expired at {at}")));
+                }
+                (holder.account, holder.role, limits)
             }
         };
         let connection = parts.extensions.remove::<Arc<Connection>>();
         Ok(Self {
             _connection: connection.map(|connection| connection.serve(&account)),
             account,
+            limits,
+            is_kept_apart: api.hides_cluster && role == Role::Submitter,
             role,
             has_token: api.gate.is_some(),
         })
     }
 }
 
-/// Read the name and role of the caller's token
+/// Read the name, role and limits of the caller's token
 #[utoipa::path(
     get, path = "/v1/caller", tag = "service", operation_id = "read_caller",
-    responses((status = 200, description = "The caller", body = CallerView)),
+    responses((status = 200, description = "The caller", body = CallerDetails)),
 )]
-pub(super) async fn describe(caller: Caller) -> Json<CallerView> {
-    Json(CallerView {
+pub(super) async fn describe(caller: Caller) -> Json<CallerDetails> {
+    let mut details = CallerDetails::from(CallerView {
         account: caller.has_token.then_some(caller.account),
         role: caller.role.to_string(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
-    })
+    });
+    (details.limits, details.cluster_hidden) = (caller.limits, caller.is_kept_apart);
+    Json(details)
 }
 
 fn bearer(parts: &Parts) -> Option<&str> {

@@ -24,7 +24,7 @@ macro_rules! files {
 
 /// The name, media type and content of each.
 const FILES: &[(&str, &str, &str)] = files! {
-    "text/css": ["base.css", "panels.css"],
+    "text/css": ["accounts.css", "base.css", "panels.css"],
     "image/svg+xml": ["icon.svg"],
     "text/javascript": [
         "actions.js",
@@ -36,8 +36,14 @@ const FILES: &[(&str, &str, &str)] = files! {
         "jobs.js",
         "kinds.js",
         "main.js",
+        "own.js",
         "queue.js",
+        "search.js",
+        "submitters.js",
         "timeline.js",
+        "token-actions.js",
+        "tokens.js",
+        "usage.js",
     ],
 };
 

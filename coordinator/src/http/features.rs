@@ -43,5 +43,7 @@ pub(super) async fn enable(
         );
         ApiError::new(StatusCode::NOT_FOUND, detail)
     })?;
-    Ok(Json(api.coordinator.enable(feature).await?))
+    let features = api.coordinator.enable(feature).await?;
+    tracing::info!(admin = %caller.account, "the feature {feature} is now on");
+    Ok(Json(features))
 }

@@ -1,26 +1,18 @@
-//! The routes for jobs.
+//! The routes that read, list and cancel jobs.
 
 use std::time::Duration;
 
 use axum::Json;
-use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
 use serde::Deserialize;
-use tenfold_common::api::{
-    JobDetails, JobDetailsPage, JobQuery, ProofFormat, SubmitOptions, SubmitQuery,
-};
-use tenfold_common::ids::{JobId, Label, Lane};
+use tenfold_common::api::{JobDetails, JobDetailsPage, JobQuery, ProofFormat};
+use tenfold_common::ids::ShortJobId;
 use utoipa::{IntoParams, ToSchema};
 
 use super::access::Caller;
 use super::extract::{Path, Query};
 use super::{ApiError, Shared};
-use crate::Error;
-use crate::intake::{Fate, IntakeError, Sender, Upload};
-use crate::job::JobRequest;
-use crate::service::Cursor;
+use crate::service::{Cursor, Scope};
 use crate::tokens::Role;
 
 pub(super) const READERS: &[Role] = &[Role::Submitter, Role::Viewer];
@@ -31,89 +23,7 @@ const MAX_PAGE: usize = 500;
 /// Raw bytes.
 #[derive(ToSchema)]
 #[schema(value_type = String, format = Binary)]
-struct Binary(#[expect(dead_code, reason = "the type only describes a body")] Vec<u8>);
-
-/// Submit a job
-///
-/// The kind of proof is recognised from the content. The same content from the same token is the same job, whatever its form.
-#[utoipa::path(
-    post, path = "/v1/jobs", tag = "jobs", operation_id = "submit_job",
-    params(
-        SubmitOptions,
-        ("label" = Option<Label>, Query, description = "Text to store with the job. It needs the feature `labels`"),
-    ),
-    request_body(
-        content = inline(Binary), content_type = "application/octet-stream",
-        description = "A C1, or the input of another kind, in any form, plain or in gzip or zstd. Its Content-Type is ignored",
-    ),
-    responses(
-        (status = 202, description = "A new job", body = JobDetails,
-            headers(("Location" = String, description = "The job's path"))),
-        (status = 200, description = "The job that exists", body = JobDetails,
-            headers(("Location" = String, description = "The job's path"))),
-        (status = 400, description = "The input or the query is wrong"),
-        (status = 408, description = "The body arrived too slowly"),
-        (status = 409, description = "An option needs a feature that is off"),
-        (status = 413, description = "The body is too large, as sent or decompressed"),
-        (status = 422, description = "The coordinator lacks a key that this input needs"),
-        (status = 429, description = "The token has too many unfinished jobs or uploads. See `Retry-After`"),
-    ),
-)]
-pub(super) async fn submit(
-    State(api): Shared,
-    caller: Result<Caller, ApiError>,
-    query: Result<Query<SubmitQuery>, ApiError>,
-    headers: HeaderMap,
-    body: Body,
-) -> Result<impl IntoResponse, ApiError> {
-    // This comes before any refusal. Dropping it drains the body, so that the refusal reaches a client
-    // that is still sending.
-    let upload = Upload::new(&headers, body);
-    let caller = caller?;
-    caller.require(&[Role::Submitter])?;
-    let Query(query) = query?;
-    api.coordinator.require(&query.features()).await?;
-    let SubmitQuery { options, label, .. } = query;
-
-    let priority = options.priority.unwrap_or_default();
-    let (account, repeats) = (&caller.account, &api.intake.repeats);
-    let sender = Sender {
-        account,
-        user: &caller.user(),
-        full_quota: match repeats.is_paused(account) {
-            true => api.coordinator.full_quota(account, Lane::Sealing).await?,
-            false => None,
-        },
-    };
-    let size = upload.declared.unwrap_or(0);
-    let checked = api.intake.check(upload, sender, options).await;
-    if let Err(IntakeError::Disk(_)) = checked {
-        api.coordinator.health.disk.refused(size);
-    }
-    let checked = checked?;
-    let request = JobRequest {
-        submitter: account.clone(),
-        priority,
-        label,
-        intake: checked.took,
-    };
-    let submitted = api.coordinator.submit(&request, &checked.submission).await;
-    let record = |fate| repeats.record(account, checked.fingerprint, fate);
-    match submitted {
-        Ok((_, true)) => record(Fate::NewJob),
-        Ok((_, false)) => record(Fate::Repeat),
-        Err(Error::Quota { .. }) => record(Fate::OverQuota),
-        Err(_) => {}
-    }
-    let (job, is_new) = submitted?;
-    let status = if is_new {
-        StatusCode::ACCEPTED
-    } else {
-        StatusCode::OK
-    };
-    let location = [(header::LOCATION, format!("/v1/jobs/{}", job.job.id))];
-    Ok((status, location, Json(job)))
-}
+pub(super) struct Binary(#[expect(dead_code, reason = "the type only describes a body")] Vec<u8>);
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -130,7 +40,7 @@ pub(super) struct Wait {
 /// Its partitions list their attempts: which worker, when, and the time in each stage.
 #[utoipa::path(
     get, path = "/v1/jobs/{id}", tag = "jobs", operation_id = "read_job",
-    params(("id" = JobId, Path), Wait),
+    params(("id" = ShortJobId, Path), Wait),
     responses(
         (status = 200, description = "The job", body = JobDetails),
         (status = 429, description = "The token has too many waiting requests. See `Retry-After`"),
@@ -139,10 +49,11 @@ pub(super) struct Wait {
 pub(super) async fn read(
     State(api): Shared,
     caller: Caller,
-    Path(id): Path<JobId>,
+    Path(id): Path<ShortJobId>,
     Query(Wait { wait }): Query<Wait>,
 ) -> Result<Json<JobDetails>, ApiError> {
     let scope = caller.scope(READERS)?;
+    let id = api.coordinator.resolve(&id, scope).await?;
     let wait = u64::try_from(wait).map_err(|_| ApiError::bad_request("wait is negative"))?;
     let wait = Duration::from_secs(wait.min(MAX_WAIT_SECONDS));
     let place = api.waits.take(&caller.user(), (!wait.is_zero()).into());
@@ -150,13 +61,13 @@ pub(super) async fn read(
     if place.is_ok()
         && let Some(job) = api.stopping.run_until_cancelled(waiting).await
     {
-        return Ok(Json(job?));
+        return Ok(Json(caller.may_see(job?)));
     }
     let job = api.coordinator.job(&id, scope, Duration::ZERO).await?;
     match place {
         // An early 200 would make the client ask again at once.
         Err(shortage) if !job.job.state.is_final() => Err(ApiError::no_place_to_wait(shortage)),
-        _ => Ok(Json(job)),
+        _ => Ok(Json(caller.may_see(job))),
     }
 }
 
@@ -172,7 +83,7 @@ pub(super) struct Format {
 /// Fetch a job's proof
 #[utoipa::path(
     get, path = "/v1/jobs/{id}/proof", tag = "jobs", operation_id = "read_proof",
-    params(("id" = JobId, Path), Format),
+    params(("id" = ShortJobId, Path), Format),
     responses(
         (status = 200, description = "The verified proof", body = inline(Binary),
             content_type = "application/octet-stream"),
@@ -182,10 +93,11 @@ pub(super) struct Format {
 pub(super) async fn proof(
     State(api): Shared,
     caller: Caller,
-    Path(id): Path<JobId>,
+    Path(id): Path<ShortJobId>,
     Query(Format { format }): Query<Format>,
 ) -> Result<Vec<u8>, ApiError> {
     let scope = caller.scope(READERS)?;
+    let id = api.coordinator.resolve(&id, scope).await?;
     Ok(api.coordinator.proof(&id, scope, format).await?)
 }
 
@@ -202,7 +114,7 @@ pub(super) struct Cause {
 /// Cancel a job
 #[utoipa::path(
     delete, path = "/v1/jobs/{id}", tag = "jobs", operation_id = "cancel_job",
-    params(("id" = JobId, Path), Cause),
+    params(("id" = ShortJobId, Path), Cause),
     responses(
         (status = 200, description = "The job, which stays readable", body = JobDetails),
         (status = 409, description = "The job is done or has failed"),
@@ -211,11 +123,16 @@ pub(super) struct Cause {
 pub(super) async fn cancel(
     State(api): Shared,
     caller: Caller,
-    Path(id): Path<JobId>,
+    Path(id): Path<ShortJobId>,
     Query(Cause { abandoned }): Query<Cause>,
 ) -> Result<Json<JobDetails>, ApiError> {
     let scope = caller.scope(&[Role::Submitter])?;
-    Ok(Json(api.coordinator.cancel(&id, scope, abandoned).await?))
+    let id = api.coordinator.resolve(&id, scope).await?;
+    let job = api.coordinator.cancel(&id, scope, abandoned).await?;
+    if let Scope::All = scope {
+        tracing::info!(admin = %caller.account, job = %id, "job cancelled by an admin");
+    }
+    Ok(Json(caller.may_see(job)))
 }
 
 /// List jobs, newest first
@@ -223,7 +140,10 @@ pub(super) async fn cancel(
 /// A submitter sees only its own. With a filter, a page may be short though more follow.
 #[utoipa::path(
     get, path = "/v1/jobs", tag = "jobs", operation_id = "list_jobs", params(JobQuery),
-    responses((status = 200, description = "A page", body = JobDetailsPage)),
+    responses(
+        (status = 200, description = "A page", body = JobDetailsPage),
+        (status = 409, description = "A filter needs a feature that is off"),
+    ),
 )]
 pub(super) async fn list(
     State(api): Shared,
@@ -239,7 +159,11 @@ pub(super) async fn list(
     }
     let after = page.after.as_deref().map(str::parse::<Cursor>).transpose();
     let after = after.map_err(|()| ApiError::bad_request("after must be the next of a page"))?;
-    Ok(Json(
-        api.coordinator.jobs(scope, &page, after, limit).await?,
-    ))
+    let mut page = api.coordinator.jobs(scope, &page, after, limit).await?;
+    page.jobs = page
+        .jobs
+        .into_iter()
+        .map(|job| caller.may_see(job))
+        .collect();
+    Ok(Json(page))
 }

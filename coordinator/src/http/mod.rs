@@ -1,6 +1,7 @@
 //! The HTTP API: its routes, and what their handlers share.
 
 mod access;
+mod accounts;
 mod connections;
 mod dashboard;
 mod extract;
@@ -9,9 +10,12 @@ mod jobs;
 mod keys;
 mod monitoring;
 mod openapi;
+mod privacy;
 mod problem;
 mod server;
+mod submit;
 mod tls;
+mod tokens;
 mod workers;
 
 use std::sync::Arc;
@@ -45,6 +49,8 @@ struct Api {
     keys: Mirror,
     /// None if the API is open to all.
     gate: Option<Gate>,
+    /// Whether a submitter sees only its own business.
+    hides_cluster: bool,
     /// Takes the gate's place if there is none.
     origins: OriginGuard,
     /// The places for requests that wait for work, or for a job to end.
@@ -66,12 +72,19 @@ fn public_routes() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(monitoring::metrics))
         .routes(routes!(alive))
         .routes(routes!(ready))
-        .routes(routes!(jobs::submit, jobs::list))
+        .routes(routes!(submit::submit, jobs::list))
         .routes(routes!(jobs::read, jobs::cancel))
         .routes(routes!(jobs::proof))
         .routes(routes!(monitoring::queue))
         .routes(routes!(monitoring::history))
         .routes(routes!(access::describe))
+        .routes(routes!(accounts::submitters))
+        .routes(routes!(accounts::usage))
+        .routes(routes!(tokens::list, tokens::create))
+        .routes(routes!(tokens::revoke))
+        .routes(routes!(tokens::set_limits))
+        .routes(routes!(tokens::add_secret))
+        .routes(routes!(tokens::drop_secret))
         .routes(routes!(features::list))
         .routes(routes!(features::enable))
         .routes(routes!(workers::list))
@@ -136,9 +149,9 @@ async fn ready(State(api): Shared) -> Result<&'static str, ApiError> {
     let mut missing: Vec<_> = outages.filter_map(|(_, outage)| outage).collect();
     missing.extend(api.pending.borrow().clone());
     if let Some(gate) = &api.gate
-        && gate.holders().await.is_err()
+        && let Err(error) = gate.in_file().await
     {
-        missing.push("the token file cannot be read".to_owned());
+        missing.push(error.to_string());
     }
     match missing.is_empty() {
         true => Ok("ready\n"),

@@ -37,7 +37,10 @@ pub(super) async fn queue(
         [] => ProofKind::ALL,
         kinds => kinds,
     };
-    Ok(Json(api.coordinator.queue(kinds).await?.0))
+    Ok(Json(match caller.is_kept_apart {
+        true => api.coordinator.own_queue(&caller.account, kinds).await?,
+        false => api.coordinator.queue(kinds).await?.0,
+    }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -67,7 +70,9 @@ pub(super) async fn history(
         )));
     }
     let span = Duration::from_secs(minutes * 60);
-    Ok(Json(api.coordinator.history(span).await?))
+    let mut history = api.coordinator.history(span).await?;
+    history.samples.retain(|_| !caller.is_kept_apart);
+    Ok(Json(history))
 }
 
 /// Read the coordinator's metrics

@@ -3,8 +3,9 @@
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use tenfold_common::api::{Problem, ProofFormat};
-use tenfold_common::ids::ProofKind;
+use tenfold_common::api::{Problem, ProofFormat, SecretAge, UsageFormat};
+use tenfold_common::ids::{ProofKind, ShortJobId};
+use tenfold_common::time::Moment;
 use utoipa::openapi::path::{Operation, ParameterIn};
 use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, RefOr, Response};
@@ -17,10 +18,10 @@ use super::Shared;
     info(
         title = "tenfold",
         description = "Send the vanilla proofs of a Filecoin seal, SnapDeals update or PoSt, and get \
-            its proof. Every request is safe to repeat. A coordinator that runs without tokens \
+            its proof. Every request about a job is safe to repeat. A coordinator that runs without tokens \
             asks for none.",
     ),
-    components(schemas(Problem, ProofFormat, ProofKind)),
+    components(schemas(Problem, ProofFormat, ProofKind, Moment, ShortJobId, SecretAge, UsageFormat)),
     security(("token" = [])),
 )]
 pub(super) struct Outline;
@@ -41,7 +42,12 @@ pub(super) fn complete(mut document: openapi::OpenApi) -> String {
     let components = document.components.get_or_insert_default();
     components.add_security_scheme("token", SecurityScheme::Http(bearer));
     for item in document.paths.paths.values_mut() {
-        let operations = [&mut item.get, &mut item.post, &mut item.delete];
+        let operations = [
+            &mut item.get,
+            &mut item.post,
+            &mut item.put,
+            &mut item.delete,
+        ];
         operations.into_iter().flatten().for_each(add_errors);
     }
     document.to_pretty_json().expect("it is plain data")

@@ -10,7 +10,6 @@ use tenfold_common::text::plain;
 
 use crate::intake::{IntakeError, QUOTA_PAUSE};
 use crate::sharing::Shortage;
-use crate::tokens::Unreadable;
 use crate::{Error, ReadError};
 
 /// The limit on an error's detail, which may quote a body of any length.
@@ -61,7 +60,9 @@ impl ApiError {
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::NoJob(_) | Error::NoWorker(_) => StatusCode::NOT_FOUND,
+            Error::NoJob(_) | Error::NoWorker(_) | Error::Missing(_) => StatusCode::NOT_FOUND,
+            Error::Invalid(_) => StatusCode::BAD_REQUEST,
+            Error::Forbidden(_) => StatusCode::FORBIDDEN,
             Error::NoLease => StatusCode::GONE,
             Error::Conflict(_) => StatusCode::CONFLICT,
             Error::Quota { .. } => StatusCode::TOO_MANY_REQUESTS,
@@ -87,6 +88,7 @@ impl From<IntakeError> for ApiError {
                 return Self::shortage(shortage, error);
             }
             IntakeError::OverQuota(_) => return Self::new(StatusCode::TOO_MANY_REQUESTS, error),
+            IntakeError::Forbidden(refusal) => return refusal.into(),
             IntakeError::Disk(_) => StatusCode::SERVICE_UNAVAILABLE,
             IntakeError::Panicked => StatusCode::INTERNAL_SERVER_ERROR,
         };
@@ -97,15 +99,6 @@ impl From<IntakeError> for ApiError {
             answer.detail
         );
         answer
-    }
-}
-
-impl From<Unreadable> for ApiError {
-    fn from(Unreadable: Unreadable) -> Self {
-        Self::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the token file cannot be read",
-        )
     }
 }
 

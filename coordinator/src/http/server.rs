@@ -51,6 +51,8 @@ pub struct ServerOptions {
     pub tokens: Option<TokenFile>,
     /// Whether to listen beyond loopback, and answer to any name, even without tokens.
     pub allow_anonymous: bool,
+    /// Whether to hide the cluster from submitters: its volume, its workers and their errors.
+    pub hide_cluster: bool,
     /// Serves HTTPS instead of HTTP.
     pub tls: Option<TlsFiles>,
     /// The bounds on intake.
@@ -71,6 +73,7 @@ impl ServerOptions {
             listen_name: None,
             tokens: None,
             allow_anonymous: false,
+            hide_cluster: false,
             tls: None,
             limits: Limits::default(),
             max_connections: None,
@@ -140,7 +143,11 @@ impl Server {
         let api = Api {
             origins: OriginGuard::new(options.allow_anonymous, options.listen_name.as_deref()),
             waits: Shares::new(max_connections as u64 / 2),
-            gate: options.tokens.map(Gate::open).transpose()?,
+            gate: (options
+                .tokens
+                .map(|file| Gate::open(file, coordinator.clone())))
+            .transpose()?,
+            hides_cluster: options.hide_cluster,
             intake: Intake::new(coordinator.circuits.clone(), limits)?,
             coordinator,
             keys: options.keys,
@@ -175,7 +182,14 @@ impl Server {
     pub async fn run(self, stop: CancellationToken) {
         tracing::info!("listening on {}", self.url());
         let mut connections = JoinSet::new();
+        let watch_tokens = async {
+            match &self.api.gate {
+                Some(gate) => gate.watch().await,
+                None => std::future::pending().await,
+            }
+        };
         tokio::select! {
+            () = watch_tokens => {}
             () = self.accept(&mut connections) => {}
             () = self.api.coordinator.reconcile() => {}
             () = self.api.coordinator.keep_history() => {}

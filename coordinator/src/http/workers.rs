@@ -42,10 +42,12 @@ pub(super) async fn drain(
     Query(query): Query<DrainQuery>,
 ) -> Result<Json<WorkerDetails>, ApiError> {
     caller.require(&[Role::Admin])?;
-    Ok(Json(match query.exit {
-        true => api.coordinator.drain_and_exit(&id).await?,
-        false => api.coordinator.drain(&id).await?,
-    }))
+    let (worker, event) = match query.exit {
+        true => (api.coordinator.drain_and_exit(&id).await?, "asked to exit"),
+        false => (api.coordinator.drain(&id).await?, "drained"),
+    };
+    tracing::info!(admin = %caller.account, worker = %id, "worker {event}");
+    Ok(Json(worker))
 }
 
 /// Lift a worker's drain or probation
@@ -60,7 +62,9 @@ pub(super) async fn release(
     Path(id): Path<WorkerId>,
 ) -> Result<Json<WorkerDetails>, ApiError> {
     caller.require(&[Role::Admin])?;
-    Ok(Json(api.coordinator.release(&id).await?))
+    let worker = api.coordinator.release(&id).await?;
+    tracing::info!(admin = %caller.account, worker = %id, "worker released");
+    Ok(Json(worker))
 }
 
 pub(super) async fn heartbeat(

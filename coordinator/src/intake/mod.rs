@@ -30,7 +30,7 @@ pub(crate) use self::upload::Upload;
 use crate::pool::cores;
 use crate::service::PARALLEL_UPLOADS;
 use crate::sharing::{Share, Shortage, User};
-use crate::{Circuits, Error, ReadError, Submission};
+use crate::{Circuits, Error, Origin, ReadError, Submission};
 
 /// A body of up to this size is read even at the quota. It is sent before a refusal could arrive.
 const SMALL_BODY: u64 = 256 << 10;
@@ -91,10 +91,12 @@ pub(crate) enum IntakeError {
     #[error("{}", .0.of("the disk for uploads (--max-spool)"))]
     NoDisk(Shortage),
     #[error(
-        "this token already has {0} unfinished jobs, which is the limit. The body was not read: \
+        "this token already has {0} unfinished jobs (max-open-jobs), which is the limit. The body was not read: \
          if it repeats one of them, send it again after Retry-After"
     )]
     OverQuota(u64),
+    #[error(transparent)]
+    Forbidden(Error),
     #[error("cannot keep the body on disk: {0}")]
     Disk(#[from] io::Error),
     #[error(transparent)]
@@ -109,11 +111,16 @@ pub(crate) struct Sender<'a> {
     pub user: &'a User,
     /// The quota of unfinished jobs, if the token has used it up and is [paused](Repeats::is_paused).
     pub full_quota: Option<u64>,
+    /// Why the token may not submit this, if it turns out to be sealing.
+    pub no_sealing: Option<Error>,
 }
 
 /// A checked submission. It keeps its place and its memory until it is dropped.
 pub(crate) struct Checked {
     pub submission: Submission,
+    pub origin: Origin,
+    /// How long the body took to arrive and be spooled.
+    pub received_in: Duration,
     pub took: Duration,
     pub fingerprint: Fingerprint,
     _held: (Arc<Share>, OwnedSemaphorePermit, OwnedSemaphorePermit),
@@ -154,11 +161,17 @@ impl Intake {
         mut sender: Sender<'_>,
         options: SubmitOptions,
     ) -> Result<Checked, IntakeError> {
+        let began = Instant::now();
         let (lane, user) = (self.lane_of(&mut upload).await?, sender.user);
         let room = &self.rooms[&lane];
         let (limits, declared) = (&room.limits, upload.declared_within(&room.limits)?);
         // A PoSt's quota is larger, and is left to the write of its job.
         sender.full_quota.take_if(|_| lane != Lane::Sealing);
+        // A small body may be a PoSt that does not say so at its start.
+        let is_sealing = lane == Lane::Sealing && (self.rooms.len() == 1 || !is_small(&upload));
+        if let Some(refusal) = sender.no_sealing.take_if(|_| is_sealing) {
+            return Err(IntakeError::Forbidden(refusal));
+        }
         self.screen(&upload, None, &sender)?;
         let place = Arc::new(room.places.take(user, 1).map_err(IntakeError::NoPlace)?);
         let disk = (room.disk.take(user, declared)).map_err(IntakeError::NoDisk)?;
@@ -166,9 +179,9 @@ impl Intake {
         self.screen(&upload, Some(start), &sender)?;
 
         let circuits = self.circuits.clone();
-        let read = move |content: Vec<u8>| Ok(circuits.read(&content, &options)?);
+        let read = move |content: Vec<u8>| Ok(circuits.read_with_origin(&content, &options)?);
         let started;
-        let (submission, memory) = if lane == Lane::WinningPost {
+        let ((submission, origin), memory) = if lane == Lane::WinningPost {
             let content = upload.read_to_end(limits).await?;
             started = Instant::now();
             let memory = content.len() as u64 * MEMORY_PER_BYTE;
@@ -195,6 +208,8 @@ impl Intake {
         let length = upload.received;
         Ok(Checked {
             submission,
+            origin,
+            received_in: started - began,
             took,
             fingerprint: Fingerprint { length, start },
             _held: (place, memory, writes),
@@ -219,14 +234,17 @@ impl Intake {
         start: Option<u64>,
         sender: &Sender<'_>,
     ) -> Result<(), IntakeError> {
-        let is_small = upload.has_ended() || upload.declared.is_some_and(|size| size <= SMALL_BODY);
         let may_repeat = || {
             let is_unknown = upload.declared.or(start).is_none();
             is_unknown || self.repeats.has(sender.account, upload.declared, start)
         };
         match sender.full_quota {
-            Some(quota) if !is_small && !may_repeat() => Err(IntakeError::OverQuota(quota)),
+            Some(quota) if !is_small(upload) && !may_repeat() => Err(IntakeError::OverQuota(quota)),
             _ => Ok(()),
         }
     }
+}
+
+fn is_small(upload: &Upload) -> bool {
+    upload.has_ended() || upload.declared.is_some_and(|size| size <= SMALL_BODY)
 }

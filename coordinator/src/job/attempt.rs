@@ -44,6 +44,18 @@ pub(crate) struct AttemptEnd {
     pub outcome: Outcome,
     pub detail: Option<String>,
     pub stages: Option<Stages>,
+    /// For an accepted proof. A coordinator of release 0.1.0 drops this, and the proof then counts in
+    /// the usage with no time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bill: Option<Bill>,
+}
+
+/// What a proof took of its worker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Bill {
+    pub time_ms: u64,
+    /// In billionths of the fleet's currency. It is zero if the worker has no price.
+    pub nanos: u64,
 }
 
 impl Attempt {
@@ -63,6 +75,10 @@ impl Attempt {
         self.end.as_ref().map(|end| end.at)
     }
 
+    pub fn bill(&self) -> Option<Bill> {
+        self.end.as_ref()?.bill
+    }
+
     pub fn detail(&self) -> Option<&str> {
         self.end.as_ref()?.detail.as_deref()
     }
@@ -78,6 +94,7 @@ impl Attempt {
             outcome,
             detail: None,
             stages: None,
+            bill: None,
         })
     }
 }

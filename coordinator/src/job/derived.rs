@@ -9,6 +9,7 @@ use tenfold_common::time::Timestamp;
 use super::Job;
 use super::claim::RACERS;
 use super::partition::Pending;
+use crate::accounts::usage;
 use crate::records::{Entries, Index, Record, Tally};
 use crate::schedule::Candidate;
 
@@ -59,6 +60,7 @@ impl Job {
                 job: self.id.clone(),
                 queue: self.queue(),
                 is_retry,
+                turn: None,
             })
         })
     }
@@ -89,6 +91,7 @@ impl Record for Job {
         entries.index(Index::Jobs, self.submitted_at.0);
         entries.index(Index::JobsOf(&self.submitter), self.submitted_at.0);
         entries.index(Index::Family(&self.id), self.id.generation().into());
+        self.add_entries_of_terms(&mut entries);
         if let Some(end) = &self.end {
             let next_collection = end.delete_objects_at.unwrap_or(end.forget_at);
             entries.index(Index::Finished, next_collection.0);
@@ -120,6 +123,7 @@ impl Record for Job {
         if before.end.is_none() && self.state() == JobState::Done {
             entries.count(Tally::Done, &self.circuit, 1);
         }
+        usage::count(before, self, entries);
     }
 
     /// Its end wakes those who wait for it, and new work wakes the long polls.

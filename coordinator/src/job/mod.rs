@@ -10,19 +10,20 @@ mod end;
 mod fault;
 mod inputs;
 mod partition;
+mod terms;
 mod view;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tenfold_common::api::{JobState, Outcome, Stages};
+use tenfold_common::api::{JobState, Outcome, Stages, TokenLimits};
 use tenfold_common::ids::{Account, CircuitId, JobId, Label, Lane, PartitionId, Priority};
 use tenfold_common::objects::ObjectKey;
 use tenfold_common::protocol::Lease;
 use tenfold_common::queue::QueueId;
-use tenfold_common::time::{Timestamp, millis};
+use tenfold_common::time::{Moment, Timestamp, millis};
 
-pub(crate) use self::attempt::{Attempt, Doubled, FailedAttempts};
+pub(crate) use self::attempt::{Attempt, Bill, Doubled, FailedAttempts};
 #[cfg(test)]
 pub(crate) use self::claim::claim_id;
 pub(crate) use self::claim::{Claimant, OtherWorker, RACERS, Refusal};
@@ -30,7 +31,8 @@ use self::end::{End, Reason};
 pub(crate) use self::fault::{Fault, FaultKind};
 pub(crate) use self::partition::Partition;
 use self::partition::Pending;
-use crate::{Policy, Submission};
+pub(crate) use self::terms::{Terms, id_scores};
+use crate::{Origin, Policy, Submission};
 
 /// One submitted input, from its acceptance to its proof. Its fields' names are a stored format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +50,9 @@ pub(crate) struct Job {
     /// Only with [`Feature::Labels`](tenfold_common::api::Feature::Labels).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub label: Option<Label>,
+    /// Only with [`Feature::Accounts`](tenfold_common::api::Feature::Accounts).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
     /// Where the job's objects are. Each upload has a folder of its own, so that a second upload of
     /// the same input cannot touch them.
     pub folder: String,
@@ -66,6 +71,26 @@ pub(crate) struct JobRequest {
     pub label: Option<Label>,
     /// How long the check of the input took.
     pub intake: Duration,
+    pub origin: Origin,
+    pub wanted_by: Option<Moment>,
+    /// Those of the submitter's token.
+    pub limits: TokenLimits,
+}
+
+#[cfg(test)]
+impl JobRequest {
+    /// A request with no options, from a token with no limits.
+    pub fn plain(submitter: &str, priority: Priority) -> Self {
+        Self {
+            submitter: submitter.parse().unwrap(),
+            priority,
+            label: None,
+            intake: Duration::ZERO,
+            origin: Origin::default(),
+            wanted_by: None,
+            limits: TokenLimits::default(),
+        }
+    }
 }
 
 /// What an accepted proof says about the workers that tried its partition.
@@ -120,6 +145,7 @@ impl Job {
             },
             priority: request.priority,
             label: request.label.clone(),
+            terms: None,
             folder,
             intake_ms: millis(request.intake),
             submitted_at: now,
@@ -231,7 +257,7 @@ impl Job {
         &mut self,
         lease: &Lease,
         proof: &[u8],
-        stages: Stages,
+        (stages, bill): (Stages, Option<Bill>),
         now: Timestamp,
         policy: &Policy,
     ) -> Option<AcceptedProof> {
@@ -240,7 +266,7 @@ impl Job {
         }
         let of_lane = policy.of(self.lane());
         let partition = &mut self.partitions[lease.partition.index];
-        let accepted = partition.accept_proof(&lease.token, proof, stages, now, of_lane);
+        let accepted = partition.accept_proof(&lease.token, proof, (stages, bill), now, of_lane);
         if self.partitions.iter().all(|p| p.proof.is_some()) {
             self.finish(JobState::Done, None, now, policy);
         }

@@ -13,7 +13,7 @@ use tenfold_common::secret::Secret;
 use tenfold_common::text::plain;
 use tenfold_common::time::Timestamp;
 
-use super::{AcceptedProof, Attempt, Doubled, FailedAttempts};
+use super::{AcceptedProof, Attempt, Bill, Doubled, FailedAttempts};
 use crate::Policy;
 use crate::fleet::Identity;
 use crate::policy::LanePolicy;
@@ -83,6 +83,11 @@ impl Partition {
     /// The running attempts that are not doubled.
     pub fn relied_on(&self) -> impl Iterator<Item = &Attempt> {
         self.running().filter(|attempt| attempt.doubled.is_none())
+    }
+
+    /// The attempt whose proof was accepted.
+    pub fn winner(&self) -> Option<&Attempt> {
+        (self.attempts.iter()).find(|attempt| attempt.outcome() == Some(Outcome::Proved))
     }
 
     fn running_mut(&mut self, token: &Secret) -> Option<&mut Attempt> {
@@ -177,12 +182,13 @@ impl Partition {
         &mut self,
         token: &Secret,
         proof: &[u8],
-        stages: Stages,
+        (stages, bill): (Stages, Option<Bill>),
         now: Timestamp,
         policy: LanePolicy,
     ) -> Option<AcceptedProof> {
         let winner = self.attempts.iter_mut().find(|a| a.token == *token)?;
-        winner.conclude(Outcome::Proved, now).stages = Some(stages);
+        let end = winner.conclude(Outcome::Proved, now);
+        (end.stages, end.bill) = (Some(stages), bill);
         let winner = winner.clone();
         self.proof = Some(proof.to_vec());
         self.close(now);

@@ -35,6 +35,8 @@ impl Job {
         details.workers = Some(workers);
         details.label.clone_from(&self.label);
         details.inputs_lost = self.has_lost_inputs();
+        (details.miner, details.sector) = (self.miner(), self.sector());
+        details.wanted_by_ms = self.wanted_by();
         details
     }
 

@@ -9,11 +9,11 @@ use tenfold_common::api::{CircuitQueue, QueueView, WorkerDetailsList, WorkerStat
 use tenfold_common::ids::ProofKind;
 use tenfold_common::queue::QueueId;
 
-use super::{Labels, labels};
+use super::{Labels, labels, submitters};
 use crate::Coordinator;
 use crate::service::{PROBE_TIMEOUT, Waits};
 
-fn gauge(
+pub(super) fn gauge(
     registry: &mut Registry,
     name: &str,
     help: &str,
@@ -34,7 +34,8 @@ pub(super) async fn register(coordinator: &Coordinator, registry: &mut Registry)
     let state =
         async { tokio::try_join!(coordinator.queue(ProofKind::ALL), coordinator.workers()) };
     let state = tokio::time::timeout(PROBE_TIMEOUT, state);
-    let (outages, state) = tokio::join!(coordinator.outages(), state);
+    let accounts = tokio::time::timeout(PROBE_TIMEOUT, submitters::read(coordinator));
+    let (outages, state, accounts) = tokio::join!(coordinator.outages(), state, accounts);
 
     let release = labels([("version", &env!("CARGO_PKG_VERSION"))]);
     gauge(registry, "build_info", "The release", [(release, 1.0)]);
@@ -61,6 +62,9 @@ pub(super) async fn register(coordinator: &Coordinator, registry: &mut Registry)
         circuits(registry, &queue);
         workers(registry, &fleet);
         kinds(registry, &fleet, &coordinator.policy.expected_kinds);
+    }
+    if let Ok(Ok(accounts)) = accounts {
+        submitters::register(registry, accounts);
     }
 }
 

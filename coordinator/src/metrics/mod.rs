@@ -1,10 +1,11 @@
-//! Prometheus metrics. No label holds anything that a user or a worker chose.
+//! Prometheus metrics. No label holds anything that a submitter or a worker chose.
 //!
 //! Counters and histograms are of this process, and add up over coordinators. Gauges are read from
 //! the state store at each scrape, and are the same on every coordinator.
 
 mod events;
 mod gauges;
+mod submitters;
 
 use prometheus_client::registry::Registry;
 

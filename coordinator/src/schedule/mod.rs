@@ -8,24 +8,32 @@
 //! 3. The most urgent priority.
 //! 4. Within a priority, a circuit whose key the worker has loaded, since loading another takes as
 //!    long as several proofs. Another circuit comes first once it has waited for
-//!    [`Policy::max_key_wait`].
-//! 5. Within a queue, retries, and then the job that has waited longest.
+//!    [`Policy::max_key_wait`], and its submitters have not had more than their share.
+//! 5. Retries.
+//! 6. The submitter whose turn it is (see `shares`).
+//! 7. Of its jobs, one that has begun, then one that would otherwise be late, and then the oldest.
 //!
 //! The chosen job can still refuse the worker, for instance because that worker has just failed the
 //! partition (see `job::claim`). The caller then picks again without that candidate.
 
+mod forecast;
 mod keys;
+mod lines;
+mod shares;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, BTreeSet};
 
-use tenfold_common::ids::{CircuitId, JobId};
+use tenfold_common::ids::{CircuitId, JobId, Lane, Priority};
 use tenfold_common::queue::QueueId;
 use tenfold_common::time::Timestamp;
 
+pub(crate) use self::forecast::Forecast;
 pub(crate) use self::keys::KeyUse;
+pub(crate) use self::lines::{Lines, line_field};
+pub(crate) use self::shares::{Leads, Turn, Weights};
 use crate::Policy;
 
 /// Work gets one turn once this many partitions in a row have gone to a more urgent priority, or to
@@ -41,9 +49,16 @@ pub(crate) struct Candidate {
     pub is_retry: bool,
     /// When the oldest of these partitions began to wait.
     pub since: Timestamp,
+    /// Only for a job from the front of a submitter's line.
+    pub turn: Option<Turn>,
 }
 
 impl Candidate {
+    /// Whether both stand for the same partitions.
+    pub fn is_same_work(&self, other: &Self) -> bool {
+        (&self.job, self.is_retry) == (&other.job, other.is_retry)
+    }
+
     fn class(&self) -> Class {
         (self.queue.clone(), self.is_retry)
     }
@@ -101,21 +116,53 @@ pub(crate) fn pick(candidates: &[Candidate], context: &Context) -> Option<usize>
         let passed_over = context.passed_over.of(candidate);
         let is_starving = passed_over >= MAX_PASSED_OVER && (!needs_loading || has_waited_long);
 
-        // If other workers prove that circuit, this one joins them only when they have fallen behind.
-        let needs_this_worker = !context.served_by_others.contains(circuit)
-            || oldest_loaded.is_none_or(|loaded| oldest < loaded);
+        let needs_this_worker = || match whose_turn(queue, candidates, keys) {
+            Ordering::Less => true,
+            Ordering::Greater => false,
+            // If other workers prove that circuit, this one joins them only when they have fallen behind.
+            Ordering::Equal => {
+                !context.served_by_others.contains(circuit)
+                    || oldest_loaded.is_none_or(|loaded| oldest < loaded)
+            }
+        };
         let key_rank = if !needs_loading {
             KeyRank::Loaded
-        } else if has_waited_long && has_stayed_long && needs_this_worker {
+        } else if has_waited_long && has_stayed_long && needs_this_worker() {
             KeyRank::Overdue(left_at)
         } else {
             KeyRank::NotLoaded(left_at)
         };
         let starvation = is_starving.then_some(passed_over);
         let urgency = Reverse((circuit.lane(), starvation, queue.priority));
-        (urgency, key_rank, !candidate.is_retry, candidate.since, job)
+        let turn = (candidate.turn.is_none(), &candidate.turn);
+        (
+            urgency,
+            key_rank,
+            !candidate.is_retry,
+            turn,
+            candidate.since,
+            job,
+        )
     };
     (0..candidates.len()).min_by_key(|&index| rank(index))
+}
+
+/// Compares the least lead in `queue` with the least among the loaded keys' work of that priority.
+fn whose_turn(queue: &QueueId, candidates: &[Candidate], keys: &KeyUse) -> Ordering {
+    let least_lead = |is_among: &dyn Fn(&QueueId) -> bool| {
+        let among = candidates.iter().filter(|it| is_among(&it.queue));
+        among.filter_map(|it| Some(it.turn.as_ref()?.lead)).min()
+    };
+    let is_loaded = |it: &QueueId| level(it) == level(queue) && !keys.needs_loading(&it.circuit);
+    let both = least_lead(&|it| it == queue).zip(least_lead(&is_loaded));
+    both.map_or(Ordering::Equal, |(other, loaded)| other.cmp(&loaded))
+}
+
+/// Work of one level is equally urgent, and its submitters take turns.
+type Level = (Lane, Priority);
+
+fn level(queue: &QueueId) -> Level {
+    (queue.circuit.lane(), queue.priority)
 }
 
 /// A queue's retries, or its other partitions. Retries that keep failing must not starve the others,

@@ -21,6 +21,7 @@ fn waiting(name: &str, priority: Priority, age: u32) -> Candidate {
         queue: QueueId { circuit, priority },
         is_retry: false,
         since: START - SECOND * age,
+        turn: None,
     }
 }
 

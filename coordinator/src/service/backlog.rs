@@ -56,6 +56,7 @@ impl Coordinator {
             job,
             queue: queue.clone(),
             is_retry: false,
+            turn: None,
             since,
         };
         Ok(entries.into_iter().map(candidate).collect())

@@ -172,14 +172,23 @@ impl Coordinator {
     ) -> Result<Round, Error> {
         let mut circuits = request.worker.circuits.clone();
         circuits.retain(|circuit| circuit.lane() >= request.asked.lane);
-        let (pending, fleet) =
-            tokio::try_join!(biased; self.records.counts(Tally::Pending), self.fleet())?;
-        let mut candidates = self.candidates(&circuits, &pending).await?;
-        let is_unseen = candidates.is_empty() && pending.any_in(&circuits);
+        let (pending, lines, fleet) = tokio::try_join!(
+            biased;
+            self.records.counts(Tally::Pending),
+            self.lines(Tally::Lines),
+            self.fleet(),
+        )?;
+        let (mut candidates, oldest) = tokio::try_join!(
+            biased;
+            self.next_in_lines(&circuits, &lines, &fleet),
+            self.candidates(&circuits, &pending),
+        )?;
+        let is_unseen = oldest.is_empty() && pending.any_in(&circuits);
         // The message's own job is a candidate too, however far back in the backlog it is.
         let own = request.ticket_job.iter().filter(|_| is_first_read);
-        for extra in own.flat_map(|job| job.candidates(self.now())) {
-            if !candidates.contains(&extra) {
+        let own = own.flat_map(|job| job.candidates(self.now()));
+        for extra in oldest.into_iter().chain(own) {
+            if !candidates.iter().any(|it| it.is_same_work(&extra)) {
                 candidates.push(extra);
             }
         }
@@ -211,6 +220,9 @@ impl Coordinator {
                     // A trial serves no job, since its partition stays pending.
                     if !request.asked.critical_only && !started.2.is_trial() {
                         self.passed_over().note(&chosen, &candidates, &circuits);
+                    }
+                    if !chosen.is_retry && !started.2.is_trial() && started.0.terms.is_some() {
+                        self.charge(&started.0, &circuits, &lines, &fleet);
                     }
                     self.after_grant(&started.0, request, &candidates).await;
                     return Ok(Round::Granted(Box::new(started)));

@@ -97,7 +97,7 @@ impl Clock {
 }
 
 impl Coordinator {
-    pub(super) fn now(&self) -> Timestamp {
+    pub(crate) fn now(&self) -> Timestamp {
         self.clock.now()
     }
 

@@ -61,6 +61,8 @@ impl Coordinator {
         let Some(end) = &job.end else {
             return Ok(());
         };
+        // Its proofs must be counted before they are forgotten.
+        self.adopt(job).await?;
         // Objects first. After a crash here the record is still due, so this is repeated.
         let deleted = self.objects.delete_folder(&job.folder).await;
         let keep = self.policy.keep_objects();

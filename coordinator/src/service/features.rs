@@ -5,6 +5,7 @@ use std::sync::MutexGuard;
 
 use serde::{Deserialize, Serialize};
 use tenfold_common::api::{Feature, FeatureList};
+use tenfold_common::time::Timestamp;
 
 use super::Coordinator;
 use crate::Error;
@@ -17,6 +18,9 @@ const ID: &str = "enabled";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Enabled {
     names: BTreeSet<String>,
+    /// When [`Feature::Accounts`] was turned on, until the jobs from before that have been adopted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    adopting_since: Option<Timestamp>,
 }
 
 impl Record for Enabled {
@@ -97,10 +101,39 @@ impl Coordinator {
         Ok(())
     }
 
+    /// Whether a feature was on at the last [check](Self::check_features).
+    pub(super) fn was_on(&self, feature: Feature) -> bool {
+        self.features_seen()
+            .as_ref()
+            .is_some_and(|it| it.has(feature))
+    }
+
+    /// Whether a feature is on, or was a tick ago.
+    pub(super) async fn is_on(&self, feature: Feature) -> Result<bool, Error> {
+        self.check_features().await?;
+        Ok(self.was_on(feature))
+    }
+
+    /// Since when jobs wait to be adopted, if any may.
+    pub(super) async fn adopting_since(&self) -> Result<Option<Timestamp>, Error> {
+        self.check_features().await?;
+        Ok(self
+            .features_seen()
+            .as_ref()
+            .and_then(|it| it.adopting_since))
+    }
+
+    pub(super) async fn end_adoption(&self) -> Result<(), Error> {
+        let end =
+            |slot: &mut Option<Enabled>| slot.iter_mut().for_each(|it| it.adopting_since = None);
+        self.update(&ID, None, end).await?;
+        self.read_features().await.map(drop)
+    }
+
     /// Refuses a request that needs a feature which is off.
     pub(crate) async fn require(&self, features: &[Feature]) -> Result<(), Error> {
         for &feature in features {
-            if !self.read_features().await?.has(feature) {
+            if !self.was_on(feature) && !self.read_features().await?.has(feature) {
                 return Err(Error::Conflict(format!(
                     "the feature {feature} is off; once every coordinator is upgraded, an admin \
                      turns it on with `tenfold features enable {feature}`"
@@ -117,14 +150,13 @@ impl Coordinator {
     pub(crate) async fn enable(&self, feature: Feature) -> Result<FeatureList, Error> {
         let enable = |slot: &mut Option<Enabled>| {
             let enabled = slot.get_or_insert_default();
-            (enabled.names.insert(feature.to_string()), enabled.list())
+            if enabled.names.insert(feature.to_string()) && feature == Feature::Accounts {
+                enabled.adopting_since = Some(self.now());
+            }
+            enabled.list()
         };
         let updated = self.update(&ID, None, enable).await?;
         *self.features_seen() = updated.after;
-        let (was_off, list) = updated.value;
-        if was_off {
-            tracing::info!("the feature {feature} is now on");
-        }
-        Ok(list)
+        Ok(updated.value)
     }
 }

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use tenfold_common::api::{JobDetails, JobState, ProofFormat};
-use tenfold_common::ids::{Account, JobId, Lane};
+use tenfold_common::api::{Feature, JobDetails, JobState, ProofFormat, TokenLimits};
+use tenfold_common::ids::{Account, JobId, Lane, ProofKind};
 use tokio::time::Instant;
 
-use super::Coordinator;
 use super::collect::FolderName;
-use crate::job::{Job, JobRequest};
-use crate::records::{Index, Quota, Record, Tally};
+use super::{Coordinator, sector_span};
+use crate::job::{Job, JobRequest, Terms};
+use crate::records::{Index, Quota, Record};
 use crate::state::Range;
-use crate::{Error, Submission};
+use crate::{Error, Submission, accounts};
 
 /// How often a waiter reads the job anyway, since announcements can be missed.
 const WAIT_POLL: Duration = Duration::from_secs(2);
@@ -25,9 +25,13 @@ pub(crate) enum Scope<'a> {
 
 impl Scope<'_> {
     pub(super) fn includes(self, job: &Job) -> bool {
+        self.covers(&job.submitter)
+    }
+
+    pub(super) fn covers(self, submitter: &Account) -> bool {
         match self {
             Self::All => true,
-            Self::Own(account) => job.submitter == *account,
+            Self::Own(account) => submitter == account,
         }
     }
 }
@@ -53,8 +57,11 @@ impl Coordinator {
             let id = match latest.first() {
                 None => first.clone(),
                 Some(id) => {
-                    let raise = |job: &mut Job, _| job.raise_priority(request.priority);
-                    match self.transition(id, raise).await? {
+                    let repeat = |job: &mut Job, now| {
+                        job.raise_priority(request.priority);
+                        job.add_terms(request, now);
+                    };
+                    match self.transition(id, repeat).await? {
                         Some((job, ())) if !job.is_given_up() => {
                             let job = self.restore_inputs(job, submission).await?;
                             return Ok((self.view(&job).await?, false));
@@ -82,29 +89,29 @@ impl Coordinator {
         request: &JobRequest,
         submission: &Submission,
     ) -> Result<Option<Job>, Error> {
-        let lane = submission.circuit.lane();
-        let quota = Quota {
-            tally: Tally::OpenJobs,
-            account: &request.submitter,
-            limit: self.policy.of(lane).open_jobs(),
-            what: "unfinished jobs",
-        };
+        let has_accounts = self.is_on(Feature::Accounts).await?;
+        let token = (&request.submitter, &request.limits);
+        let quota = accounts::quota(token, submission.circuit.kind(), has_accounts, &self.policy);
         // The write enforces the quota. Checking it early only saves the upload.
-        if self.full_quota(quota.account, lane).await?.is_some() {
+        if self.is_used_up(&quota).await? {
             return Err(quota.exceeded());
         }
 
         let folder = FolderName::format(&id, self.now(), self.records.random() as u64);
         self.store_inputs(&folder, submission).await?;
 
-        let job = Job::new(id, request, submission, folder, self.now(), &self.policy);
+        let mut job = Job::new(id, request, submission, folder, self.now(), &self.policy);
+        job.terms = self.is_on(Feature::Accounts).await?.then(Terms::default);
+        job.add_terms(request, job.submitted_at);
         let insert = |slot: &mut Option<Job>| {
             slot.get_or_insert_with(|| job.clone());
         };
         let outcome = match self.update(&job.id, Some(&quota), insert).await {
             Ok(updated) if updated.before.is_none() => {
                 let (submitter, partitions) = (&job.submitter, job.partitions.len());
-                tracing::info!(job = %job.id, %submitter, kind = %job.kind, partitions, "job accepted");
+                sector_span(&job).in_scope(|| {
+                    tracing::info!(job = %job.id, %submitter, kind = %job.kind, partitions, "job accepted");
+                });
                 self.events.accepted(&job);
                 self.publish(None, &job).await;
                 return Ok(Some(job));
@@ -120,19 +127,21 @@ impl Coordinator {
         outcome
     }
 
-    /// The quota of unfinished jobs in `lane`, if `account` has used it up.
-    pub(crate) async fn full_quota(
-        &self,
-        account: &Account,
-        lane: Lane,
-    ) -> Result<Option<u64>, Error> {
-        let open = self.records.counts(Tally::OpenJobs).await?.of(account);
-        Ok(Some(self.policy.of(lane).open_jobs()).filter(|&limit| open >= limit))
+    async fn is_used_up(&self, quota: &Quota) -> Result<bool, Error> {
+        Ok(self.records.counts(quota.tally).await?.get(&quota.field) >= quota.limit)
     }
 
-    pub(super) async fn view(&self, job: &Job) -> Result<JobDetails, Error> {
-        let workers = self.fleet().await?.with_key(&job.circuit).count();
-        Ok(job.view(workers, self.now()))
+    /// A token's quota of unfinished jobs for sealing, if it has used that up.
+    pub(crate) async fn full_quota(
+        &self,
+        token: (&Account, &TokenLimits),
+    ) -> Result<Option<u64>, Error> {
+        let quota = accounts::quota(token, ProofKind::PoRep, false, &self.policy);
+        Ok(self.is_used_up(&quota).await?.then_some(quota.limit))
+    }
+
+    async fn view(&self, job: &Job) -> Result<JobDetails, Error> {
+        Ok(self.views(std::slice::from_ref(job)).await?.remove(0))
     }
 
     /// Another submitter's job looks the same as a missing one.

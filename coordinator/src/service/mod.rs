@@ -1,6 +1,7 @@
 //! The coordinator's operations: each reads records, applies a pure transition, stores the result,
 //! and only then tells the queue.
 
+mod adoption;
 mod audit;
 mod backlog;
 mod claims;
@@ -11,6 +12,7 @@ mod health;
 mod history;
 mod inputs;
 mod jobs;
+mod lines;
 mod listing;
 mod lost_inputs;
 mod polls;
@@ -19,8 +21,11 @@ mod reconcile;
 mod repair;
 mod reports;
 mod statements;
+mod submitters;
+mod tokens;
 mod turns;
 mod uptime;
+mod usage;
 mod waiting;
 mod workers;
 
@@ -30,11 +35,13 @@ use std::time::Duration;
 
 use rand::Rng;
 use rand::rngs::OsRng;
-use tenfold_common::ids::{Account, CircuitId, JobId, PartitionId, WorkerId};
+use tenfold_common::api::Feature;
+use tenfold_common::ids::{Account, CircuitId, JobId, Label, PartitionId, WorkerId};
 use tenfold_common::objects::Objects;
 use tenfold_common::queue::Publisher;
 use tenfold_common::time::Timestamp;
 use tokio::sync::Mutex;
+use tracing::field::display;
 
 use self::clock::{Clock, LocalClock};
 pub(crate) use self::health::PROBE_TIMEOUT;
@@ -49,7 +56,7 @@ use crate::job::Job;
 use crate::metrics::Events;
 use crate::pool::{Pool, cores};
 use crate::records::{Quota, Record, Records, Updated};
-use crate::schedule::PassedOver;
+use crate::schedule::{Leads, PassedOver, Weights};
 use crate::state::StateStore;
 use crate::{Circuits, Error, Policy};
 
@@ -94,6 +101,9 @@ pub struct Coordinator {
     /// A cache. See [`Self::fleet`].
     fleet: Mutex<Option<Arc<Fleet>>>,
     passed_over: std::sync::Mutex<PassedOver>,
+    leads: std::sync::Mutex<Leads>,
+    /// From the tokens, as they were last read.
+    weights: std::sync::Mutex<Arc<Weights>>,
     /// Claims take turns, so that many at once cannot all pass the limits on what is held.
     worker_turns: Turns<WorkerId>,
     token_turns: Turns<Account>,
@@ -135,6 +145,8 @@ impl Coordinator {
             aggregating: Arc::default(),
             fleet: Mutex::new(None),
             passed_over: Default::default(),
+            leads: Default::default(),
+            weights: Default::default(),
             worker_turns: Turns::new(),
             token_turns: Turns::new(),
             polls: Default::default(),
@@ -168,7 +180,7 @@ impl Coordinator {
     async fn update<R: Record, T>(
         &self,
         id: &impl Display,
-        quota: Option<&Quota<'_>>,
+        quota: Option<&Quota>,
         change: impl FnMut(&mut Option<R>) -> T,
     ) -> Result<Updated<R, T>, Error> {
         let updated = async {
@@ -194,7 +206,13 @@ impl Coordinator {
         id: &JobId,
         mut change: impl FnMut(&mut Job, Timestamp) -> T,
     ) -> Result<Option<(Job, T)>, Error> {
-        let change = |job: &mut Option<Job>| Some(change(job.as_mut()?, self.now()));
+        let change = |job: &mut Option<Job>| {
+            let job = job.as_mut()?;
+            if self.was_on(Feature::Accounts) {
+                job.adopt();
+            }
+            Some(change(job, self.now()))
+        };
         let Updated {
             before,
             after,
@@ -257,6 +275,16 @@ fn log_change(before: &Job, job: &Job) {
     if let Some(end) = &job.end {
         let seconds = end.at.since(job.submitted_at).as_secs_f64();
         let reason = end.reason.as_ref().map(ToString::to_string);
+        let _sector = sector_span(job).entered();
         tracing::info!(job = %job.id, seconds, reason, "job {}", end.state);
     }
+}
+
+/// Adds the job's miner, sector and label to a line of the log, as far as it has them.
+fn sector_span(job: &Job) -> tracing::Span {
+    let (miner, label) = (
+        job.miner().map(display),
+        job.label.as_ref().map(Label::as_str),
+    );
+    tracing::info_span!("for", miner, sector = job.sector(), label)
 }

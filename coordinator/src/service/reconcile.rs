@@ -33,6 +33,7 @@ impl Coordinator {
             self.repeat("repair the queues", tick, repair),
             self.repeat("collect finished jobs", tick * 4, || self.collect()),
             self.repeat("collect stray objects", COLLECT_ORPHANS_EVERY, || self.collect_orphans()),
+            self.repeat("adopt older jobs", tick, || self.adopt_jobs()),
             self.keep_audited(),
             self.wake_polls(),
         );

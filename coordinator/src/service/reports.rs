@@ -5,6 +5,7 @@ use tenfold_common::api::{Outcome, Stages};
 use tenfold_common::ids::Lane;
 use tenfold_common::objects::ObjectError;
 use tenfold_common::protocol::{Ending, Lease, MAX_INPUT_BYTES, MAX_PROOF_BYTES, Receipt, Report};
+use tenfold_common::time::Timestamp;
 
 use super::Coordinator;
 use crate::fleet::Worker;
@@ -96,8 +97,12 @@ impl Coordinator {
             }
         };
 
-        let settle =
-            |job: &mut Job, now| job.accept_proof(lease, &proof, stages, now, &self.policy);
+        let prover = self.records.get::<Worker>(&attempt.worker.id).await?;
+        let settle = |job: &mut Job, now: Timestamp| {
+            let took = now.since(job.attempt(lease)?.started_at);
+            let bill = prover.as_ref().map(|it| it.bill(&job.circuit, took, now));
+            job.accept_proof(lease, &proof, (stages, bill), now, &self.policy)
+        };
         let Some((job, accepted)) = self.transition(&job.id, settle).await? else {
             return Ok(Receipt::Stale);
         };

@@ -41,7 +41,7 @@ impl Coordinator {
 
         let quota = Quota {
             tally: Tally::Workers,
-            account: &who.account,
+            field: who.account.to_string(),
             limit: self.policy.workers_per_account,
             what: "workers",
         };
@@ -130,7 +130,16 @@ impl Coordinator {
         circuit: &CircuitId,
         accepted: &AcceptedProof,
     ) -> Result<(), Error> {
-        let credit = |worker: &mut Worker| worker.note_proof(circuit, accepted.took, self.now());
+        let credit = |worker: &mut Worker| {
+            let (took, now) = (accepted.took, self.now());
+            worker.note_bill(
+                circuit,
+                took,
+                accepted.winner.bill().unwrap_or_default(),
+                now,
+            );
+            worker.note_proof(circuit, took, now);
+        };
         self.judge(&accepted.winner.worker.id, credit).await?;
         for fault in &accepted.faults {
             self.judge(&fault.worker, |worker| worker.blame(fault, &self.policy))
@@ -185,31 +194,28 @@ impl Coordinator {
 
     /// Lets a worker finish what it holds, and gives it no more.
     pub(crate) async fn drain(&self, id: &WorkerId) -> Result<WorkerDetails, Error> {
-        self.administer(id, "drained", |worker| worker.drained = true)
-            .await
+        self.administer(id, |worker| worker.drained = true).await
     }
 
     /// The same, and asks the worker to exit then.
     pub(crate) async fn drain_and_exit(&self, id: &WorkerId) -> Result<WorkerDetails, Error> {
         let ask = |worker: &mut Worker| worker.ask_to_exit(self.now(), &self.policy);
-        self.administer(id, "asked to exit", ask).await
+        self.administer(id, ask).await
     }
 
     /// Lifts a drain or a probation.
     pub(crate) async fn release(&self, id: &WorkerId) -> Result<WorkerDetails, Error> {
-        self.administer(id, "released", Worker::release).await
+        self.administer(id, Worker::release).await
     }
 
-    /// Applies an admin's `change` to a worker, and logs it as `event`.
+    /// Applies an admin's `change` to a worker.
     async fn administer(
         &self,
         id: &WorkerId,
-        event: &str,
         change: impl Fn(&mut Worker),
     ) -> Result<WorkerDetails, Error> {
         let worker = self.update_worker(id, change).await?;
         let (_, worker) = worker.ok_or_else(|| Error::NoWorker(id.clone()))?;
-        tracing::info!(worker = %id, "worker {event}");
         self.update_fleet(&worker).await;
         Ok(self.worker_views(&[worker]).await?.remove(0))
     }

@@ -6,21 +6,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tenfold_common::api::JobState;
-use tenfold_common::ids::{CircuitId, Lane, PartitionId, Priority};
+use tenfold_common::api::{Feature, JobState, UsageBy, UsageQuery};
+use tenfold_common::ids::{CircuitId, Lane, MinerId, PartitionId, Priority};
 use tenfold_common::protocol::{
-    Claim, ClaimRequest, Ending, Grant, Heartbeat, Lease, Report, Verdict,
+    Claim, ClaimRequest, Ending, Grant, Heartbeat, HeartbeatRequest, Lease, Report, Verdict,
 };
 use tenfold_common::queue::QueueId;
+use tenfold_common::time::Moment;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::SECOND;
 use super::oracle::Said;
 use super::services::{Service, Sums, WINDOW_POST, WINNING_POST, circuits, proves, target};
 use super::world::{COORDINATORS, World};
 use crate::fleet::Identity;
 use crate::job::JobRequest;
 use crate::service::Scope;
-use crate::{Circuits, Coordinator};
+use crate::{Circuits, Coordinator, Origin};
+
+/// Their tokens have no limits of their own.
+pub const SUBMITTERS: [&str; 2] = ["alice", "bob"];
+
+/// What each machine costs: a millionth for each millisecond.
+pub const PRICE_PER_HOUR: f64 = 3.6;
 
 /// While there are faults, no worker can prove the first partition of this input.
 const POISON: u8 = 5;
@@ -32,12 +40,13 @@ pub async fn reconciler(world: &Arc<World>, index: usize, period: Duration) {
         world.pause(period.as_millis() as u64).await;
         let readings = &mut readings;
         let pass = |coordinator: Arc<Coordinator>| async move {
-            let (leases, stragglers, queue, finished) = tokio::join!(
+            let (leases, stragglers, queue, finished, adopted) = tokio::join!(
                 biased;
                 coordinator.advance_jobs(),
                 coordinator.hedge_stragglers(),
                 coordinator.repair_queues(readings),
                 coordinator.collect(),
+                coordinator.adopt_jobs(),
             );
             if world.chance(0.1) || period.as_secs() > 60 {
                 let before = world.objects().len();
@@ -46,7 +55,7 @@ pub async fn reconciler(world: &Arc<World>, index: usize, period: Duration) {
                     world.oracle().reached("a stray folder was collected");
                 }
             }
-            leases.and(stragglers).and(queue).and(finished)
+            leases.and(stragglers).and(queue).and(finished).and(adopted)
         };
         let passed = world.on(index, pass).await;
         assert!(
@@ -80,20 +89,20 @@ pub async fn submitter(world: &Arc<World>) {
 
 /// Submits one of a few inputs, twice at once, and sometimes cancels it.
 pub async fn submit(world: &Arc<World>) {
-    let account = world.pick(&["alice", "bob"]);
+    let account = world.pick(&SUBMITTERS);
     let content = match world.below(8) {
         6 => WINDOW_POST + world.below(2) as u8,
         7 => WINNING_POST + world.below(2) as u8,
         sealing => sealing as u8,
     };
+    let wanted_by = world
+        .chance(0.3)
+        .then(|| Moment::FromNow(SECOND * world.below(60) as u32));
     let send = async |priority| {
         let request = move |coordinator: Arc<Coordinator>| async move {
-            let request = JobRequest {
-                submitter: account.parse().unwrap(),
-                priority,
-                label: None,
-                intake: Duration::ZERO,
-            };
+            let mut request = JobRequest::plain(account, priority);
+            request.origin = Origin::new(Some(MinerId(1000)), Some(content.into()));
+            request.wanted_by = wanted_by;
             let submission = Sums.read(&[content], &Default::default()).unwrap();
             coordinator.submit(&request, &submission).await
         };
@@ -163,6 +172,26 @@ pub async fn outages(world: &Arc<World>) {
             .reached("a service was down for longer than a lease");
         world.pause(30_000).await;
         world.set_down(None);
+    }
+}
+
+/// Turns the feature `accounts` on, as the last step of an upgrade.
+pub async fn upgrade(world: &Arc<World>) {
+    let enable = |c: Arc<Coordinator>| async move { c.enable(Feature::Accounts).await };
+    while world.call(enable).await.is_none() {
+        sleep(SECOND).await;
+    }
+}
+
+/// Reads the usage as an operator would, and has the oracle compare it with the proofs.
+pub async fn check_usage(world: &Arc<World>) {
+    for by in [UsageBy::Submitter, UsageBy::Worker] {
+        let mut query = UsageQuery::default();
+        query.by = Some(by);
+        let usage = world
+            .on(0, async |c| c.usage(&query, Scope::All).await)
+            .await;
+        world.oracle().check_usage(&usage.unwrap());
     }
 }
 
@@ -283,7 +312,9 @@ impl Worker<'_> {
                 for lease in &beat.leases {
                     oracle.oracle().said(lease, Said::Renew);
                 }
-                coordinator.heartbeat(&who, &beat.into()).await
+                let mut beat = HeartbeatRequest::from(beat);
+                beat.price_per_hour = PRICE_PER_HOUR.try_into().ok();
+                coordinator.heartbeat(&who, &beat).await
             };
             world.call(request).await;
             sleep(world.policy.heartbeat()).await;

@@ -15,12 +15,12 @@ use tenfold_common::ids::{JobId, Lane, Priority};
 use tokio::time::{sleep, timeout};
 
 use super::node::{Node, PROOF_TIME, Way};
-use super::services::{Service, Sums};
+use super::services::{Service, salted};
 use super::world::{COORDINATORS, World};
 use super::{MINUTE, SECOND, in_simulated_time, phase};
 use crate::fleet::ALLOWANCE;
 use crate::job::{Job, JobRequest};
-use crate::{Circuits, Coordinator, Policy};
+use crate::{Coordinator, Policy};
 
 /// The name of the token that the honest fleet shares.
 const FLEET: &str = "fleet";
@@ -74,16 +74,11 @@ async fn submit_for_ever(world: &Arc<World>) {
             sleep(SECOND).await;
             continue;
         }
-        let submitter = world.below(u64::MAX).to_string();
-        let submit = |coordinator: Arc<Coordinator>| async move {
-            let request = JobRequest {
-                submitter: submitter.parse().unwrap(),
-                priority: Priority::Normal,
-                label: None,
-                intake: Duration::ZERO,
-            };
+        let salt = world.below(u64::MAX);
+        let submit = move |coordinator: Arc<Coordinator>| async move {
+            let request = JobRequest::plain("node", Priority::Normal);
             // This job has five partitions.
-            let submission = Sums.read(&[4], &Default::default()).unwrap();
+            let submission = salted(4, salt);
             coordinator.submit(&request, &submission).await
         };
         world.call(submit).await;

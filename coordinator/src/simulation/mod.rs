@@ -11,6 +11,7 @@ mod node;
 mod oracle;
 mod ordering;
 mod services;
+mod shares;
 mod urgency;
 mod world;
 
@@ -26,7 +27,8 @@ use rayon::prelude::*;
 use tokio::time::{sleep, timeout};
 
 use self::actors::{
-    Behaviour, Machine, operator, outages, reconciler, saboteur, submit, submitter, waker,
+    Behaviour, Machine, check_usage, operator, outages, reconciler, saboteur, submit, submitter,
+    upgrade, waker,
 };
 use self::world::{COORDINATORS, World};
 
@@ -73,6 +75,8 @@ const SITUATIONS: &[&str] = &[
     "the queue was purged of stale messages",
     "an idle hour passed with partitions pending",
     "a stray folder was collected",
+    "an open job was adopted with some of its proofs",
+    "a finished job was adopted",
 ];
 
 /// Runs `actors` and the reconcilers, which make a pass about every `period`, until `end` returns.
@@ -120,10 +124,20 @@ async fn chaos(world: &Arc<World>) {
             .iter()
             .map(|machine| machine.run(world).boxed_local()),
     );
+    if world.chance(0.5) {
+        world.tables().start_without_features();
+        let upgrading = async {
+            world.pause(120_000).await;
+            upgrade(world).await;
+            std::future::pending().await
+        };
+        actors.push(upgrading.boxed_local());
+    }
     world.set_faulty(true);
     phase(world, SECOND, actors, sleep(120 * SECOND)).await;
     world.set_down(None);
     world.set_faulty(false);
+    upgrade(world).await;
 }
 
 /// One good worker remains, perhaps beside a bad one, and every job must end.
@@ -205,6 +219,7 @@ fn simulate(seed: u64, verbose: bool) -> (BTreeSet<&'static str>, blake3::Hash) 
         idle_hour(world).await;
         recovery(world).await;
         cleanup(world).await;
+        check_usage(world).await;
         world.end()
     })
 }

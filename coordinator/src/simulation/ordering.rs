@@ -3,39 +3,43 @@
 //! The worker here is no help to them. It takes its message from a random queue, and like a worker of
 //! release 0.1.0 it does not say which key it has loaded.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tenfold_common::api::JobDetails;
 use tenfold_common::ids::{JobId, Lane, Priority, ProofKind};
 use tenfold_common::protocol::{Claim, Ending, Grant, Heartbeat, Lease, Report, Verdict};
 use tenfold_common::queue::QueueId;
 use tokio::time::sleep;
 
 use super::oracle::Said;
-use super::services::{Sums, WINDOW_POST, WINNING_POST, circuits, target};
+use super::services::{WINDOW_POST, WINNING_POST, circuits, salted, target};
 use super::world::{COORDINATORS, World};
 use super::{SECOND, in_simulated_time};
+use crate::Coordinator;
 use crate::fleet::Identity;
 use crate::job::{Job, JobRequest};
 use crate::schedule::MAX_PASSED_OVER;
-use crate::{Circuits, Coordinator};
 
 const SEEDS: u64 = 8;
 
 /// The contents of jobs with five partitions, on the first circuit and on the second.
 const CONTENTS: [u8; 2] = [4, 9];
 
-/// Submits the input `content`, from a submitter of its own.
+/// Submits the input `content` as a new job. All such jobs have one submitter.
 pub async fn submit(world: &Arc<World>, content: u8, priority: Priority) -> JobId {
-    let request = JobRequest {
-        submitter: world.below(u64::MAX).to_string().parse().unwrap(),
-        priority,
-        label: None,
-        intake: Duration::ZERO,
-    };
-    let submission = Sums.read(&[content], &Default::default()).unwrap();
+    submit_as(world, JobRequest::plain("node", priority), content)
+        .await
+        .job
+        .id
+}
+
+pub async fn submit_as(world: &Arc<World>, mut request: JobRequest, content: u8) -> JobDetails {
+    request.limits.max_open_jobs = Some(NonZeroU64::MAX);
+    let submission = salted(content, world.below(u64::MAX));
     let submit = |c: Arc<Coordinator>| async move { c.submit(&request, &submission).await };
-    world.on(0, submit).await.unwrap().0.job.id
+    world.on(0, submit).await.unwrap().0
 }
 
 /// Sends the heartbeat of a worker that has every key.
@@ -81,7 +85,7 @@ impl Cluster {
         }
     }
 
-    /// Submits `jobs` jobs, each from a submitter of its own.
+    /// Submits `jobs` jobs of five partitions.
     async fn submit(&self, jobs: usize, circuit: usize, priority: Priority) {
         for _ in 0..jobs {
             self.submit_content(CONTENTS[circuit], priority).await;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use tenfold_common::api::SubmitOptions;
+use tenfold_common::codec;
 use tenfold_common::ids::{CircuitId, Lane, PartitionId};
 use tenfold_common::objects::{Access, ObjectError, ObjectKey, Objects};
 use tenfold_common::protocol::ObjectLocation;
@@ -20,7 +21,7 @@ use crate::job::Job;
 use crate::state::{Range, StateError, StateStore, Stored, Swap, Write};
 use crate::{Circuits, ReadError, Submission, VerifyError};
 
-/// A circuit whose input is one byte. A proof is that byte, the partition, and a random byte.
+/// A circuit whose input is one byte, and then any bytes that make it another job. A proof is that byte, the partition, and a random byte.
 pub struct Sums;
 
 /// Inputs from this one on are WindowPoSts.
@@ -55,6 +56,12 @@ pub fn proves(job: &Job, partition: usize, proof: &[u8]) -> bool {
     kept == job.statement && is_valid(&claimed, partition, proof)
 }
 
+/// The input `content`, as a job of its own for each `salt`.
+pub fn salted(content: u8, salt: u64) -> Submission {
+    let body = [&[content][..], &salt.to_le_bytes()].concat();
+    Sums.read(&body, &Default::default()).unwrap()
+}
+
 impl Circuits for Sums {
     fn served(&self) -> Vec<CircuitId> {
         circuits()
@@ -72,7 +79,7 @@ impl Circuits for Sums {
             circuit: circuits().swap_remove(usize::from(circuit)),
             test_key: true,
             kind: String::new(),
-            digest: [content; 32],
+            digest: blake3::hash(body).into(),
             statement: content.to_string(),
             inputs: inputs.collect(),
         })
@@ -95,6 +102,15 @@ pub struct Tables {
     records: BTreeMap<String, Stored>,
     pub indexes: BTreeMap<String, BTreeMap<String, u64>>,
     pub tallies: BTreeMap<String, BTreeMap<String, i64>>,
+}
+
+impl Tables {
+    /// Makes this the state of an older release, in which every feature is off.
+    pub fn start_without_features(&mut self) {
+        let bytes = codec::encode(&serde_json::json!({ "names": [] }));
+        self.records
+            .insert("features/enabled".to_owned(), Stored { revision: 0, bytes });
+    }
 }
 
 #[derive(Default)]

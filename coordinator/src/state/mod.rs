@@ -136,6 +136,14 @@ pub trait StateStore: Send + Sync {
     /// The scores and keys in part of an index.
     async fn range(&self, index: &str, range: Range) -> Result<Vec<(u64, String)>, StateError>;
 
+    /// How many entries of an index have a score of at most `max`.
+    async fn count(&self, index: &str, max: u64) -> Result<usize, StateError> {
+        Ok(self
+            .range(index, Range::up_to(max, Range::ALL.limit))
+            .await?
+            .len())
+    }
+
     /// A tally's counters that are not zero.
     async fn tally(&self, tally: &str) -> Result<BTreeMap<String, i64>, StateError>;
 

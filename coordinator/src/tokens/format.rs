@@ -7,6 +7,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use tenfold_common::ids::Account;
+
 use super::Holder;
 
 const HEADER_START: &str = "# tenfold tokens v";
@@ -35,15 +37,21 @@ impl Contents {
         !self.has_header && self.holders().next().is_none()
     }
 
-    pub fn push(&mut self, holder: Holder) {
-        let (holder, comment) = (Some(holder), None);
-        self.lines.push(Line { holder, comment });
-    }
-
-    /// Removes the lines of the holders that match, and counts them.
-    pub fn remove(&mut self, matches: impl Fn(&Holder) -> bool) -> usize {
-        let is_match = |line: &mut Line| line.holder.as_ref().is_some_and(&matches);
-        self.lines.extract_if(.., is_match).count()
+    /// Leaves `name` with just these holders. The lines of those that it had already stay as they are.
+    pub fn replace(&mut self, name: &Account, own: &[Holder]) {
+        let is_gone =
+            |it: &Holder| it.account == *name && own.iter().all(|kept| kept.hash != it.hash);
+        self.lines
+            .retain(|line| !line.holder.as_ref().is_some_and(is_gone));
+        for holder in own {
+            if !self
+                .holders()
+                .any(|it| it.account == *name && it.hash == holder.hash)
+            {
+                let (holder, comment) = (Some(holder.clone()), None);
+                self.lines.push(Line { holder, comment });
+            }
+        }
     }
 }
 
@@ -91,6 +99,7 @@ impl FromStr for Line {
             [account, role, hash] => Some(Holder {
                 account: account.parse().map_err(|error| format!("{error}"))?,
                 role: role.to_ascii_lowercase().parse()?,
+                limits: Default::default(),
                 hash: (hex::decode(hash).ok().and_then(|hash| hash.try_into().ok())).ok_or(
                     "expected a hash of 64 hexadecimal digits, and not the token itself. \
                      `tenfold tokens create` writes the line",

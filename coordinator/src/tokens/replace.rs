@@ -24,12 +24,12 @@ pub(super) fn target(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
-/// Puts `text` at `path` atomically. A new file is private to its owner.
-pub(super) fn write(path: &Path, text: &str) -> io::Result<()> {
+/// Puts `text` at `path` atomically. Whoever can read `model` can read it, or else only its owner.
+pub(super) fn write(path: &Path, text: &str, model: &Path) -> io::Result<()> {
     let mut file = open_private(path)?;
     file.write_all(text.as_bytes())?;
-    if path.try_exists()? {
-        copy_access(path, &file)?;
+    if model.try_exists()? {
+        copy_access(model, &file)?;
     }
     file.commit()
 }

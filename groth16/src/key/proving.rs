@@ -19,7 +19,7 @@ pub struct ProvingKey {
     download: Option<Arc<dyn Download>>,
     pce: Arc<Pce>,
     scheme: Arc<Scheme>,
-    wide_layout: OnceLock<WideLayout>,
+    wide_layout: Arc<OnceLock<WideLayout>>,
     host: Arc<Mutex<HostChunks>>,
 }
 
@@ -43,7 +43,7 @@ impl ProvingKey {
             download: None,
             scheme: Arc::new(scheme),
             pce,
-            wide_layout: OnceLock::new(),
+            wide_layout: Arc::default(),
             host: Arc::default(),
         }
     }
@@ -60,7 +60,7 @@ impl ProvingKey {
             download: Some(download.clone()),
             pce: self.pce.clone(),
             scheme: self.scheme.clone(),
-            wide_layout: OnceLock::new(),
+            wide_layout: self.wide_layout.clone(),
             host: self.host.clone(),
         })?;
         if let Some(path) = self.path() {

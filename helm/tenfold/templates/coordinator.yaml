@@ -112,7 +112,11 @@ spec:
         - name: tokens
           secret:
             secretName: {{ quote $tokens.name }}
-            items: [{key: {{ quote $tokens.key }}, path: tokens}]
+            items:
+              - {key: {{ quote $tokens.key }}, path: tokens}
+              {{- with .Values.secrets.tokenLimitsKey }}
+              - {key: {{ quote . }}, path: tokens.limits}
+              {{- end }}
         {{- end }}
         {{- range $own.volumes }}
         - {{ toJson . }}

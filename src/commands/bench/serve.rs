@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use tenfold_client::Input;
+use tenfold_common::api::JobView;
 use tenfold_engine::{Progress, keys};
 use tenfold_groth16::Backend;
 
@@ -52,10 +53,12 @@ pub fn run(sampler: Sampler, args: Args) -> anyhow::Result<Report> {
         report.add("device", backend.to_string());
 
         let start = Instant::now();
-        let (_, proof) = server
-            .finish(&server.submit(Input::File(path(0))).await?)
-            .await?;
+        let id = server.submit(Input::File(path(0))).await?;
+        let submitting = start.elapsed();
+        let (job, proof) = server.finish(&id).await?;
         report.seconds("idle_sector_seconds", start.elapsed());
+        report.seconds("idle_submit_seconds", submitting);
+        add_first_steps(&mut report, &job);
         let mut proofs = vec![proof];
         let (mut on_host, mut on_device) = (vec![resident()], vec![backend.device_memory()?]);
 
@@ -106,4 +109,23 @@ pub fn run(sampler: Sampler, args: Args) -> anyhow::Result<Report> {
         server.stop().await
     })?;
     Ok(report)
+}
+
+/// Adds the steps that lead to a job's first kernel.
+fn add_first_steps(report: &mut Report, job: &JobView) {
+    let stages = job.partitions.iter().filter_map(|it| it.winner()?.stages);
+    let first = stages.min_by_key(|it| it.download_ms + it.witness_ms + it.wait_ms);
+    let first = first.unwrap_or_default();
+    for (step, millis) in [
+        ("check", job.timings.intake_ms),
+        ("claim", job.timings.queued_ms),
+        ("download", first.download_ms),
+        ("witness", first.witness_ms),
+        ("wait", first.wait_ms),
+    ] {
+        report.seconds(
+            format!("idle_{step}_seconds"),
+            Duration::from_millis(millis),
+        );
+    }
 }

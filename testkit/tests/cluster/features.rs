@@ -2,7 +2,7 @@
 
 use tempfile::TempDir;
 use tenfold_client::{Client, Submitted};
-use tenfold_common::api::{Feature, SubmitQuery};
+use tenfold_common::api::{Feature, JobQuery, SubmitQuery};
 use tenfold_common::codec;
 use tenfold_common::net::http_client;
 use tenfold_coordinator::state::{FileState, StateStore, Stored, Swap, Write};
@@ -78,6 +78,23 @@ async fn in_used_state_a_feature_is_off_until_an_admin_turns_it_on() {
         assert!(features.is_enabled(Feature::Labels));
     }
     assert_eq!(submit_labelled(client, 3).await.1.as_deref(), Some(LABEL));
+
+    // These need no index, so they work without the feature `accounts`.
+    let mut query = JobQuery::default();
+    query.label = LABEL.parse().ok();
+    let found = client.find_jobs(&query).await.unwrap().jobs.remove(0).id;
+    let short = found.as_str()[..10].parse().unwrap();
+    assert_eq!(client.resolve(&short).await.unwrap(), found);
+    query.sector = Some(7);
+    for (status, detail) in [
+        refusal(client.find_jobs(&query).await),
+        refusal(client.usage(&Default::default()).await),
+    ] {
+        assert!(
+            status == 409 && detail.contains("enable accounts"),
+            "{detail}"
+        );
+    }
 }
 
 #[tokio::test]

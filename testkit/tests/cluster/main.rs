@@ -21,6 +21,7 @@ macro_rules! on_each_broker {
 }
 
 mod access;
+mod accounts;
 mod api;
 mod cards;
 mod checks;

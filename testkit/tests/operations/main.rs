@@ -7,4 +7,5 @@ mod promtool;
 mod rig;
 mod rules;
 mod scaling;
+mod tokens;
 mod with_services;

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
+use tenfold_client::Client;
+use tenfold_common::api::{NewToken, Role};
 use tenfold_common::ids::{Priority, ProofKind};
 use tenfold_common::protocol::Dispatcher;
 use tenfold_coordinator::state::RedisState;
 use tenfold_testkit::services::Redis;
-use tenfold_testkit::toy::{Conduct, ToyEngine, unique_circuit_of};
+use tenfold_testkit::toy::{self, Conduct, ToyEngine, unique_circuit_of};
 use tenfold_testkit::until;
 
 use crate::rig::{Node, Rig};
@@ -123,6 +125,31 @@ async fn gauges_agree_and_counters_add_up_over_coordinators() {
     );
     assert!(total(&text, "device_busy_seconds_total", "") > Some(0.0));
     assert!(!text.contains("a-chosen-name") && !text.contains(job.family()));
+}
+
+#[tokio::test]
+async fn only_the_twenty_busiest_submitters_have_series_of_their_own() {
+    let rig = Rig::new();
+    let node = rig.coordinator().await;
+    for number in 0..25 {
+        let token = NewToken::new(format!("s{number}").parse().unwrap(), Role::Submitter);
+        let secret = node.client.create_token(&token).await.unwrap();
+        let client = Client::new(&node.url, Some(secret)).unwrap();
+        for root in 0..=u32::from(number == 24) {
+            client
+                .submit(&toy::input(root), &Default::default())
+                .await
+                .unwrap();
+        }
+    }
+    let text = scrape(&rig, &node).await;
+    assert_eq!(text.matches("tenfold_submitter_jobs_open{").count(), 21);
+    for (label, queued) in [("", 260.0), ("\"s24\"", 20.0), ("(others)", 50.0)] {
+        assert_eq!(
+            total(&text, "submitter_partitions_queued", label),
+            Some(queued)
+        );
+    }
 }
 
 #[tokio::test]

@@ -27,6 +27,7 @@ pub struct Rig {
     pub policy: Policy,
     pub state: Arc<dyn StateStore>,
     pub tokens: Option<TokenFile>,
+    pub hide_cluster: bool,
     pub admin: Secret,
     pub viewer: Secret,
     pub submitter: Secret,
@@ -84,6 +85,7 @@ impl Rig {
             submitter: create("submitter", Role::Submitter),
             workers: ["own", "rented"].map(|name| create(name, Role::Worker)),
             tokens: Some(tokens),
+            hide_cluster: false,
             queue: MemoryQueue::default(),
             dir,
         }
@@ -103,7 +105,7 @@ impl Rig {
         };
         let coordinator = Arc::new(Coordinator::new(parts, self.policy.clone()).unwrap());
         let mut options = ServerOptions::new(([127, 0, 0, 1], port).into());
-        options.tokens = self.tokens.clone();
+        (options.tokens, options.hide_cluster) = (self.tokens.clone(), self.hide_cluster);
         let server = Server::bind(coordinator, options).await.unwrap();
         let url = server.url();
         Node {

@@ -45,7 +45,7 @@ async fn released_binary_gets_no_label_and_none_is_stored_until_an_admin_says_so
         1,
     );
     assert!(refusal.contains("too old"), "{refusal}");
-    assert!(succeeds(&mut command(&today, &["features"])).contains("labels   off"));
+    assert!(succeeds(&mut command(&today, &["features"])).contains("labels    off"));
 
     succeeds(&mut command(&today, &["features", "enable", "labels"]));
     let (id, warned) = submit(&today, 3);

@@ -3,6 +3,7 @@
 mod features;
 mod post;
 mod real;
+mod runbook;
 mod site;
 mod toy;
 mod toy_cluster;

@@ -39,11 +39,18 @@ async fn the_dump_opens_whole_and_its_jobs_finish() {
     assert_eq!(uploading.heartbeat(&[lease]).await["revoked"], json!([]));
     upgrade.report_uploaded_proof(&coordinator).await;
 
+    upgrade.enable_features(&coordinator).await;
+
     // The worker that holds the other lease never returns, so time must pass.
     clock.run_during(work(fixture, &coordinator, &broker)).await;
     upgrade.assert_finished(&coordinator).await;
     assert_eq!(negative_tallies(&redis), "");
+    let jobs = coordinator.api("admin").jobs().await;
+    clock
+        .run_during(upgrade.assert_usage_of(&jobs, &coordinator))
+        .await;
     upgrade.assert_collected_later(&coordinator).await;
+    upgrade.assert_usage_of(&jobs, &coordinator).await;
     assert_eq!(negative_tallies(&redis), "");
 }
 

@@ -168,6 +168,36 @@ impl Upgrade {
         assert_eq!(receipt.await, "recorded");
     }
 
+    /// The runbook's last step, with the release's jobs still open.
+    pub async fn enable_features(&self, coordinator: &Coordinator) {
+        for feature in ["labels", "accounts"] {
+            let path = format!("/v1/features/{feature}/enable");
+            coordinator.api("admin").post(&path, Value::Null).await;
+        }
+    }
+
+    /// Waits until the usage has these jobs' proofs, whichever release accepted them, and no others.
+    pub async fn assert_usage_of(&self, jobs: &[Value], coordinator: &Coordinator) {
+        let is_done = |it: &&Value| it["state"] == "done";
+        let partitions = jobs.iter().flat_map(|job| items(&job["partitions"]));
+        let delivered = [
+            jobs.iter().filter(is_done).count(),
+            partitions.filter(is_done).count(),
+        ];
+        let admin = coordinator.api("admin");
+        until("the usage equals the proofs", async || {
+            let usage = admin.get("/v1/usage").await;
+            let sum = |figure| {
+                items(&usage["rows"])
+                    .iter()
+                    .map(|row| row[figure].as_u64().unwrap())
+                    .sum::<u64>()
+            };
+            ["jobs", "partitions"].map(sum) == delivered.map(|it| it as u64)
+        })
+        .await;
+    }
+
     /// The open jobs have valid proofs, nothing that had ended has changed, and no count is left over.
     pub async fn assert_finished(&self, coordinator: &Coordinator) {
         let admin = coordinator.api("admin");

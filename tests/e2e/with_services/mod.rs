@@ -1,5 +1,6 @@
 //! The end-to-end tests that start RabbitMQ, Redis or MinIO.
 
+mod accounts;
 mod aggregate;
 mod bridges;
 mod certificates;

@@ -7,6 +7,7 @@ mod write;
 
 use std::borrow::Cow;
 
+pub(crate) use self::wrappers::SectorId;
 pub(crate) use self::write::write;
 use super::wire::Output;
 use super::{Claims, ProofType};
@@ -15,7 +16,7 @@ use crate::intake::{C1Error, Fault, json, text, wrong_type};
 /// A parsed C1, and what the JSON around it claims about it.
 pub(crate) struct Parsed {
     pub(super) output: Output,
-    pub(super) stated: Claims,
+    pub(crate) stated: Claims,
 }
 
 impl From<Output> for Parsed {

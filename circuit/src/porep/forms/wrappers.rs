@@ -13,9 +13,9 @@ use crate::porep::{Claims, Miner, ProofType};
 /// Go's `abi.SectorID`.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct SectorId {
-    miner: Option<Miner>,
-    number: Option<u64>,
+pub(crate) struct SectorId {
+    pub miner: Option<Miner>,
+    pub number: Option<u64>,
 }
 
 fn claims(sector: Option<SectorId>, proof_type: Option<ProofType>) -> Claims {

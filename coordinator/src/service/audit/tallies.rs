@@ -31,6 +31,7 @@ pub(super) async fn repair(
         .map(|(key, it)| (&**key, it.revision))
         .collect();
     let names: Vec<_> = Tally::AUDITED.iter().map(|tally| tally.name()).collect();
+    let names: Vec<&str> = names.iter().map(AsRef::as_ref).collect();
     let indexes = [Index::Open, Index::Workers].map(|index| index.to_string());
     let snapshot = inventory.snapshot(&names, &indexes, &known).await?;
     for (key, stored) in snapshot.changed {

@@ -1,5 +1,6 @@
 //! Pages of jobs, newest first.
 
+mod lookup;
 mod proving;
 
 use std::cmp::Reverse;
@@ -7,9 +8,9 @@ use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
 
-use tenfold_common::api::{JobDetailsPage, JobQuery, JobState};
+use tenfold_common::api::{Feature, JobDetailsPage, JobQuery, JobState};
 use tenfold_common::ids::JobId;
-use tenfold_common::time::Timestamp;
+use tenfold_common::time::{Moment, Timestamp};
 
 use super::{Coordinator, Scope};
 use crate::Error;
@@ -64,50 +65,125 @@ impl FromStr for Cursor {
     }
 }
 
-fn matches(filter: &JobQuery, job: &Job) -> bool {
-    fn allows<T: PartialEq>(wanted: &Option<T>, actual: &T) -> bool {
-        wanted.as_ref().is_none_or(|wanted| wanted == actual)
+/// A query's filters.
+struct Filter<'a> {
+    query: &'a JobQuery,
+    scope: Scope<'a>,
+    /// When a job must have been submitted.
+    times: std::ops::Range<Timestamp>,
+}
+
+impl Filter<'_> {
+    fn matches(&self, job: &Job) -> bool {
+        fn allows<T: PartialEq>(wanted: &Option<T>, actual: Option<&T>) -> bool {
+            wanted.is_none() || wanted.as_ref() == actual
+        }
+        fn allows_any<T: PartialEq>(wanted: &[T], actual: &T) -> bool {
+            wanted.is_empty() || wanted.contains(actual)
+        }
+        let query = self.query;
+        self.scope.includes(job)
+            && self.times.contains(&job.submitted_at)
+            && allows_any(&query.state, &job.state())
+            && allows(&query.priority, Some(&job.priority))
+            && allows(&query.submitter, Some(&job.submitter))
+            && allows(&query.kind, Some(&job.kind))
+            && allows_any(&query.proof_kind, &job.circuit.kind())
+            && allows(&query.circuit, Some(&job.circuit))
+            && allows(&query.miner, job.miner().as_ref())
+            && allows(&query.sector, job.sector().as_ref())
+            && allows(&query.label, job.label.as_ref())
+            && query.id.as_ref().is_none_or(|id| id.matches(&job.id))
     }
-    fn allows_any<T: PartialEq>(wanted: &[T], actual: &T) -> bool {
-        wanted.is_empty() || wanted.contains(actual)
-    }
-    allows_any(&filter.state, &job.state())
-        && allows(&filter.priority, &job.priority)
-        && allows(&filter.submitter, &job.submitter)
-        && allows(&filter.kind, &job.kind)
-        && allows_any(&filter.proof_kind, &job.circuit.kind())
-        && allows(&filter.circuit, &job.circuit)
+}
+
+/// An index that is ordered by submission time, and the times in it to look at.
+type Span<'a> = (Index<'a>, &'a std::ops::Range<Timestamp>);
+
+/// Some jobs, and where the next page starts if there is one.
+type Page = (Vec<Job>, Option<Cursor>);
+
+/// The first `limit` of `jobs`, which are in order.
+fn first_page(mut jobs: Vec<Job>, limit: usize) -> Page {
+    let next = (jobs.len() > limit).then(|| Cursor::at(&jobs[limit - 1]));
+    jobs.truncate(limit);
+    (jobs, next)
+}
+
+/// Those of `jobs` that pass `filter` and come after `end`, in order.
+fn older_than(end: Option<&Cursor>, mut jobs: Vec<Job>, filter: &Filter<'_>) -> Vec<Job> {
+    jobs.retain(|job| end.is_none_or(|end| Cursor::at(job) < *end) && filter.matches(job));
+    jobs.sort_by_cached_key(|job| Reverse(Cursor::at(job)));
+    jobs
 }
 
 impl Coordinator {
-    /// Up to `limit` of the jobs that pass `filter`.
+    /// Up to `limit` of the jobs that pass the filters of `query`.
     pub(crate) async fn jobs(
         &self,
         scope: Scope<'_>,
-        filter: &JobQuery,
-        mut after: Option<Cursor>,
+        query: &JobQuery,
+        after: Option<Cursor>,
         limit: usize,
     ) -> Result<JobDetailsPage, Error> {
-        let states = &filter.state;
+        if query.miner.is_some() || query.sector.is_some() {
+            self.require(&[Feature::Accounts]).await?;
+        }
+        let time = |moment: Option<Moment>| moment.map(|it| it.before(self.now()));
+        let times = time(query.from).unwrap_or_default()
+            ..time(query.to).unwrap_or(Timestamp(Range::MAX_SCORE));
+        let filter = Filter {
+            query,
+            scope,
+            times,
+        };
+        let (jobs, next) = match self.look_up(&filter).await? {
+            Some(few) => first_page(older_than(after.as_ref(), few, &filter), limit),
+            None => self.scan(&filter, after, limit).await?,
+        };
+        let mut page = JobDetailsPage::default();
+        page.jobs = self.views(&jobs).await?;
+        page.next = next.map(|cursor| cursor.to_string());
+        Ok(page)
+    }
+
+    /// Goes back in time through the narrowest index that lists every job which may pass.
+    async fn scan(
+        &self,
+        filter: &Filter<'_>,
+        mut after: Option<Cursor>,
+        limit: usize,
+    ) -> Result<Page, Error> {
+        let (query, times) = (filter.query, &filter.times);
+        let states = &query.state;
         let is_open = !states.is_empty() && states.iter().all(|state| !state.is_final());
         let is_final = !states.is_empty() && states.iter().all(|state| state.is_final());
         // A cursor reveals a job's id, so a submitter's pages must come from its own index.
-        let index = match (scope, &filter.submitter) {
-            (Scope::Own(account), _) => Index::JobsOf(account),
-            (Scope::All, _) if is_open => Index::Open,
-            (Scope::All, Some(account)) => Index::JobsOf(account),
-            (Scope::All, None) => Index::Jobs,
+        let (submitter, is_own) = match filter.scope {
+            Scope::Own(account) => (Some(account), true),
+            Scope::All => (query.submitter.as_ref(), false),
+        };
+        let index = match (query.miner, &query.label, submitter) {
+            (_, Some(label), _) if self.is_on(Feature::Accounts).await? => {
+                Index::Label(submitter, label)
+            }
+            (Some(miner), ..) => Index::Miner(submitter, miner),
+            _ if is_open && !is_own => Index::Open,
+            (.., Some(account)) => Index::JobsOf(account),
+            (.., None) => Index::Jobs,
         };
 
         let (mut jobs, mut examined, mut skipped) = (Vec::new(), 0, 0);
         let mut batch = limit;
-        let mut next = 'page: loop {
+        let next = 'page: loop {
             if is_final && skipped < MAX_SKIPPED {
                 skipped += self
-                    .skip_open(index, &mut after, MAX_SKIPPED - skipped)
+                    .skip_open((index, times), &mut after, MAX_SKIPPED - skipped)
                     .await?;
             }
-            let mut places = self.places_after(index, after.as_ref(), batch + 1).await?;
+            let mut places = self
+                .places_after((index, times), after.as_ref(), batch + 1)
+                .await?;
             let is_last = places.len() <= batch;
             places.truncate(batch);
             let keys = Vec::from_iter(places.iter().map(|place| Job::key(&place.job)));
@@ -116,7 +192,7 @@ impl Coordinator {
                     break 'page after;
                 }
                 after = Some(Cursor::at(&job));
-                jobs.extend(Some(job).filter(|job| matches(filter, job)));
+                jobs.extend(Some(job).filter(|job| filter.matches(job)));
             }
             (examined, batch) = (examined + batch, BATCH);
             if is_last || jobs.len() == limit || examined >= MAX_EXAMINED {
@@ -126,37 +202,28 @@ impl Coordinator {
 
         // The jobs being proved are the oldest, so a long backlog ends the search before it meets one.
         let is_proving = is_open && !states.contains(&JobState::Queued);
-        if let Some(end) = next.take_if(|_| is_proving && jobs.len() < limit) {
-            let mut older = self.jobs_under_way().await?;
-            older
-                .retain(|job| Cursor::at(job) < end && scope.includes(job) && matches(filter, job));
-            older.sort_by_cached_key(|job| Reverse(Cursor::at(job)));
-            jobs.extend(older);
-            next = (jobs.len() > limit).then(|| Cursor::at(&jobs[limit - 1]));
-            jobs.truncate(limit);
+        if let Some(end) = next.as_ref().filter(|_| is_proving && jobs.len() < limit) {
+            jobs.extend(older_than(Some(end), self.jobs_under_way().await?, filter));
+            return Ok(first_page(jobs, limit));
         }
-
-        let mut page = JobDetailsPage::default();
-        for job in &jobs {
-            page.jobs.push(self.view(job).await?);
-        }
-        page.next = next.map(|cursor| cursor.to_string());
-        Ok(page)
+        Ok((jobs, next))
     }
 
     /// Moves `after` past the unfinished jobs that follow it in `index`, up to about `most` of them.
     /// Returns their number.
     async fn skip_open(
         &self,
-        index: Index<'_>,
+        (index, times): Span<'_>,
         after: &mut Option<Cursor>,
         most: usize,
     ) -> Result<usize, Error> {
         let (mut skipped, mut count) = (0, BATCH);
         while skipped < most {
-            let places = self.places_after(index, after.as_ref(), count).await?;
+            let places = self
+                .places_after((index, times), after.as_ref(), count)
+                .await?;
             let open = self
-                .places_after(Index::Open, after.as_ref(), count)
+                .places_after((Index::Open, times), after.as_ref(), count)
                 .await?;
             let open: HashSet<_> = open.iter().map(|place| &place.job).collect();
             let run = places.iter().take_while(|place| open.contains(&place.job));
@@ -174,13 +241,13 @@ impl Coordinator {
     /// The next `count` jobs of an index that is ordered by submission time, or a few more.
     async fn places_after(
         &self,
-        index: Index<'_>,
+        (index, times): Span<'_>,
         after: Option<&Cursor>,
         count: usize,
     ) -> Result<Vec<Cursor>, Error> {
         let mut entries = Vec::new();
-        let mut below = Range::MAX_SCORE;
-        if let Some(Cursor { submitted_at, job }) = after {
+        let mut below = times.end.0.saturating_sub(1);
+        if let Some(Cursor { submitted_at, job }) = after.filter(|it| it.submitted_at <= below) {
             // First, the rest of the cursor's own millisecond.
             let ties = Range {
                 min: *submitted_at,
@@ -190,7 +257,10 @@ impl Coordinator {
             entries.retain(|(_, id)| id < job);
             below = submitted_at.saturating_sub(1);
         }
-        let older = Range::down_from(below, count);
+        let older = Range {
+            min: times.start.0,
+            ..Range::down_from(below, count)
+        };
         entries.extend(self.records.timed_ids(index, older).await?);
         let place = |(at, job): (Timestamp, JobId)| Cursor {
             submitted_at: at.0,

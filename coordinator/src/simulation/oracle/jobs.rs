@@ -11,10 +11,11 @@ use tenfold_common::time::Timestamp;
 
 use super::Oracle;
 use crate::job::{Job, input_key, statement_key};
+use crate::simulation::actors::SUBMITTERS;
 use crate::simulation::services::{Tables, proves};
 
 /// How far a coordinator's time may be from the state store's.
-const CLOCK_PRECISION: Duration = Duration::from_millis(100);
+pub(super) const CLOCK_PRECISION: Duration = Duration::from_millis(100);
 
 impl Oracle {
     /// A submitter has been given `job`.
@@ -52,7 +53,7 @@ impl Oracle {
         );
     }
 
-    pub(super) fn check_deletion(&self, job: &Job, now: Timestamp) {
+    pub(super) fn check_deletion(&mut self, job: &Job, now: Timestamp) {
         let ended_at = job
             .end
             .as_ref()
@@ -62,6 +63,7 @@ impl Oracle {
             now >= ended_at + self.policy.retention,
             "invariant 2: collected early"
         );
+        self.ledger.note_deletion(job, ended_at);
     }
 
     pub(super) fn check_job(
@@ -113,7 +115,8 @@ impl Oracle {
             .values()
             .filter(|j| j.submitter == job.submitter && j.end.is_none());
         assert!(
-            (open.count() as u64) < self.policy.of(job.lane()).open_jobs(),
+            !SUBMITTERS.contains(&job.submitter.as_str())
+                || (open.count() as u64) < self.policy.of(job.lane()).open_jobs(None),
             "the cap on jobs was passed"
         );
         if job.id.generation() > 1 {
@@ -178,18 +181,17 @@ impl Oracle {
     /// Every unfinished partition is where the reconciler will find it in time, and is counted.
     pub(super) fn check_indexes(&self, tables: &Tables, now: Timestamp) {
         let earliest = |prefix: &str, key: &str| {
-            let indexes = tables
-                .indexes
-                .iter()
-                .filter(|(name, _)| name.starts_with(prefix));
+            let indexes = tables.indexes.range(prefix.to_owned()..);
+            let indexes = indexes.take_while(|(name, _)| name.starts_with(prefix));
             indexes
                 .filter_map(|(_, index)| index.get(key))
                 .min()
                 .copied()
         };
-        let (mut pending, mut held) = (0, 0);
+        let (mut pending, mut held, mut in_line) = (0, 0, 0);
         for job in self.jobs.values().filter(|job| job.end.is_none()) {
             let key = format!("job/{}", job.id);
+            in_line += job.in_line().count() as i64;
             for partition in job.partitions.iter().filter(|p| p.proof.is_none()) {
                 let workers: BTreeSet<_> = partition.running().map(|a| &a.worker.id).collect();
                 let relied_on = partition.relied_on().count();
@@ -210,14 +212,19 @@ impl Oracle {
                     is_due && (is_pending || relied_on > 0),
                     "invariant 6: a partition is forgotten"
                 );
+                let is_first = partition.attempts.is_empty() && job.terms.is_some();
+                assert!(
+                    !is_first || earliest("line/", &key).is_some(),
+                    "a job has lost its turn"
+                );
                 pending += i64::from(is_pending);
                 held += workers.len() as i64;
             }
         }
         let total = |tally: &str| tables.tallies.get(tally).map_or(0, |t| t.values().sum());
         assert_eq!(
-            (total("owed"), total("held")),
-            (pending, held),
+            (total("owed"), total("held"), total("lines")),
+            (pending, held, in_line),
             "invariant 6: the tallies are off"
         );
         assert_eq!(total("done"), self.done.len() as i64, "a job is miscounted");

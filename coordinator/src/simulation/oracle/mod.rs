@@ -5,6 +5,7 @@
 mod attempts;
 mod jobs;
 mod order;
+mod usage;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +18,7 @@ use tenfold_common::protocol::Claim;
 use tenfold_common::time::Timestamp;
 
 pub use self::attempts::Said;
+use self::usage::Ledger;
 use self::workers::Watched;
 use super::services::Tables;
 use crate::Policy;
@@ -45,6 +47,9 @@ pub struct Oracle {
     /// The number of attempts that were ever started.
     grants: u32,
     workers: BTreeMap<WorkerId, Watched>,
+    ledger: Ledger,
+    /// Whether to leave out the checks that read every job at each write.
+    pub has_long_backlog: bool,
 }
 
 impl Oracle {
@@ -107,6 +112,7 @@ impl Oracle {
                 match bytes.map(|bytes| codec::decode::<Job>(bytes).unwrap()) {
                     Some(after) => {
                         self.check_job(before.as_ref(), &after, objects, now);
+                        self.note_proofs(before.as_ref(), &after, now);
                         self.done
                             .extend(after.proof().map(|_| after.folder.clone()));
                         if before.is_none_or(|before| before.priority != after.priority) {
@@ -116,14 +122,18 @@ impl Oracle {
                     }
                     None => self.check_deletion(&before.unwrap(), now),
                 }
-                self.check_indexes(tables, now);
+                if !self.has_long_backlog {
+                    self.check_indexes(tables, now);
+                }
             }
-            ("features", _) => {}
+            ("features", _) => self.ledger.note_features(bytes.unwrap(), now),
             (_, id) => {
                 let worker = bytes.map(|bytes| codec::decode(bytes).unwrap());
                 self.check_worker(id.parse().unwrap(), worker, now);
             }
         }
-        self.watch_workers(now);
+        if !self.has_long_backlog {
+            self.watch_workers(now);
+        }
     }
 }

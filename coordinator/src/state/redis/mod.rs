@@ -111,6 +111,14 @@ async fn listen(server: Arc<Server>, announcements: broadcast::Sender<String>) {
     }
 }
 
+/// The answer to a command that release 0.1.0 did not need, unless the user was made for it and lacks that.
+fn if_permitted<T>(answer: RedisResult<T>) -> RedisResult<Option<T>> {
+    match answer {
+        Err(error) if error.code() == Some("NOPERM") => Ok(None),
+        answer => answer.map(Some),
+    }
+}
+
 fn or_empty(number: Option<u64>) -> String {
     number.map(|number| number.to_string()).unwrap_or_default()
 }
@@ -196,6 +204,21 @@ impl StateStore for RedisState {
         Ok(entries.map(|(key, score)| (score as u64, key)).collect())
     }
 
+    async fn count(&self, index: &str, max: u64) -> Result<usize, StateError> {
+        let count = |mut session: Session| async move {
+            let mut count = redis::cmd("ZCOUNT");
+            count.arg(session.key("index", index)).arg(0).arg(max);
+            if_permitted(count.query_async(&mut session.redis).await)
+        };
+        match self.run(count).await? {
+            Some(count) => Ok(count),
+            None => Ok(self
+                .range(index, Range::up_to(max, Range::ALL.limit))
+                .await?
+                .len()),
+        }
+    }
+
     async fn tally(&self, tally: &str) -> Result<BTreeMap<String, i64>, StateError> {
         self.run(|mut session| async move {
             let mut read = redis::cmd("HGETALL");
@@ -208,12 +231,9 @@ impl StateStore for RedisState {
     async fn time(&self) -> Result<Option<Timestamp>, StateError> {
         self.run(|mut session| async move {
             let time = redis::cmd("TIME");
-            match time.query_async::<(u64, u64)>(&mut session.redis).await {
-                Ok((seconds, micros)) => Ok(Some(Timestamp(seconds * 1000 + micros / 1000))),
-                // Release 0.1.0 did not need this command, so a user that was made for it may lack it.
-                Err(error) if error.code() == Some("NOPERM") => Ok(None),
-                Err(error) => Err(error),
-            }
+            let time: Option<(u64, u64)> =
+                if_permitted(time.query_async(&mut session.redis).await)?;
+            Ok(time.map(|(seconds, micros)| Timestamp(seconds * 1000 + micros / 1000)))
         })
         .await
     }

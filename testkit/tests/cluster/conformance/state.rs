@@ -102,6 +102,9 @@ async fn conforms(store: &dyn StateStore) {
     // Indexes are ordered by score and key, with both bounds included.
     assert_eq!(entries(store, Range::ALL).await, "c10 a20 b20");
     assert_eq!(entries(store, Range::up_to(10, 9)).await, "c10");
+    for (max, count) in [(9, 0), (10, 1), (20, 3)] {
+        assert_eq!(store.count("index", max).await.unwrap(), count);
+    }
     assert_eq!(entries(store, Range::down_from(20, 2)).await, "b20 a20");
     assert_eq!(
         entries(

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tenfold_common::net::http_client;
@@ -10,7 +12,7 @@ use tenfold_testkit::services::servers;
 use tenfold_testkit::{Process, TIMEOUT, free_port, until};
 
 /// In CSS pixels.
-pub const PHONE_WIDTH: u64 = 360;
+const PHONE_WIDTH: u64 = 360;
 
 /// The preference that sets `prefers-color-scheme` for pages: 0 is dark, and 1 is light.
 const COLOR_SCHEME: &str = "layout.css.prefers-color-scheme.content-override";
@@ -147,7 +149,9 @@ impl Browser {
         self.act(selector, "click", json!({})).await;
     }
 
+    /// Replaces the text of a field.
     pub async fn type_into(&self, selector: &str, text: &str) {
+        self.act(selector, "clear", json!({})).await;
         self.act(selector, "value", json!({ "text": text })).await;
     }
 
@@ -176,6 +180,27 @@ impl Browser {
             self.evaluate(&has_changed).await == true
         })
         .await;
+    }
+
+    pub async fn assert_fits_a_phone_and_has_no_error(&self) {
+        let width = self.evaluate("document.documentElement.scrollWidth");
+        let width = width.await.as_u64().unwrap();
+        assert!(width <= PHONE_WIDTH, "the page is {width} pixels wide");
+        let errors = self.errors().await;
+        assert!(errors.is_empty(), "{errors:#?}");
+    }
+
+    /// Saves a picture of the page in the folder `TENFOLD_SCREENSHOTS`, if that is set.
+    pub async fn screenshot(&self, name: &str) {
+        let Some(folder) = std::env::var_os("TENFOLD_SCREENSHOTS") else {
+            return;
+        };
+        let request = self
+            .http
+            .get(format!("{}/moz/screenshot/full", self.session));
+        let answer: Value = request.send().await.unwrap().json().await.unwrap();
+        let picture = STANDARD.decode(answer["value"].as_str().unwrap()).unwrap();
+        std::fs::write(Path::new(&folder).join(format!("{name}.png")), picture).unwrap();
     }
 
     /// The pages' uncaught exceptions and violations of the content security policy, so far.

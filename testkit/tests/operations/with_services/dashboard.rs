@@ -3,21 +3,21 @@
 use tempfile::TempDir;
 use tenfold_common::api::{JobState, WorkerStatus};
 use tenfold_common::ids::{Priority, ProofKind};
-use tenfold_testkit::TIMEOUT;
 use tenfold_testkit::toy::{self, Conduct, PARTITIONS, ToyEngine, unique_circuit_of};
+use tenfold_testkit::{TIMEOUT, until};
 use tenfold_worker::WorkerOptions;
 
-use super::browser::{Browser, PHONE_WIDTH};
+use super::browser::Browser;
 use crate::rig::{Rig, Running};
 
 const HOSTILE_NAME: &str = "<script>document.title='owned'</script>";
 const HOSTILE_ERROR: &str = "<img src=x onerror=\"document.title='owned'\">";
 
-fn row(id: &impl std::fmt::Display) -> String {
+pub fn row(id: &impl std::fmt::Display) -> String {
     format!("tr[data-key='{id}']")
 }
 
-async fn sign_in(browser: &Browser, token: &str) {
+pub async fn sign_in(browser: &Browser, token: &str) {
     browser.type_into("#token", token).await;
     browser.click("#sign-in button").await;
 }
@@ -107,18 +107,14 @@ async fn an_admin_watches_a_job_cancels_one_and_directs_a_hostile_worker() {
     let by_day = browser.evaluate(background).await;
     browser.emulate_phone_in_dark_mode().await;
     assert_ne!(browser.evaluate(background).await, by_day);
-    let width = browser.evaluate("document.documentElement.scrollWidth");
-    let width = width.await.as_u64().unwrap();
-    assert!(width <= PHONE_WIDTH, "the page is {width} pixels wide");
-    let errors = browser.errors().await;
-    assert!(errors.is_empty(), "{errors:#?}");
+    browser.assert_fits_a_phone_and_has_no_error().await;
 
     // Trusted Types stop even our own scripts from turning text into markup. The refusal also shows
     // that `errors` does notice a violation.
     let mistake =
         "(() => { try { document.body.innerHTML = '<b>' } catch (e) { return e.name } })()";
     assert_eq!(browser.evaluate(mistake).await, "TypeError");
-    assert_eq!(browser.errors().await.len(), 1);
+    until("it is reported", async || browser.errors().await.len() == 1).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]

@@ -1,4 +1,5 @@
 //! The tests that start a browser.
 
+mod accounts;
 mod browser;
 mod dashboard;

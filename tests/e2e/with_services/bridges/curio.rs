@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use serde_json::{Value, json};
-use tenfold_common::ids::Priority;
+use tenfold_common::ids::{MinerId, Priority};
 use tenfold_testkit::services::programs;
 use tenfold_testkit::{Process, eventually, until};
 use tonic::Request;
@@ -41,7 +41,7 @@ async fn grpcurl_gets_a_proof_and_its_timings_from_a_unix_socket() {
         grpcurl
             .current_dir(root.join("bridge/proto"))
             .args(["-plaintext", "-emit-defaults", "-proto", "curio.proto"])
-            .args(["-d", "@", &address, &PROVE[1..]])
+            .args(["-max-time", "3600", "-d", "@", &address, &PROVE[1..]])
             .stdin(File::open(request).unwrap());
         serde_json::from_str::<Value>(&succeeds(&mut grpcurl)).unwrap()["result"].take()
     };
@@ -64,6 +64,13 @@ async fn grpcurl_gets_a_proof_and_its_timings_from_a_unix_socket() {
     let job = &rig.jobs().await[0];
     assert_eq!(result["jobId"], job.id.as_str());
     assert_eq!(job.priority, Priority::Critical);
+    let details = rig.admin.job_details(&job.id).await.unwrap();
+    assert_eq!(
+        (details.miner, details.sector),
+        (Some(MinerId(1000)), Some(8))
+    );
+    let wanted_in = details.wanted_by_ms.unwrap().since(job.submitted_at_ms);
+    assert!((3000..4000).contains(&wanted_in.as_secs()), "{wanted_in:?}");
     let time = |name: &str| result[name].as_str().unwrap().parse::<u64>().unwrap();
     let stages = job.partitions[0].winner().unwrap().stages.unwrap();
     assert_eq!(time("queueWaitMs"), job.timings.queued_ms);

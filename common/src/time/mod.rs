@@ -1,10 +1,17 @@
-//! Points in time, as coordinators record them.
+//! Points in time, as coordinators record them and as people write them.
+
+mod calendar;
+mod duration;
 
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+pub use self::calendar::{Day, Moment};
+#[doc(hidden)]
+pub use self::duration::parse_duration;
 
 /// Milliseconds since the Unix epoch. Arithmetic saturates, because clocks may step back.
 #[derive(

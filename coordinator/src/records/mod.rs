@@ -5,8 +5,10 @@
 //!
 //! A request reads a bounded part of any index, so a longer backlog makes nothing slower.
 
+mod names;
+
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::str::FromStr;
 use std::sync::Arc;
@@ -16,11 +18,12 @@ use rand::{Rng, SeedableRng};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tenfold_common::codec::{self, DecodeError};
-use tenfold_common::ids::{Account, CircuitId, JobId};
+use tenfold_common::ids::CircuitId;
 use tenfold_common::queue::QueueId;
 use tenfold_common::time::Timestamp;
 use tokio::sync::Mutex;
 
+pub(crate) use self::names::{Index, Tally};
 use crate::Error;
 use crate::state::{Ceiling, Counter, Range, StateError, StateStore, Stored, Swap, Write};
 
@@ -28,107 +31,6 @@ use crate::state::{Ceiling, Counter, Range, StateError, StateStore, Stored, Swap
 const MAX_RACES: usize = 64;
 
 const LOCKS: usize = 1024;
-
-/// The ordered lists of records.
-#[derive(Clone, Copy)]
-pub(crate) enum Index<'a> {
-    /// Unfinished jobs, by when a lease or the job runs out.
-    Due,
-    /// Finished jobs, by when there is something to collect.
-    Finished,
-    /// Jobs, by submission time.
-    Jobs,
-    /// One submitter's jobs, likewise.
-    JobsOf(&'a Account),
-    /// Unfinished jobs, likewise.
-    Open,
-    /// The generations of one job.
-    Family(&'a JobId),
-    /// Jobs with pending partitions that are listed under a queue, by how long they have waited.
-    Waiting(&'a QueueId),
-    /// The same jobs, by when they may be republished.
-    Republish(&'a QueueId),
-    /// Jobs with a partition that has only one running attempt, by when that began.
-    Unhedged(&'a CircuitId),
-    /// Workers, by their last heartbeat.
-    Workers,
-    /// The same without those on probation. Only release 0.1.0 reads it.
-    Forgettable,
-    /// The samples of the queue's history, by their time.
-    Samples,
-}
-
-/// These names are a stored format.
-impl Display for Index<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Due => write!(f, "due"),
-            Self::Finished => write!(f, "finished"),
-            Self::Jobs => write!(f, "jobs"),
-            Self::JobsOf(account) => write!(f, "jobs/{account}"),
-            Self::Open => write!(f, "open"),
-            Self::Family(job) => write!(f, "family/{}", job.family()),
-            Self::Waiting(queue) => write!(f, "waiting/{queue}"),
-            Self::Republish(queue) => write!(f, "republish/{queue}"),
-            Self::Unhedged(circuit) => write!(f, "alone/{circuit}"),
-            Self::Workers => write!(f, "workers"),
-            Self::Forgettable => write!(f, "forgettable"),
-            Self::Samples => write!(f, "samples"),
-        }
-    }
-}
-
-/// The sums over all records.
-#[derive(Clone, Copy)]
-pub(crate) enum Tally {
-    /// Partitions that need a worker, by the queue that they are listed under.
-    Pending,
-    /// Running attempts, by circuit.
-    Running,
-    /// Running attempts, by worker.
-    Held,
-    /// Unfinished jobs, by submitter.
-    OpenJobs,
-    /// Enrolled workers, by token.
-    Workers,
-    /// Penalty points, by token. Only release 0.1.0 reads it.
-    Penalty,
-    /// All jobs that were ever done, by circuit.
-    Done,
-}
-
-impl Tally {
-    /// The tallies that follow from the present records alone, and so can be checked against them.
-    /// A record that counts in one must be listed in [`Index::Open`] or [`Index::Workers`].
-    pub const AUDITED: &[Self] = &[
-        Self::Pending,
-        Self::Running,
-        Self::Held,
-        Self::OpenJobs,
-        Self::Workers,
-        Self::Penalty,
-    ];
-
-    /// These names are a stored format.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Pending => "owed",
-            Self::Running => "running",
-            Self::Held => "held",
-            Self::OpenJobs => "open-jobs",
-            Self::Workers => "workers",
-            Self::Penalty => "doubt",
-            Self::Done => "done",
-        }
-    }
-
-    fn counter(self, field: &impl Display) -> Counter {
-        Counter {
-            tally: self.name().to_owned(),
-            field: field.to_string(),
-        }
-    }
-}
 
 /// The values of one [`Tally`].
 #[derive(Default)]
@@ -142,6 +44,11 @@ impl Counts {
     /// The fields that have a count.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
+    }
+
+    /// Each field with its count.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, u64)> {
+        (self.0.iter()).map(|(field, &count)| (field.as_str(), count.max(0) as u64))
     }
 
     /// Whether any queue of `circuits` has a count.
@@ -213,14 +120,15 @@ pub(crate) trait Record: Clone + PartialEq + Serialize + DeserializeOwned {
 }
 
 /// A limit on creating records.
-pub(crate) struct Quota<'a> {
+pub(crate) struct Quota {
     pub tally: Tally,
-    pub account: &'a Account,
+    /// The counter in that tally.
+    pub field: String,
     pub limit: u64,
     pub what: &'static str,
 }
 
-impl Quota<'_> {
+impl Quota {
     pub fn exceeded(&self) -> Error {
         Error::Quota {
             what: self.what,
@@ -303,20 +211,25 @@ impl Records {
         Ok(entries.first().map(|(score, _)| Timestamp(*score)))
     }
 
+    /// How many entries of an index that is ordered by time are not later than `time`.
+    pub async fn count_until(&self, index: Index<'_>, time: Timestamp) -> Result<u64, Error> {
+        Ok(self.store.count(&index.to_string(), time.0).await? as u64)
+    }
+
     /// The records in part of an index.
     pub async fn list<R: Record>(&self, index: Index<'_>, range: Range) -> Result<Vec<R>, Error> {
         self.get_all(&self.keys(index, range).await?).await
     }
 
     pub async fn counts(&self, tally: Tally) -> Result<Counts, Error> {
-        Ok(Counts(self.store.tally(tally.name()).await?))
+        Ok(Counts(self.store.tally(&tally.name()).await?))
     }
 
     /// Applies `change` to a record atomically. It runs again if another writer got there first.
     pub async fn update<R: Record, T>(
         &self,
         id: &impl Display,
-        quota: Option<&Quota<'_>>,
+        quota: Option<&Quota>,
         mut change: impl FnMut(&mut Option<R>) -> T,
     ) -> Result<Updated<R, T>, Error> {
         let key = R::key(id);
@@ -331,7 +244,7 @@ impl Records {
                 let mut write = self.write(&key, before.as_ref(), after.as_ref());
                 write.expect = revision;
                 write.ceiling = quota.map(|quota| Ceiling {
-                    counter: quota.tally.counter(quota.account),
+                    counter: quota.tally.counter(&quota.field),
                     limit: quota.limit,
                 });
                 match (self.store.swap(write).await?, quota) {
