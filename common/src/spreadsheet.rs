@@ -2,16 +2,26 @@
 
 /// A cell that holds text from a user or a worker.
 ///
-/// An apostrophe marks it as text, unless it starts with a letter. One also follows each semicolon,
-/// since a spreadsheet in much of Europe starts a new cell there.
+/// An apostrophe marks it as text, unless it starts with a letter and is no truth value or date. One also
+/// follows each semicolon, since a spreadsheet in much of Europe starts a new cell there.
 pub fn text(value: impl ToString) -> String {
     let value = value.to_string();
-    let mark = if value.starts_with(char::is_alphabetic) {
+    let mark = if value.starts_with(char::is_alphabetic) && !is_converted(&value) {
         ""
     } else {
         "'"
     };
     format!("{mark}{}", value.replace(';', ";'"))
+}
+
+/// Whether it is like `TRUE`, `Jan 5` or `march1`.
+fn is_converted(value: &str) -> bool {
+    let word = value
+        .split(|it: char| !it.is_alphabetic())
+        .next()
+        .unwrap_or_default();
+    let is_month = word.parse::<chrono::Month>().is_ok() || word.eq_ignore_ascii_case("sept");
+    (is_month && word != value) || value.trim().to_lowercase().parse::<bool>().is_ok()
 }
 
 /// The rows as CSV, under a header. Each row has a cell for each title.
@@ -28,6 +38,12 @@ pub fn csv(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Stri
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_word_is_marked_only_if_it_would_be_converted() {
+        let cells = ["TRUE", "Jan 5", "march1", "may", "marathon-5"].map(text);
+        assert_eq!(cells, ["'TRUE", "'Jan 5", "'march1", "may", "marathon-5"]);
+    }
 
     #[test]
     fn a_name_stays_text_whatever_it_looks_like() {

@@ -98,7 +98,7 @@ export function outlook({ place, estimated_end_ms: end, submitted_at_ms, timings
   const where = place === 1 ? "next in line" : `number ${count(place)} in line`;
   const left = end === undefined ? null : Math.max(1000, end - submitted_at_ms - timings.total_ms);
   return left === null
-    ? where
+    ? `${where}, but no worker holds its key`
     : `${where}, done in about ${duration(Math.round(left / 1000) * 1000)}`;
 }
 

@@ -34,7 +34,7 @@ function columns(totalMs) {
     ["Jobs done", (_, rows) => count(sum(rows, (row) => row.jobs))],
     ["Mean wait", (_, rows) => duration(meanWait(rows))],
     ["Time", (_, rows) => (rows.length > 0 ? duration(time(rows)) : UNKNOWN)],
-    ["Of all time", (_, rows) => share(totalMs > 0 ? time(rows) / totalMs : null), true],
+    ["Share used", (_, rows) => share(totalMs > 0 ? time(rows) / totalMs : null), true],
     ["Cost", (_, rows) => (cost(rows) > 0 ? price(cost(rows)) : UNKNOWN), true],
   ];
 }
@@ -68,8 +68,12 @@ export function submitters(accounts, caller, { days }) {
   };
   // One whose token is gone keeps its row while it has usage.
   const names = [...new Set([...waiting.keys(), ...used.keys()])].sort();
+  const time = (/** @type {string} */ name) => sum(used.get(name) ?? [], (row) => row.time_ms);
+  const isBusy = (/** @type {string} */ name) => Number(Boolean(waiting.get(name)?.open_jobs));
+  names.sort((a, b) => isBusy(b) - isBusy(a) || time(b) - time(a));
   const titles = shown.map(([label]) => /** @type {[string, string]} */ ([label, "number"]));
   return [
+    ...charts(usage, (row) => (isOwn ? kindTitles([`${row.proof_kind}-`]) : row.account)),
     h(
       "section.card.list",
       {},
@@ -82,6 +86,5 @@ export function submitters(accounts, caller, { days }) {
             "tenfold tokens create NAME --role submitter",
           ),
     ),
-    ...charts(usage, (row) => (isOwn ? kindTitles([`${row.proof_kind}-`]) : row.account)),
   ];
 }

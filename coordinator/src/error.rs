@@ -31,7 +31,7 @@ pub enum Error {
     #[error("{0}")]
     Conflict(String),
     /// The token has too many of something.
-    #[error("this token already has {limit} {what}, which is the limit")]
+    #[error("this token has reached its limit of {limit} {what}")]
     Quota {
         /// What it has too many of.
         what: &'static str,

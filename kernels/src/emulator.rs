@@ -61,6 +61,12 @@ pub fn library(cache_dir: &Path) -> PathBuf {
 
 fn build(cache_dir: &Path, path: &Path) -> std::io::Result<()> {
     fs::create_dir_all(cache_dir)?;
+    // Tests that start together wait for one build.
+    let turn = fs::File::create(path.with_extension("lock"))?;
+    turn.lock()?;
+    if path.exists() {
+        return Ok(());
+    }
     let scratch = tempfile::tempdir_in(cache_dir)?;
     for (name, text) in SOURCES.iter().chain(&FILES) {
         fs::write(scratch.path().join(name), text)?;

@@ -1,6 +1,7 @@
 //! `tenfold usage`: what was proved for each submitter or by each worker, by day.
 
 use tenfold_common::api::{UsageBy, UsageQuery, UsageRow};
+use tenfold_common::ids::Account;
 use tenfold_common::time::Day;
 
 use crate::flags::{ClientFlags, one_of};
@@ -21,6 +22,10 @@ pub struct Args {
     #[arg(long, default_value_t, value_parser = one_of([("submitter", UsageBy::Submitter), ("worker", UsageBy::Worker)]))]
     by: UsageBy,
 
+    /// Show only the usage of the token with this name
+    #[arg(long, value_name = "NAME")]
+    submitter: Option<Account>,
+
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -36,6 +41,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let (client, mut query) = (args.client.client()?, UsageQuery::default());
     (query.from, query.to, query.by) = (args.from, args.to, Some(args.by));
+    query.submitter = args.submitter;
     let usage = block_on(async { Ok(client.usage(&query).await?) })?;
     let whose = args.by.to_string().to_uppercase();
     let header = ["DAY", "KIND", "JOBS", "PARTITIONS", "TIME", "COST", &whose];

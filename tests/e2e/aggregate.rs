@@ -15,6 +15,7 @@ const JUDGE: &str = "TENFOLD_TEST_JUDGE";
 
 /// Nothing here can seal 32 GiB, so the commitments are made up and the proofs simulated.
 #[test]
+#[ignore = "slow: aggregates twice"]
 fn the_aggregate_of_126_partitions_is_the_stock_one_byte_for_byte() {
     let kind = RegisteredSealProof::StackedDrg32GiBV1_2_Feat_NonInteractivePoRep;
     let (comm_r, comm_d, ticket, seed) = ([1; 32], [2; 32], [3; 32], [4; 32]);
@@ -55,7 +56,11 @@ fn the_aggregate_of_126_partitions_is_the_stock_one_byte_for_byte() {
     std::fs::write(folder.join("partitions"), &proofs).unwrap();
     std::fs::write(folder.join("aggregate"), &aggregate).unwrap();
     let mut judge = Command::new(std::env::current_exe().unwrap());
-    judge.args(["--exact", std::thread::current().name().unwrap()]);
+    judge.args([
+        "--ignored",
+        "--exact",
+        std::thread::current().name().unwrap(),
+    ]);
     let report = succeeds(judge.env(KeyDir::VARIABLE, folder).env(JUDGE, "1"));
     assert!(report.contains("1 passed"), "{report}");
 

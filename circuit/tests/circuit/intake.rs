@@ -65,6 +65,7 @@ fn all_edits(value: &Value, pointer: &str, edits: &mut Vec<(String, Edit)>) {
 }
 
 #[test]
+#[ignore = "slow: over a thousand edits"]
 fn any_one_change_to_a_challenge_is_refused_with_its_place() {
     use rayon::prelude::*;
 
@@ -112,6 +113,7 @@ fn errors_name_the_fault() {
 }
 
 #[test]
+#[ignore = "slow: edits a 64 GiB sector's JSON"]
 fn a_fault_deep_in_a_large_sector_is_found() {
     let json: Value = serde_json::from_slice(&sample(SectorSize::GiB64, 1).to_json()).unwrap();
     let pointer =

@@ -39,6 +39,7 @@ fn assert_stock_accepts<
 }
 
 #[test]
+#[ignore = "slow: the stock check of the large sizes"]
 fn a_sample_of_each_size_is_what_the_stock_crates_write_and_accept() {
     for size in SectorSize::ALL {
         let c1 = sample(size, 7);

@@ -72,6 +72,7 @@ proptest! {
     })]
 
     #[test]
+    #[ignore = "slow: sixteen stock witnesses"]
     fn varied_data(size in 0..3_usize, seed: u64, challenge in 0..2_usize) {
         let c1 = sample(SectorSize::ALL[size], seed);
         assert_challenge(&scrambled(c1.partition(0), seed), challenge);

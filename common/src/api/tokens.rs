@@ -14,6 +14,7 @@ use crate::secret::Secret;
 use crate::time::{Moment, Timestamp};
 
 const WEIGHTS: RangeInclusive<u32> = 1..=1000;
+const MAX_OPEN_JOBS: u64 = 1_000_000_000;
 const MINERS: RangeInclusive<usize> = 1..=256;
 
 /// What a token may do.
@@ -54,7 +55,7 @@ pub struct TokenLimits {
     pub max_priority: Option<Priority>,
     /// How many unfinished jobs it may have.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<u64>, minimum = 1)]
+    #[schema(value_type = Option<u64>, minimum = 1, maximum = 1_000_000_000)]
     pub max_open_jobs: Option<NonZeroU64>,
     /// The only miners that it may submit for.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,6 +81,12 @@ impl TokenLimits {
         }
         if self.weight.is_some_and(|it| !WEIGHTS.contains(&it)) {
             return Err(format!("weight must be from 1 to {}", WEIGHTS.end()));
+        }
+        if self
+            .max_open_jobs
+            .is_some_and(|it| it.get() > MAX_OPEN_JOBS)
+        {
+            return Err(format!("max_open_jobs must be at most {MAX_OPEN_JOBS}"));
         }
         if (self.miners.as_ref()).is_some_and(|it| !MINERS.contains(&it.len())) {
             let most = MINERS.end();

@@ -42,6 +42,8 @@ pub struct UsageQuery {
     pub to: Option<Day>,
     /// Whom to count for. The default is the submitter.
     pub by: Option<UsageBy>,
+    /// Only this submitter's rows. It cannot be combined with `by=worker`.
+    pub submitter: Option<Account>,
     /// The default is JSON.
     pub format: Option<UsageFormat>,
 }

@@ -120,8 +120,8 @@ impl FromStr for Moment {
         let time = zoned.and_then(|time| from_utc(time.to_utc()));
         let time = time.or_else(|| text.parse().ok().map(Day::start));
         time.map(Self::At).ok_or(
-            "expected a date such as 2027-01-31, a time with seconds and a zone such as \
-             2027-01-31T12:00:00Z (in a URL, write + as %2B), or a length of time such as 30m",
+            "expected a date such as 2027-01-31, or a time with seconds and a zone such as \
+             2027-01-31T12:00:00Z (in a URL, write + as %2B)",
         )
     }
 }

@@ -12,7 +12,8 @@ const OPEN_POSTS: u64 = 64;
 /// The priority that a job gets.
 ///
 /// Most clients send `normal` when their user has asked for nothing, so that is lowered and not refused.
-/// A PoSt is never refused, and may always have the priority that bridges give it.
+/// A PoSt is never refused. Every WindowPoSt of a limited token has the priority that bridges give one, so
+/// that no such token passes another.
 pub(crate) fn priority(
     limits: &TokenLimits,
     asked: Priority,
@@ -20,8 +21,8 @@ pub(crate) fn priority(
 ) -> Result<Priority, Error> {
     let most = limits.max_priority.unwrap_or(Priority::Critical);
     match lane {
-        Lane::WinningPost => Ok(asked),
-        Lane::WindowPost => Ok(asked.min(most.max(Priority::High))),
+        Lane::WindowPost if most < Priority::Critical => Ok(Priority::High),
+        Lane::WindowPost | Lane::WinningPost => Ok(asked),
         Lane::Sealing if asked <= most.max(Priority::Normal) => Ok(asked.min(most)),
         Lane::Sealing => Err(Error::Forbidden(format!(
             "this token's max-priority is {most}, so it may not ask for {asked}"
@@ -115,10 +116,7 @@ mod tests {
             given(&limits, Lane::Sealing),
             [None, None, Some(Low), Some(Low)]
         );
-        assert_eq!(
-            given(&limits, Lane::WindowPost),
-            [High, High, Normal, Low].map(Some)
-        );
+        assert_eq!(given(&limits, Lane::WindowPost), [Some(High); 4]);
         assert_eq!(
             given(&limits, Lane::WinningPost),
             [Critical, High, Normal, Low].map(Some)

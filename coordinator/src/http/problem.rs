@@ -6,6 +6,7 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use tenfold_common::api::Problem;
+use tenfold_common::ids::Account;
 use tenfold_common::text::plain;
 
 use crate::intake::{IntakeError, QUOTA_PAUSE};
@@ -25,6 +26,18 @@ pub(super) struct ApiError {
 }
 
 impl ApiError {
+    /// Logs why a submission was refused, unless the client is asked to send it again: it then causes the
+    /// same refusal over and over.
+    pub fn log_for(&self, submitter: &Account) {
+        let status = self.status.as_u16();
+        match self.status {
+            StatusCode::TOO_MANY_REQUESTS => {
+                tracing::debug!(status, %submitter, "submission refused: {}", self.detail);
+            }
+            _ => tracing::info!(status, %submitter, "submission refused: {}", self.detail),
+        }
+    }
+
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
         Self {
             status,
@@ -83,7 +96,6 @@ impl From<IntakeError> for ApiError {
                 StatusCode::BAD_REQUEST
             }
             IntakeError::Refused(ReadError::Unserved(_)) => StatusCode::UNPROCESSABLE_ENTITY,
-            // A client that retries causes these again and again, so they are not logged.
             IntakeError::NoPlace(shortage) | IntakeError::NoDisk(shortage) => {
                 return Self::shortage(shortage, error);
             }
@@ -92,13 +104,7 @@ impl From<IntakeError> for ApiError {
             IntakeError::Disk(_) => StatusCode::SERVICE_UNAVAILABLE,
             IntakeError::Panicked => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        let answer = Self::new(status, error);
-        tracing::info!(
-            status = status.as_u16(),
-            "submission refused: {}",
-            answer.detail
-        );
-        answer
+        Self::new(status, error)
     }
 }
 

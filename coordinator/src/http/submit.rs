@@ -61,8 +61,26 @@ pub(super) async fn submit(
     let caller = caller?;
     caller.require(&[Role::Submitter])?;
     let Query(query) = query?;
+    let accepted = accept(&api, &caller, upload, query).await;
+    let (job, is_new) = accepted.inspect_err(|refusal| refusal.log_for(&caller.account))?;
+    let status = if is_new {
+        StatusCode::ACCEPTED
+    } else {
+        StatusCode::OK
+    };
+    let location = [(header::LOCATION, format!("/v1/jobs/{}", job.job.id))];
+    Ok((status, location, Json(caller.may_see(job))))
+}
+
+/// Returns the input's job, and whether it is new.
+async fn accept(
+    api: &Api,
+    caller: &Caller,
+    upload: Upload,
+    query: SubmitQuery,
+) -> Result<(JobDetails, bool), ApiError> {
     api.coordinator.require(&query.features()).await?;
-    let checked = receive(&api, &caller, upload, &query.options).await?;
+    let checked = receive(api, caller, upload, &query.options).await?;
 
     let (circuit, asked) = (
         &checked.submission.circuit,
@@ -90,14 +108,7 @@ pub(super) async fn submit(
     let (job, is_new) = submitted?;
     let (upload, check, store) = (checked.received_in, checked.took, storing.elapsed());
     tracing::debug!(job = %job.job.id, ?upload, ?check, ?store, "submission answered");
-
-    let status = if is_new {
-        StatusCode::ACCEPTED
-    } else {
-        StatusCode::OK
-    };
-    let location = [(header::LOCATION, format!("/v1/jobs/{}", job.job.id))];
-    Ok((status, location, Json(caller.may_see(job))))
+    Ok((job, is_new))
 }
 
 /// Receives and checks the body, unless the token's limits refuse it before that.

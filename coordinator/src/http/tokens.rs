@@ -5,6 +5,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use tenfold_common::api::{IssuedToken, NewToken, Role, SecretAge, TokenLimits, TokenList};
 use tenfold_common::ids::Account;
+use tenfold_common::time::Moment;
 
 use super::access::Caller;
 use super::extract::{JsonBody, Path};
@@ -26,7 +27,13 @@ async fn edit<'a>(
 ) -> Result<&'a Gate, ApiError> {
     let gate = gate(api, caller)?;
     gate.edit(name, &edit).await?;
-    let json = |limits| serde_json::to_string(limits).expect("limits are plain data");
+    let json = |limits: &TokenLimits| {
+        let mut kept = limits.clone();
+        kept.expires = kept
+            .expires
+            .map(|it| Moment::At(it.after(api.coordinator.now())));
+        serde_json::to_string(&kept).expect("limits are plain data")
+    };
     let what = match &edit {
         Edit::Create(role, limits, _) => {
             format!("created as {role}, with the limits {}", json(limits))

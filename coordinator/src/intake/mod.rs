@@ -91,7 +91,7 @@ pub(crate) enum IntakeError {
     #[error("{}", .0.of("the disk for uploads (--max-spool)"))]
     NoDisk(Shortage),
     #[error(
-        "this token already has {0} unfinished jobs (max-open-jobs), which is the limit. The body was not read: \
+        "this token has reached its limit of {0} unfinished jobs (max-open-jobs). The body was not read: \
          if it repeats one of them, send it again after Retry-After"
     )]
     OverQuota(u64),

@@ -1,11 +1,14 @@
 //! Reading the submitters' lines: whose turn it is, and when a waiting job will be done.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, MutexGuard};
 
 use futures_util::future::try_join_all;
 use tenfold_common::api::JobDetails;
-use tenfold_common::ids::{CircuitId, JobId, Lane};
+use tenfold_common::ids::{Account, CircuitId, JobId, Lane};
 use tenfold_common::queue::QueueId;
+use tenfold_common::time::Timestamp;
+use tokio::sync::OnceCell;
 
 use super::Coordinator;
 use crate::Error;
@@ -23,6 +26,9 @@ const OLDEST: usize = 2;
 
 /// How many of the jobs that are wanted soonest it reads from each.
 const SOONEST: usize = 4;
+
+/// How many late jobs are counted as passing one whose place is shown.
+const PASSING: usize = 32;
 
 /// Where a job stands in its submitter's line.
 struct Place {
@@ -135,9 +141,15 @@ impl Coordinator {
             None => 1,
         };
         let partitions = Place::partitions(number, job);
-        let is_late = (forecast.zip(job.wanted_by()))
-            .is_some_and(|(it, wanted_by)| it.is_late(partitions, wanted_by, self.now()));
+        let is_late = (job.wanted_by()).is_some_and(|it| self.is_late(forecast, partitions, it));
         Ok(Place { number, is_late })
+    }
+
+    /// Whether a job that ends with the first `partitions` of its line might miss `wanted_by`.
+    fn is_late(&self, forecast: Option<&Forecast>, partitions: u64, wanted_by: Timestamp) -> bool {
+        forecast.map_or(wanted_by <= self.now(), |it| {
+            it.is_late(partitions, wanted_by, self.now())
+        })
     }
 
     /// The jobs as the API shows them. Those that wait have their place and an estimate.
@@ -150,11 +162,15 @@ impl Coordinator {
         };
         let (fleet, weights) = (self.fleet().await?, self.weights());
         let (fleet, weights, lines) = (&*fleet, &*weights, &lines);
+        let late_ones = BTreeMap::from_iter(jobs.iter().map(|job| (line_of(job), OnceCell::new())));
+        let late_ones = &late_ones;
         let views = jobs.iter().map(|job| async move {
             let mut view = job.view(fleet.with_key(&job.circuit).count(), self.now());
             if waits(job) {
                 let forecast = Forecast::new(&job.queue(), &job.submitter, lines, weights, fleet);
-                let place = self.place(job, forecast.as_ref()).await?;
+                let place = self
+                    .place(job, forecast.as_ref(), &late_ones[&line_of(job)])
+                    .await?;
                 let time = forecast.map(|it| it.time_for(Place::partitions(place, job)));
                 (view.place, view.estimated_end_ms) = (Some(place), time.map(|it| self.now() + it));
             }
@@ -163,17 +179,49 @@ impl Coordinator {
         try_join_all(views).await
     }
 
-    /// A job's place in its line. A late one has ahead of it only those that are wanted sooner.
-    async fn place(&self, job: &Job, forecast: Option<&Forecast>) -> Result<u64, Error> {
+    /// A job's place in its line. A late one has ahead of it only those that are wanted sooner, and any
+    /// other is passed by the late ones. The jobs of one line share `late_ones`.
+    async fn place(
+        &self,
+        job: &Job,
+        forecast: Option<&Forecast>,
+        late_ones: &OnceCell<Vec<u64>>,
+    ) -> Result<u64, Error> {
         let Place { number, is_late } = self.place_by_age(job, forecast).await?;
-        let Some(wanted_by) = job.wanted_by().filter(|_| is_late) else {
-            return Ok(number);
-        };
-        let wanted = Index::Wanted(&job.queue(), &job.submitter);
-        Ok(self
-            .records
-            .count_until(wanted, wanted_by)
-            .await?
-            .clamp(1, number))
+        match job.wanted_by().filter(|_| is_late) {
+            _ if job.started_at.is_some() => Ok(number),
+            Some(wanted_by) => {
+                let wanted = Index::Wanted(&job.queue(), &job.submitter);
+                Ok(self.records.count_until(wanted, wanted_by).await?.max(1))
+            }
+            None => {
+                let late = late_ones
+                    .get_or_try_init(|| self.late_ones(job, forecast))
+                    .await?;
+                Ok(number + late.iter().filter(|&&other| other > number).count() as u64)
+            }
+        }
     }
+
+    /// The places by age of the late jobs in the line of `job`.
+    async fn late_ones(&self, job: &Job, forecast: Option<&Forecast>) -> Result<Vec<u64>, Error> {
+        let (index, soonest) = (
+            Index::Wanted(&job.queue(), &job.submitter),
+            Range::up_to(Range::MAX_SCORE, PASSING),
+        );
+        let mut wanted = self.records.timed_ids::<JobId>(index, soonest).await?;
+        wanted.retain(|(wanted_by, _)| self.is_late(forecast, u64::MAX, *wanted_by));
+        let keys = Vec::from_iter(wanted.iter().map(|(_, id)| Job::key(id)));
+        let jobs: Vec<Job> = self.records.get_all(&keys).await?;
+        let places = try_join_all(jobs.iter().map(|job| self.place_by_age(job, forecast))).await?;
+        Ok(places
+            .iter()
+            .filter(|it| it.is_late)
+            .map(|it| it.number)
+            .collect())
+    }
+}
+
+fn line_of(job: &Job) -> (QueueId, &Account) {
+    (job.queue(), &job.submitter)
 }

@@ -286,5 +286,8 @@ fn sector_span(job: &Job) -> tracing::Span {
         job.miner().map(display),
         job.label.as_ref().map(Label::as_str),
     );
-    tracing::info_span!("for", miner, sector = job.sector(), label)
+    match (&miner, job.sector(), label) {
+        (None, None, None) => tracing::Span::none(),
+        (_, sector, _) => tracing::info_span!("for", miner, sector, label),
+    }
 }

@@ -1,7 +1,7 @@
 //! Reading the usage of some days.
 
 use futures_util::future::try_join_all;
-use tenfold_common::api::{Feature, Usage, UsageBy, UsageQuery};
+use tenfold_common::api::{Feature, Usage, UsageBy, UsageQuery, UsageRow};
 use tenfold_common::time::Day;
 
 use super::{Coordinator, Scope};
@@ -23,6 +23,14 @@ impl Coordinator {
                 "a submitter sees only its own usage".into(),
             ));
         }
+        if query.submitter.is_some() && by != UsageBy::Submitter {
+            let why = "a worker's usage is not kept by submitter: leave out submitter or by";
+            return Err(Error::Invalid(why.into()));
+        }
+        let is_shown = |row: &UsageRow| {
+            scope.covers(&row.account)
+                && query.submitter.as_ref().is_none_or(|it| *it == row.account)
+        };
         self.require(&[Feature::Accounts]).await?;
         self.sync_clock().await?;
         let to = query.to.unwrap_or(Day::of(self.now()).plus(1));
@@ -40,9 +48,7 @@ impl Coordinator {
                 .map(|&day| self.records.counts(Tally::Usage(by, day)));
             for (&day, counts) in days.iter().zip(try_join_all(tallies).await?) {
                 let rows = rows(day, &counts).into_iter();
-                usage
-                    .rows
-                    .extend(rows.filter(|row| scope.covers(&row.account)));
+                usage.rows.extend(rows.filter(is_shown));
             }
         }
         // What the workers cost is their operator's business.

@@ -36,7 +36,7 @@ pub async fn submit(world: &Arc<World>, content: u8, priority: Priority) -> JobI
 }
 
 pub async fn submit_as(world: &Arc<World>, mut request: JobRequest, content: u8) -> JobDetails {
-    request.limits.max_open_jobs = Some(NonZeroU64::MAX);
+    request.limits.max_open_jobs = NonZeroU64::new(1_000_000);
     let submission = salted(content, world.below(u64::MAX));
     let submit = |c: Arc<Coordinator>| async move { c.submit(&request, &submission).await };
     world.on(0, submit).await.unwrap().0

@@ -51,7 +51,9 @@ impl Edit {
                 ..only.clone()
             }),
             (Self::AddSecret(_), _) => {
-                return conflict("NAME has two secrets already: finish or undo that rotation first");
+                return conflict(
+                    "NAME has two secrets already: finish or undo that rotation first",
+                );
             }
             (Self::DropSecret(_), [_]) => {
                 return conflict("NAME has only one secret, so it is not being rotated");

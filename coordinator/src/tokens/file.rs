@@ -1,5 +1,6 @@
 //! The tokens file, which has one line for each secret, `NAME ROLE HASH`, and the limits file beside it.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -65,6 +66,20 @@ impl TokenFile {
         }
         let limits = read_limits(&self.targets()?.1)?;
         Ok(contents.holders().map(|it| limits.apply_to(it)).collect())
+    }
+
+    /// A warning for each table of limits that names no token of the file. That is no error, since
+    /// commenting a token out leaves its table.
+    pub fn unused_limits(&self) -> Result<Vec<String>, TokenError> {
+        let (contents, path) = (self.read()?, self.targets()?.1);
+        let tokens: HashSet<_> = contents.holders().map(|it| &it.account).collect();
+        let limits = read_limits(&path)?;
+        let unused = limits.names().filter(|name| !tokens.contains(name));
+        let warning = |name| {
+            let path = path.display();
+            format!("[{name}] in {path} limits nothing: the tokens file has no token of that name")
+        };
+        Ok(unused.map(warning).collect())
     }
 
     /// Every token, with its limits.
@@ -182,6 +197,17 @@ mod tests {
         create(&path, "second").unwrap_err();
         assert_eq!(fs::read(&path).unwrap(), before);
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn limits_under_a_mistyped_name_get_a_warning() {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("tokens");
+        create(&path, "acme").unwrap();
+        let limits = "[acme]\nweight = 2\n[Acme]\nweight = 3";
+        fs::write(path.with_extension("limits"), limits).unwrap();
+        let warnings = TokenFile::new(path).unused_limits().unwrap();
+        assert!(matches!(&warnings[..], [only] if only.starts_with("[Acme] in ")));
     }
 
     #[test]

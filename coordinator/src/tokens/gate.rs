@@ -1,5 +1,6 @@
 //! Authenticating requests, against the tokens file and the tokens in the state.
 
+use std::collections::HashSet;
 use std::sync::{Arc, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -99,12 +100,37 @@ impl Gate {
 
     /// Follows the state's tokens and everybody's weights, until the future is dropped.
     pub async fn watch(&self) {
+        let mut warned = Vec::new();
         loop {
             // Requests and the reconciler report a file or a state that cannot be read.
             let _ = self.read_state(Instant::now()).await;
             self.publish_weights().await;
+            let mistakes = self.likely_mistakes().await;
+            for mistake in mistakes.iter().filter(|it| !warned.contains(*it)) {
+                tracing::warn!("{mistake}");
+            }
+            warned = mistakes;
             sleep(REREAD_AFTER).await;
         }
+    }
+
+    /// What an admin can hardly have meant, although every token still works.
+    async fn likely_mistakes(&self) -> Vec<String> {
+        let file = self.file.clone();
+        let unused = tokio::task::spawn_blocking(move || file.unused_limits()).await;
+        let (Ok(Ok(mut mistakes)), Ok(in_file)) = (unused, self.in_file().await) else {
+            return Vec::new();
+        };
+        let in_file: HashSet<_> = in_file.iter().map(|it| &it.account).collect();
+        let in_state = self.in_state().clone();
+        let in_both = in_state.iter().filter(|it| in_file.contains(&it.account));
+        mistakes.extend(in_both.map(|Holder { account, .. }| {
+            format!(
+                "the token {account} is both in the tokens file and in the state, each with its own \
+                 secret and limits: revoke one"
+            )
+        }));
+        mistakes
     }
 
     async fn publish_weights(&self) {
@@ -153,7 +179,8 @@ impl Gate {
     pub async fn edit(&self, name: &Account, edit: &Edit) -> Result<(), Error> {
         let has_name = |holders: Holders| holders.iter().any(|it| it.account == *name);
         let is_in_state = has_name(self.read_state(Instant::now()).await?);
-        if !is_in_state && has_name(self.in_file_within(Duration::ZERO).await?) {
+        let is_in_file = has_name(self.in_file_within(Duration::ZERO).await?);
+        if is_in_file && !(is_in_state && matches!(edit, Edit::Revoke)) {
             return Err(Error::Conflict(format!(
                 "the token {name} is in the tokens file, so change it there, with --tokens FILE"
             )));
@@ -162,6 +189,12 @@ impl Gate {
         // The change is stored, and the next read will find it if this one fails.
         let _ = self.read_state(Instant::now()).await;
         self.publish_weights().await;
-        Ok(())
+        match is_in_file {
+            true => Err(Error::Conflict(format!(
+                "the state's token {name} is revoked, but the tokens file has one of that name too, \
+                 which still works: revoke it there, with --tokens FILE"
+            ))),
+            false => Ok(()),
+        }
     }
 }

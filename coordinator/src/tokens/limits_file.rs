@@ -22,6 +22,10 @@ pub(super) struct LimitsFile {
 }
 
 impl LimitsFile {
+    pub fn names(&self) -> impl Iterator<Item = &Account> {
+        self.limits.keys()
+    }
+
     /// The holder, with its name's limits.
     pub fn apply_to(&self, holder: &Holder) -> Holder {
         Holder {
@@ -56,11 +60,19 @@ impl LimitsFile {
             match new.get(key) {
                 None => drop(table.remove(key)),
                 same if text(same) == text(old.get(key)) => {}
-                Some(item) => *table.entry(key).or_insert(Item::None) = item.clone(),
+                Some(item) => replace(table.entry(key).or_insert(Item::None), item.clone()),
             }
         }
         before != *limits
     }
+}
+
+/// Replaces a value, and keeps the comment on its line.
+fn replace(old: &mut Item, mut new: Item) {
+    if let (Some(old), Some(new)) = (old.as_value(), new.as_value_mut()) {
+        *new.decor_mut() = old.decor().clone();
+    }
+    *old = new;
 }
 
 /// A value as the API would send it. TOML has dates of its own, and a miner may be a bare number.
@@ -152,11 +164,11 @@ mod tests {
         assert_eq!(limits.miners, Some(vec![MinerId(1000), MinerId(1001)]));
         assert_eq!(limits.expires.unwrap().to_string(), "2027-03-01T00:00:00Z");
         assert!(!file.set(&name, &limits));
-        limits.max_priority = Some(Priority::High);
+        (limits.weight, limits.max_priority) = (Some(5), Some(Priority::High));
         assert!(file.set(&name, &limits));
         assert_eq!(
             file.to_string(),
-            format!("{TYPED}max_priority = \"high\"\n")
+            TYPED.replace("= 2 #", "= 5 #") + "max_priority = \"high\"\n"
         );
     }
 
@@ -164,6 +176,7 @@ mod tests {
     fn a_mistake_is_named() {
         for (text, expected) in [
             ("[a]\nweight = 0", "[a]: weight must be from 1"),
+            ("[a]\nmax_open_jobs = 9000000000", "must be at most"),
             ("[a]\nweight = 1.5", "[a]: weight: invalid type"),
             ("[a]\nmax-priority = 'low'", "max_priority"),
             ("[a]\nminers = []", "leave it out"),

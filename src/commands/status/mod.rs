@@ -29,9 +29,9 @@ pub struct Args {
     #[arg(short, long, value_name = "PROOF", requires = "job")]
     output: Option<PathBuf>,
 
-    /// How many of the latest jobs to show
-    #[arg(long, value_name = "N", default_value_t = 20, conflicts_with = "job")]
-    limit: usize,
+    /// How many of the latest jobs to show [default: 20, but all for a search and for --csv]
+    #[arg(long, value_name = "N", conflicts_with = "job")]
+    limit: Option<usize>,
 
     /// Print JSON
     #[arg(long)]
@@ -71,7 +71,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 async fn overview(client: &Client, args: &Args) -> anyhow::Result<()> {
-    let (queue, jobs) = tokio::try_join!(client.queue(), args.search.find(client, args.limit))?;
+    let wants_all = args.csv || args.search.is_given();
+    let limit = args
+        .limit
+        .unwrap_or(if wants_all { usize::MAX } else { 20 });
+    let (queue, jobs) = tokio::try_join!(client.queue(), args.search.find(client, limit))?;
     if args.json {
         return Ok(output::json(
             &serde_json::json!({ "queue": queue, "jobs": jobs }),

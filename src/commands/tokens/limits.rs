@@ -6,10 +6,10 @@ use tenfold_common::api::TokenLimits;
 use tenfold_common::ids::{MinerId, Priority};
 use tenfold_common::time::Moment;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default, PartialEq)]
 pub struct LimitFlags {
     /// Its share of the workers' time, against the others that wait: 1 to 1000 [default: 1]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     weight: Option<u32>,
 
     /// The most urgent priority that its sealing may have: low, normal, high or critical
@@ -39,17 +39,31 @@ pub enum Limit {
 }
 
 impl LimitFlags {
-    /// Removes the limits in `clear`, and then sets those that were given.
-    pub fn apply(self, limits: &mut TokenLimits, clear: &[Limit]) {
+    /// Removes the limits in `clear`, and sets those that were given.
+    pub fn replace(self, limits: &mut TokenLimits, clear: &[Limit]) -> anyhow::Result<()> {
+        let is_idle = clear.is_empty() && self == Self::default();
+        anyhow::ensure!(!is_idle, "give a limit to change, such as --weight 2");
         for limit in clear {
+            let is_given;
             match limit {
-                Limit::Weight => limits.weight = None,
-                Limit::MaxPriority => limits.max_priority = None,
-                Limit::MaxOpenJobs => limits.max_open_jobs = None,
-                Limit::Miners => limits.miners = None,
-                Limit::Expires => limits.expires = None,
+                Limit::Weight => (limits.weight, is_given) = (None, self.weight.is_some()),
+                Limit::MaxPriority => {
+                    (limits.max_priority, is_given) = (None, self.max_priority.is_some())
+                }
+                Limit::MaxOpenJobs => {
+                    (limits.max_open_jobs, is_given) = (None, self.max_open_jobs.is_some())
+                }
+                Limit::Miners => (limits.miners, is_given) = (None, self.miners.is_some()),
+                Limit::Expires => (limits.expires, is_given) = (None, self.expires.is_some()),
             }
+            anyhow::ensure!(!is_given, "--clear names a limit that is also being set");
         }
+        self.apply(limits);
+        Ok(())
+    }
+
+    /// Sets the limits that were given.
+    pub fn apply(self, limits: &mut TokenLimits) {
         limits.weight = self.weight.or(limits.weight);
         limits.max_priority = self.max_priority.or(limits.max_priority);
         limits.max_open_jobs = self.max_open_jobs.or(limits.max_open_jobs);

@@ -86,14 +86,20 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             "name the token file with --tokens FILE, or give an admin's token in TENFOLD_TOKEN"
         ),
     };
-    block_on(act(&store, args.action))
+    block_on(act(&store, args.action))?;
+    if let Store::File(file) = store {
+        for warning in file.unused_limits()? {
+            tracing::warn!("{warning}");
+        }
+    }
+    Ok(())
 }
 
 async fn act(store: &Store, action: Action) -> anyhow::Result<()> {
     match action {
         Action::Create { name, role, limits } => {
             let mut token = NewToken::new(name, role);
-            limits.apply(&mut token.limits, &[]);
+            limits.apply(&mut token.limits);
             output::line(store.create(&token).await?.expose())?;
         }
         Action::List { json: true } => output::json(&store.list().await?)?,
@@ -110,7 +116,7 @@ async fn act(store: &Store, action: Action) -> anyhow::Result<()> {
             let mut changed = token
                 .with_context(|| format!("there is no token called {name}"))?
                 .limits;
-            limits.apply(&mut changed, &clear);
+            limits.replace(&mut changed, &clear)?;
             store.set_limits(&name, &changed).await?;
         }
         Action::Rotate {

@@ -99,6 +99,18 @@ async fn only_an_admin_changes_tokens_and_none_of_the_files() {
 }
 
 #[tokio::test]
+async fn revoking_a_name_that_is_in_the_file_too_says_that_it_still_works() {
+    let rig = Rig::new();
+    let node = rig.coordinator().await;
+    let in_state = node.client.create_token(&acme()).await.unwrap();
+    let in_file = rig.tokens.as_ref().unwrap().create_token(&acme()).unwrap();
+    let error = node.client.revoke_token(&acme().name).await.unwrap_err();
+    assert!(error.to_string().contains("which still works"), "{error}");
+    assert_eq!(status(&node, &in_state).await, 401);
+    assert_eq!(status(&node, &in_file).await, 200);
+}
+
+#[tokio::test]
 async fn tokens_that_the_state_has_lost_are_put_back() {
     let rig = Rig::new();
     let node = rig.coordinator().await;

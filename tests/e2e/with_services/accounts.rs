@@ -25,6 +25,8 @@ async fn a_customer_is_taken_on_limited_found_and_billed() {
     let submit = "submit c1.json --wait --label==1+1 --wanted-by 1h";
     assert!(fails(&mut with(acme, submit), 1).contains("miners are f01001"));
     admin("tokens set acme --miners 1000,f01001 --clear expires");
+    let unclear = "tokens set acme --weight 3 --clear weight";
+    assert!(fails(&mut with(rig.admin_token.expose(), unclear), 1).contains("also being set"));
     assert!(admin("tokens list").contains("state    --weight 2 --miners f01000,f01001\n"));
     let id = succeeds(&mut with(acme, submit));
 
@@ -52,6 +54,11 @@ async fn a_customer_is_taken_on_limited_found_and_billed() {
     let lines: Vec<Value> = log.lines().filter_map(|line| line.parse().ok()).collect();
     let line = |message| lines.iter().find(|it| it["message"] == message).unwrap();
     assert!(line("token revoked")["admin"] == "admin" && !log.contains(acme.trim()));
+    assert!(
+        lines
+            .iter()
+            .any(|it| it["status"] == 403 && it["submitter"] == "acme")
+    );
     let accepted = line("job accepted");
     assert!(
         accepted["miner"] == "f01000" && accepted["sector"] == 12 && accepted["label"] == "=1+1"

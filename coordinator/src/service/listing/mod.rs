@@ -132,6 +132,10 @@ impl Coordinator {
         let time = |moment: Option<Moment>| moment.map(|it| it.before(self.now()));
         let times = time(query.from).unwrap_or_default()
             ..time(query.to).unwrap_or(Timestamp(Range::MAX_SCORE));
+        if query.from.is_some() && query.to.is_some() && times.is_empty() {
+            let why = "to must be later than from, since to itself is left out";
+            return Err(Error::Invalid(why.into()));
+        }
         let filter = Filter {
             query,
             scope,

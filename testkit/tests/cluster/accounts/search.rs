@@ -69,6 +69,14 @@ async fn each_filter_finds_its_jobs_and_a_submitter_only_its_own() {
         assert_eq!(find(acme, filters).await, ids(true), "{filters}");
     }
 
+    let backwards = admin.find_jobs(&query("from=1h&to=2h")).await;
+    assert!(
+        backwards
+            .unwrap_err()
+            .to_string()
+            .contains("to must be later than from")
+    );
+
     // A repeat fills in what was not known, and changes nothing that was.
     for (root, miner) in [(5, 7), (0, 1001)] {
         assert_eq!(

@@ -1,7 +1,10 @@
 //! Tokens' weights and `wanted_by`, from the API to a real worker. The simulation has the finer points.
 
+use std::collections::HashMap;
+
 use serde_json::json;
 use tenfold_common::api::{JobDetails, WorkerStatus};
+use tenfold_testkit::until;
 
 use super::submit_with;
 use crate::checks::{Brake, worker};
@@ -21,8 +24,15 @@ async fn a_late_job_passes_its_own_backlog_and_a_newcomer_passes_everybodys() {
     ]) {
         jobs.push(submit_with(client, root, options).await);
     }
-    let places = Vec::from_iter(jobs.iter().map(|it| (it.place, it.estimated_end_ms)));
-    assert_eq!(places, [1, 2, 3, 1].map(|place| (Some(place), None)));
+    let ids = Vec::from_iter(jobs.iter().map(|it| it.job.id.clone()));
+    until("the late job is first in its line", async || {
+        let page = server.client.find_job_details(&Default::default()).await;
+        let jobs = page.unwrap().jobs.into_iter();
+        let places = HashMap::<_, _>::from_iter(jobs.map(|it| (it.job.id, it.place)));
+        (ids.iter().map(|id| places[id])).eq([2, 3, 1, 1].map(Some))
+    })
+    .await;
+    assert!(jobs.iter().all(|it| it.estimated_end_ms.is_none()));
     let shares = server.client.submitters().await.unwrap().into_iter();
     let shares = Vec::from_iter(shares.map(|it| (it.open_jobs, it.queued, it.share)));
     assert_eq!(

@@ -58,6 +58,12 @@ async fn usage_counts_each_proof_once_and_outlives_its_jobs() {
             .all(|it| it.account.as_str() == "acme" && it.cost.is_none())
     );
     assert_eq!(refusal(acme.usage(&query("by=worker")).await).0, 403);
+    let of_acme = admin.usage(&query("submitter=acme")).await.unwrap();
+    assert_eq!(totals(&of_acme.rows), totals(&own));
+    assert_eq!(
+        acme.usage(&query("submitter=admin")).await.unwrap().rows,
+        []
+    );
 
     let day = all[0].day;
     assert_eq!(

@@ -10,6 +10,8 @@ use super::browser::Browser;
 use super::dashboard::{row, sign_in};
 use crate::rig::{Rig, Running};
 
+/// WebDriver's code for that key.
+const ENTER: char = '\u{e007}';
 const HOSTILE_LABEL: &str = "<img src=x onerror=\"document.title='owned'\">";
 
 /// Copies the secret that the page shows.
@@ -95,9 +97,13 @@ async fn an_admin_takes_on_a_customer_who_then_sees_only_its_own_business() {
         &wanted.as_str()[..10],
         HOSTILE_LABEL,
     ] {
-        browser.type_into("#wanted", "nothing\n").await;
+        browser
+            .type_into("#wanted", &format!("nothing{ENTER}"))
+            .await;
         browser.sees("#jobs", "No job matches").await;
-        browser.type_into("#wanted", &format!("{text}\n")).await;
+        browser
+            .type_into("#wanted", &format!("{text}{ENTER}"))
+            .await;
         browser.sees(&row(&wanted), HOSTILE_LABEL).await;
         browser.counts("#jobs tbody tr", 1).await;
     }
@@ -117,7 +123,7 @@ async fn an_admin_takes_on_a_customer_who_then_sees_only_its_own_business() {
 
     browser.click("[data-action=signOut]").await;
     sign_in(&browser, &new).await;
-    browser.sees("#submitters h2", "Your usage").await;
+    browser.sees("#submitters .list h2", "Your usage").await;
     browser.counts("#submitters tbody tr", 1).await;
     browser
         .counts("#submitters [data-label=cost], #pages [href='#/tokens']", 0)
