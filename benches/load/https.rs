@@ -1,5 +1,6 @@
 //! Workers that reach only the coordinator, over HTTPS, against workers on RabbitMQ and the store.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -38,10 +39,10 @@ pub async fn compare(rabbit: &Rabbit, tls: &Certificates, is_small: bool) {
 
 pub async fn churn(rabbit: &Rabbit, tls: &Certificates, is_small: bool) {
     let (workers, sectors) = if is_small { (8, 2) } else { (200, 50) };
-    Bench::start(rabbit, tls)
-        .await
-        .churn(workers, sectors)
-        .await;
+    for seconds in [5..30, 1..10] {
+        let bench = Bench::start(rabbit, tls).await;
+        bench.churn(workers, sectors, seconds).await;
+    }
 }
 
 impl<'a> Bench<'a> {
@@ -110,15 +111,17 @@ impl<'a> Bench<'a> {
         }
     }
 
-    /// Each worker lasts 1 to 10 s. Half then stop in order and half vanish, and a new one takes over.
-    async fn churn(&self, workers: usize, sectors: usize) {
-        println!("{workers} HTTPS workers that come and go, on a backlog of {sectors} sectors");
+    /// Each worker lasts some `seconds`. Half then stop in order and half vanish, and a new one takes over.
+    async fn churn(&self, workers: usize, sectors: usize, seconds: Range<u64>) {
+        println!(
+            "{workers} HTTPS workers that come and go after {seconds:?} s, on a backlog of {sectors} sectors"
+        );
         let jobs = self.submit(sectors).await;
         let (began, cpu_before) = (Instant::now(), cpu_time(&self.cluster.coordinator));
         let rent = async || {
             loop {
                 let worker = self.worker(Sort::Https, &self.replay);
-                let millis = rand::thread_rng().gen_range(1000..10_000);
+                let millis = rand::thread_rng().gen_range(1000 * seconds.start..1000 * seconds.end);
                 sleep(Duration::from_millis(millis)).await;
                 if rand::random() {
                     worker.stop().await;

@@ -61,7 +61,8 @@ export function edit(token) {
       else await showSecret(await call("POST", "v1/tokens", { name, role, limits }));
       editor.close();
     } catch (error) {
-      errorLine.textContent = describe(error);
+      // The place in the request's JSON means nothing to whoever filled in the form.
+      errorLine.textContent = describe(error).replace(/ at line \d+ column \d+/, "");
     }
   };
   editor.showModal();

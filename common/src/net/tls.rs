@@ -17,7 +17,13 @@ use rustls::{
     reason = "ring lacks post-quantum key exchange, but needs only a C compiler"
 )]
 pub fn tls_provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // A client's first group is the one that is used, and P-384 costs a server a millisecond more.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider {
+        kx_groups,
+        ..default_provider()
+    })
 }
 
 pub(super) fn client_config() -> ClientConfig {

@@ -113,7 +113,7 @@ impl FromStr for Moment {
                  write Unix time in milliseconds",
             );
         }
-        if !text.contains(['-', ':', '/']) {
+        if !text.trim_start_matches('-').contains(['-', ':', '/']) {
             return parse_duration(text).map(Self::FromNow);
         }
         let zoned = DateTime::parse_from_rfc3339(text).ok();

@@ -6,6 +6,7 @@ mod trust;
 mod worker;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tenfold_common::ids::{CircuitId, WorkerId};
@@ -27,13 +28,14 @@ const GUESSED_PACE_MS: u64 = 1000;
 #[derive(Clone)]
 pub(crate) struct Fleet {
     pub read_at: Timestamp,
-    pub workers: Vec<Worker>,
+    /// They are shared, since every arrival copies the list.
+    pub workers: Vec<Arc<Worker>>,
 }
 
 impl Fleet {
     /// The workers that have the proving key of `circuit`, loaded or not.
     pub fn with_key(&self, circuit: &CircuitId) -> impl Iterator<Item = &Worker> {
-        let workers = self.workers.iter();
+        let workers = self.workers.iter().map(Arc::as_ref);
         workers.filter(move |worker| worker.circuits.contains(circuit))
     }
 

@@ -50,6 +50,9 @@ impl Worker {
 
 /// How much of their token's allowance `workers` use. `held` is [`Tally::Held`](crate::records::Tally).
 pub(crate) fn drawn<'a>(workers: impl Iterator<Item = &'a Worker>, held: &Counts) -> u64 {
-    let beyond_credit = |it: &Worker| held.of(&it.identity.id).saturating_sub(it.credit());
+    let beyond_credit = |it: &Worker| {
+        held.get(it.identity.id.as_str())
+            .saturating_sub(it.credit())
+    };
     workers.map(beyond_credit).sum()
 }

@@ -298,6 +298,10 @@ mod optional_hex {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<u8>>, D::Error> {
         let text = Option::<String>::deserialize(from)?;
-        text.map(hex::decode).transpose().map_err(D::Error::custom)
+        let decode = |text: String| {
+            let mut bytes = vec![0; text.len() / 2];
+            hex::decode_to_slice(text, &mut bytes).map(|()| bytes)
+        };
+        text.map(decode).transpose().map_err(D::Error::custom)
     }
 }

@@ -1,6 +1,7 @@
 //! Answering a claim: the scheduler picks a job, and that job grants a partition or refuses.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use tenfold_common::api::Via;
 use tenfold_common::ids::{JobId, Lane, Priority};
@@ -130,12 +131,11 @@ impl Coordinator {
         let (own, fleet) = (&request.worker.identity, self.fleet().await?);
         // The fleet lacks those that are leaving, are on probation, or have only just arrived.
         let mut unlisted: BTreeSet<_> = request.held.fields().collect();
-        for worker in &fleet.workers {
-            unlisted.remove(worker.identity.id.as_str());
-        }
+        let listed = fleet.workers.iter().map(Arc::as_ref);
+        let holders = Vec::from_iter(listed.filter(|it| unlisted.remove(it.identity.id.as_str())));
         let keys: Vec<_> = unlisted.iter().map(Worker::key).collect();
         let unlisted: Vec<Worker> = self.records.get_all(&keys).await?;
-        let others = (fleet.workers.iter().chain(&unlisted))
+        let others = (holders.into_iter().chain(&unlisted))
             .filter(|it| it.identity.account == own.account && it.identity.id != own.id);
         Ok(drawn(others.chain([&request.worker]), &request.held))
     }

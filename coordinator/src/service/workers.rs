@@ -253,7 +253,7 @@ impl Coordinator {
         workers.retain(|worker| worker.status(now, &self.policy) == WorkerStatus::Active);
         let fleet = Fleet {
             read_at: now,
-            workers,
+            workers: workers.into_iter().map(Arc::new).collect(),
         };
         Ok(cache.insert(Arc::new(fleet)).clone())
     }
@@ -265,7 +265,7 @@ impl Coordinator {
         if let Some(fleet) = self.fleet.lock().await.as_mut() {
             let workers = &mut Arc::make_mut(fleet).workers;
             workers.retain(|other| other.identity.id != worker.identity.id);
-            workers.extend(is_active.then(|| worker.clone()));
+            workers.extend(is_active.then(|| Arc::new(worker.clone())));
         }
     }
 }
