@@ -88,18 +88,28 @@ async fn next_slot(rabbit: &Rabbit) {
 }
 
 async fn shares(rabbit: &Rabbit) {
-    println!("Weights 1, 2 and 4, with PoRep, both kinds and SnapDeals, on four workers");
+    println!("Weights 1, 2 and 4, with PoRep, both kinds and SnapDeals, on twelve workers");
     let cluster = ToyCluster::start(Some(rabbit)).await;
     for (weight, kinds) in [(1, &[PoRep][..]), (2, &[PoRep, Snap]), (4, &[Snap])] {
         let client = cluster.submitter(&weight.to_string(), weight).await;
         submit(&client, 1, 0..50 * weight, kinds).await;
     }
-    let _workers = cluster.workers(4, PROOF_TIME);
+    // A shorter proof would end before the worker has its next partition, and its device would idle.
+    let _workers = cluster.workers(12, Duration::from_millis(900));
     until_proved(&cluster.admin, 1500).await;
     // The workers' real time follows from the counts, whatever the coordinator took it to be.
     let thirds =
         |row: &UsageRow| row.partitions as f64 * if row.proof_kind == Snap { 1.0 } else { 3.0 };
     let rows = usage(&cluster.admin).await;
+    for kind in [PoRep, Snap] {
+        let of_kind = || rows.iter().filter(|row| row.proof_kind == kind);
+        let mean = of_kind().map(|it| it.time_ms).sum::<u64>()
+            / of_kind().map(|it| it.partitions).sum::<u64>();
+        report(
+            &format!("  billed for a partition of {kind}"),
+            format_args!("{mean} ms"),
+        );
+    }
     for weight in [1, 2, 4] {
         let own = rows
             .iter()
