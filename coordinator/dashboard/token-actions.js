@@ -61,8 +61,7 @@ export function edit(token) {
       else await showSecret(await call("POST", "v1/tokens", { name, role, limits }));
       editor.close();
     } catch (error) {
-      // The place in the request's JSON means nothing to whoever filled in the form.
-      errorLine.textContent = describe(error).replace(/ at line \d+ column \d+/, "");
+      errorLine.textContent = describe(error);
     }
   };
   editor.showModal();

@@ -151,6 +151,7 @@ pub struct JobQuery {
     /// This storage provider. It needs the feature `accounts`.
     pub miner: Option<MinerId>,
     /// This sector number. It needs the feature `accounts`.
+    #[param(format = "uint64")]
     pub sector: Option<u64>,
     /// Exactly this label.
     pub label: Option<Label>,

@@ -3,6 +3,8 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tenfold_common::api::{IssuedToken, NewToken, Role, SecretAge, TokenLimits, TokenList};
 use tenfold_common::ids::Account;
 use tenfold_common::time::Moment;
@@ -16,6 +18,16 @@ fn gate<'a>(api: &'a Api, caller: &Caller) -> Result<&'a Gate, ApiError> {
     caller.require(&[Role::Admin])?;
     let open = "this coordinator checks no token: start it with --tokens FILE, which holds the first admin";
     (api.gate.as_ref()).ok_or_else(|| ApiError::new(StatusCode::CONFLICT, open))
+}
+
+/// Reads a body, and names the field that is wrong. serde alone would take a list for an object, and
+/// so `[]` for no limits.
+fn read<T: DeserializeOwned>(body: Value) -> Result<T, ApiError> {
+    let refuse = |why: String| ApiError::new(StatusCode::BAD_REQUEST, why);
+    if body.is_array() || body["limits"].is_array() {
+        return Err(refuse("expected an object, and not a list".to_owned()));
+    }
+    serde_path_to_error::deserialize(body).map_err(|error| refuse(error.to_string()))
 }
 
 /// Makes the change, and logs who made it.
@@ -71,9 +83,9 @@ pub(super) async fn list(State(api): Shared, caller: Caller) -> Result<Json<Toke
 pub(super) async fn create(
     State(api): Shared,
     caller: Caller,
-    JsonBody(token): JsonBody<NewToken>,
+    JsonBody(body): JsonBody<Value>,
 ) -> Result<(StatusCode, Json<IssuedToken>), ApiError> {
-    let secret = new_secret();
+    let (token, secret) = (read::<NewToken>(body)?, new_secret());
     edit(
         &api,
         &caller,
@@ -98,9 +110,9 @@ pub(super) async fn set_limits(
     State(api): Shared,
     caller: Caller,
     Path(name): Path<Account>,
-    JsonBody(limits): JsonBody<TokenLimits>,
+    JsonBody(body): JsonBody<Value>,
 ) -> Result<Json<TokenList>, ApiError> {
-    let gate = edit(&api, &caller, &name, Edit::SetLimits(limits)).await?;
+    let gate = edit(&api, &caller, &name, Edit::SetLimits(read(body)?)).await?;
     Ok(Json(gate.list().await?))
 }
 
@@ -159,4 +171,19 @@ pub(super) async fn revoke(
 ) -> Result<Json<TokenList>, ApiError> {
     let gate = edit(&api, &caller, &name, Edit::Revoke).await?;
     Ok(Json(gate.list().await?))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_list_is_not_taken_for_no_limits() {
+        let token = |limits| json!({"name": "acme", "role": "submitter", "limits": limits});
+        assert!(read::<NewToken>(token(json!({}))).is_ok());
+        assert!(read::<NewToken>(token(json!([]))).is_err());
+        assert!(read::<TokenLimits>(json!([])).is_err());
+    }
 }
