@@ -61,10 +61,11 @@ impl fmt::Display for Miner {
 impl FromStr for Miner {
     type Err = ParseError;
 
-    /// Takes `1000`, `f01000` or `t01000`.
+    /// Takes `1000`, `f01000` or `t01000`, in either case and with spaces around it.
     fn from_str(text: &str) -> Result<Miner, ParseError> {
-        let address = ["f0", "t0"].iter().find_map(|net| text.strip_prefix(net));
-        let id = address.unwrap_or(text).parse().map(Miner);
+        let plain = text.trim().to_ascii_lowercase();
+        let address = ["f0", "t0"].iter().find_map(|net| plain.strip_prefix(net));
+        let id = address.unwrap_or(&plain).parse().map(Miner);
         id.map_err(|_| ParseError::new(text, "a miner: write 1000, f01000 or t01000"))
     }
 }
@@ -141,7 +142,7 @@ mod tests {
 
     #[test]
     fn a_miner_is_an_id_address() {
-        for text in ["1000", "f01000", "t01000"] {
+        for text in ["1000", "f01000", "t01000", " F01000 "] {
             assert_eq!(text.parse::<Miner>().unwrap(), Miner(1000));
         }
         assert!("f1000".parse::<Miner>().is_err());

@@ -56,6 +56,11 @@ impl TokenFile {
 
     /// The holder of every secret.
     pub fn list(&self) -> Result<Vec<Holder>, TokenError> {
+        Ok(self.list_with_warnings()?.0)
+    }
+
+    /// [`list`](Self::list) and [`unused_limits`](Self::unused_limits), from one read.
+    pub(super) fn list_with_warnings(&self) -> Result<(Vec<Holder>, Vec<String>), TokenError> {
         let contents = self.read()?;
         // An editor empties the file for a moment as it saves. If that revoked every token, every
         // worker would exit.
@@ -64,22 +69,27 @@ impl TokenFile {
                 "it holds no token: add one with `tenfold tokens create`",
             ));
         }
-        let limits = read_limits(&self.targets()?.1)?;
-        Ok(contents.holders().map(|it| limits.apply_to(it)).collect())
+        self.with_limits(&contents)
     }
 
     /// A warning for each table of limits that names no token of the file. That is no error, since
     /// commenting a token out leaves its table.
     pub fn unused_limits(&self) -> Result<Vec<String>, TokenError> {
-        let (contents, path) = (self.read()?, self.targets()?.1);
-        let tokens: HashSet<_> = contents.holders().map(|it| &it.account).collect();
+        Ok(self.with_limits(&self.read()?)?.1)
+    }
+
+    /// The holders with their limits, and the warnings about limits that none of them has.
+    fn with_limits(&self, contents: &Contents) -> Result<(Vec<Holder>, Vec<String>), TokenError> {
+        let path = self.targets()?.1;
         let limits = read_limits(&path)?;
+        let tokens: HashSet<_> = contents.holders().map(|it| &it.account).collect();
         let unused = limits.names().filter(|name| !tokens.contains(name));
         let warning = |name| {
             let path = path.display();
             format!("[{name}] in {path} limits nothing: the tokens file has no token of that name")
         };
-        Ok(unused.map(warning).collect())
+        let holders = contents.holders().map(|it| limits.apply_to(it));
+        Ok((holders.collect(), unused.map(warning).collect()))
     }
 
     /// Every token, with its limits.

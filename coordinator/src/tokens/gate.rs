@@ -22,10 +22,27 @@ const REREAD_FOR_UNKNOWN: Duration = Duration::from_millis(20);
 
 type Holders = Arc<[Holder]>;
 
+/// What one read of the tokens file gave.
+#[derive(Clone)]
+struct Listing {
+    holders: Holders,
+    warnings: Arc<[String]>,
+}
+
+impl Listing {
+    fn read(file: &TokenFile) -> Result<Self, TokenError> {
+        let (holders, warnings) = file.list_with_warnings()?;
+        Ok(Self {
+            holders: holders.into(),
+            warnings: warnings.into(),
+        })
+    }
+}
+
 pub(crate) struct Gate {
     file: TokenFile,
     /// When the file was read, and what it held if it could be read.
-    in_file: Mutex<(Instant, Option<Holders>)>,
+    in_file: Mutex<(Instant, Option<Listing>)>,
     coordinator: Arc<Coordinator>,
     /// The state's tokens as they were last read. They go on working while it is down, since none can
     /// be revoked then.
@@ -37,7 +54,7 @@ pub(crate) struct Gate {
 impl Gate {
     pub fn open(file: TokenFile, coordinator: Arc<Coordinator>) -> Result<Self, TokenError> {
         Ok(Self {
-            in_file: Mutex::new((Instant::now(), Some(file.list()?.into()))),
+            in_file: Mutex::new((Instant::now(), Some(Listing::read(&file)?))),
             file,
             coordinator,
             in_state: Default::default(),
@@ -52,19 +69,23 @@ impl Gate {
     }
 
     async fn in_file_within(&self, age: Duration) -> Result<Holders, Error> {
+        Ok(self.listing_within(age).await?.holders)
+    }
+
+    async fn listing_within(&self, age: Duration) -> Result<Listing, Error> {
         let unreadable = || Error::Unable("the token file cannot be read".to_owned());
         let mut cache = self.in_file.lock().await;
         if cache.0.elapsed() >= age {
             let file = self.file.clone();
-            let holders = tokio::task::spawn_blocking(move || file.list()).await;
-            let holders = holders.map_err(|_| unreadable())?;
-            if let (Err(error), Some(_)) = (&holders, &cache.1) {
+            let listing = tokio::task::spawn_blocking(move || Listing::read(&file)).await;
+            let listing = listing.map_err(|_| unreadable())?;
+            if let (Err(error), Some(_)) = (&listing, &cache.1) {
                 tracing::error!("refusing every token: {error}");
             }
-            if holders.is_ok() && cache.1.is_none() {
+            if listing.is_ok() && cache.1.is_none() {
                 tracing::info!("the token file can be read again");
             }
-            *cache = (Instant::now(), holders.ok().map(Arc::from));
+            *cache = (Instant::now(), listing.ok());
         }
         cache.1.clone().ok_or_else(unreadable)
     }
@@ -116,12 +137,11 @@ impl Gate {
 
     /// What an admin can hardly have meant, although every token still works.
     async fn likely_mistakes(&self) -> Vec<String> {
-        let file = self.file.clone();
-        let unused = tokio::task::spawn_blocking(move || file.unused_limits()).await;
-        let (Ok(Ok(mut mistakes)), Ok(in_file)) = (unused, self.in_file().await) else {
+        let Ok(listing) = self.listing_within(REREAD_AFTER).await else {
             return Vec::new();
         };
-        let in_file: HashSet<_> = in_file.iter().map(|it| &it.account).collect();
+        let mut mistakes = listing.warnings.to_vec();
+        let in_file: HashSet<_> = listing.holders.iter().map(|it| &it.account).collect();
         let in_state = self.in_state().clone();
         let in_both = in_state.iter().filter(|it| in_file.contains(&it.account));
         mistakes.extend(in_both.map(|Holder { account, .. }| {
