@@ -13,7 +13,9 @@ use tenfold_coordinator::tokens::{Role, TokenFile};
 use tenfold_testkit::{Process, TIMEOUT, eventually, free_port, until};
 
 use crate::machines::key_list;
-use crate::support::{CIRCUIT, fails, keys, succeeds, tenfold, tenfold_with_keys};
+use crate::support::{
+    CIRCUIT, SMALL_CIRCUIT, fails, small_keys, succeeds, tenfold, tenfold_with_small_key,
+};
 
 /// A coordinator's process, and what its workers need.
 struct Site {
@@ -45,14 +47,20 @@ impl Site {
             admin,
             worker,
             submitter,
-            list: key_list(&[CIRCUIT.params_file_name(), CIRCUIT.vk_file_name()]),
+            list: key_list(
+                small_keys(),
+                &[
+                    SMALL_CIRCUIT.params_file_name(),
+                    SMALL_CIRCUIT.vk_file_name(),
+                ],
+            ),
             _process: process,
             _folder: folder,
         }
     }
 
     fn serve() -> Self {
-        let mut serve = tenfold_with_keys();
+        let mut serve = tenfold_with_small_key();
         serve.args(["serve", "--no-prover"]);
         Self::start(serve)
     }
@@ -68,6 +76,7 @@ impl Site {
     fn worker(&self, keys: &Path) -> Command {
         let fetch = "worker --fetch-keys --key-source=coordinator --sector-size=2KiB --test-keys";
         let mut worker = self.command(&self.worker, fetch);
+        worker.env("TENFOLD_KIND", SMALL_CIRCUIT.kind().name());
         worker.env("TENFOLD_KEY_LIST", self.list.path());
         worker.env("TENFOLD_KEYS", keys).arg("--name=rented");
         worker
@@ -82,7 +91,7 @@ impl Site {
 
 /// Holds the lock on downloading the proving key, as another process that shares the folder would.
 fn hold_up_download(folder: &Path) -> File {
-    let lock = File::create(folder.join(CIRCUIT.params_file_name() + ".lock")).unwrap();
+    let lock = File::create(folder.join(SMALL_CIRCUIT.params_file_name() + ".lock")).unwrap();
     lock.lock().unwrap();
     lock
 }
@@ -102,7 +111,7 @@ async fn a_worker_shows_as_starting_while_it_fetches_its_keys_through_the_coordi
 
     drop(held);
     // It gets this name only with the right digest.
-    let key = folder.path().join(CIRCUIT.params_file_name());
+    let key = folder.path().join(SMALL_CIRCUIT.params_file_name());
     until("the key has arrived", async || key.exists()).await;
 }
 
@@ -113,10 +122,10 @@ async fn the_download_does_not_wait_for_the_circuit_and_a_starting_worker_exits_
     let mut command = site.worker(folder.path());
     command.env("TENFOLD_CACHE_DIR", cache.path());
     let mut worker = Process::start("worker", command);
-    let verifying_key = folder.path().join(CIRCUIT.vk_file_name());
+    let verifying_key = folder.path().join(SMALL_CIRCUIT.vk_file_name());
     until("a key has arrived", async || verifying_key.exists()).await;
     let written = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
-    let recorded = written(&CIRCUIT.pce_path(cache.path()));
+    let recorded = written(&SMALL_CIRCUIT.pce_path(cache.path()));
     assert!(recorded.is_none() || written(&verifying_key) < recorded);
 
     site.worker_when("it is known", |it| it.status() == "starting")
@@ -132,10 +141,13 @@ async fn the_download_does_not_wait_for_the_circuit_and_a_starting_worker_exits_
 #[tokio::test]
 async fn a_coordinator_passes_on_only_key_files_from_its_own_source_and_only_to_workers() {
     let (own, source) = (tempdir().unwrap(), tempdir().unwrap());
-    let [params, vk] = [CIRCUIT.params_file_name(), CIRCUIT.vk_file_name()];
-    fs::copy(keys().join(&vk), own.path().join(&vk)).unwrap();
+    let [params, vk] = [
+        SMALL_CIRCUIT.params_file_name(),
+        SMALL_CIRCUIT.vk_file_name(),
+    ];
+    fs::copy(small_keys().join(&vk), own.path().join(&vk)).unwrap();
     fs::write(source.path().join("secret"), "not a key").unwrap();
-    let (mut coordinator, nobody) = (tenfold_with_keys(), free_port());
+    let (mut coordinator, nobody) = (tenfold_with_small_key(), free_port());
     coordinator.args(["coordinator", "--store-url=objects"]);
     coordinator.arg(format!("--amqp-url=amqp://127.0.0.1:{nobody}"));
     coordinator.arg(format!("--redis-url=redis://127.0.0.1:{nobody}"));

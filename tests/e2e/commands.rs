@@ -1,12 +1,17 @@
 //! The commands that need no server.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
 use tenfold_circuit::{CircuitSpec, KeyDir, PROOF_BYTES, SectorSize, sample};
 
-use crate::support::{CIRCUIT, SIZE, fails, keys, succeeds, tenfold, tenfold_with_keys};
+use crate::simulator::Simulator;
+use crate::support::{
+    SIZE, SMALL_CIRCUIT, fails, keys, small_keys, succeeds, tenfold, tenfold_with_keys,
+    tenfold_with_keys_in, tenfold_with_small_key,
+};
 
 /// A folder with the sample C1s of seeds 1 and 2, in files named `1` and `2`.
 fn samples() -> TempDir {
@@ -52,6 +57,7 @@ fn demo_makes_a_proof_that_verify_accepts_for_its_c1_alone() {
 }
 
 #[test]
+#[ignore = "slow: checks a 32 GiB C1 four times, and runs the stock verifier"]
 fn verify_takes_a_large_sectors_proofs_only_in_order() {
     let (folder, size) = (tempfile::tempdir().unwrap(), SectorSize::GiB32);
     let write = |name: &str, bytes: &[u8]| fs::write(folder.path().join(name), bytes).unwrap();
@@ -92,8 +98,13 @@ fn prove_refuses_bad_input_before_proving_and_keeps_the_old_output() {
     bad["vanilla_proofs"]["StackedDrg2KiBV1"][0][1]["encoding_proof"]["layer_index"] = 1.into();
     fs::write(folder.path().join("bad"), bad.to_string()).unwrap();
     fs::write(folder.path().join("proof"), "older").unwrap();
+    // A proving key starts with its verifying key, and nothing here gets as far as the rest.
+    let keys = Simulator::new(SIZE).keys;
+    let circuit = CircuitSpec::porep(SIZE);
+    let [vk, params] = [circuit.vk_file_name(), circuit.params_file_name()];
+    fs::copy(keys.path().join(vk), keys.path().join(params)).unwrap();
     let prove = |c1, proof| {
-        let mut command = tenfold_with_keys();
+        let mut command = tenfold_with_keys_in(keys.path());
         command
             .current_dir(&folder)
             .args(["prove", c1, "-o", proof]);
@@ -133,35 +144,37 @@ fn a_test_key_stays_out_of_filecoins_folder() {
 
 #[test]
 fn keys_check_says_what_is_there() {
-    let listing = succeeds(tenfold_with_keys().args(["keys", "check"]));
+    let listing = succeeds(tenfold_with_small_key().args(["keys", "check", "--kind=window-post"]));
     assert!(
-        listing.contains("2KiB  test    proving and verifying"),
+        listing.contains("2KiB WindowPoSt  test    proving and verifying"),
         "{listing}"
     );
 
     let folder = tempfile::tempdir().unwrap();
-    let vk = CIRCUIT.vk_file_name();
-    fs::copy(keys().join(&vk), folder.path().join(vk)).unwrap();
-    let mut check = tenfold_with_keys();
-    check.args(["keys", "check", "--keys"]).arg(folder.path());
+    let vk = SMALL_CIRCUIT.vk_file_name();
+    fs::copy(small_keys().join(&vk), folder.path().join(vk)).unwrap();
+    let mut check = tenfold_with_small_key();
+    check
+        .args(["keys", "check", "--kind=window-post", "--keys"])
+        .arg(folder.path());
     assert!(succeeds(&mut check).contains("verifying only"));
-    fs::write(folder.path().join(CIRCUIT.params_file_name()), [1; 5000]).unwrap();
+    fs::write(
+        folder.path().join(SMALL_CIRCUIT.params_file_name()),
+        [1; 5000],
+    )
+    .unwrap();
     assert!(fails(&mut check, 1).contains("does not start with the .vk beside it"));
 }
 
 /// The JSON report of `tenfold bench` with these arguments.
-fn figures(arguments: &[&str]) -> Value {
-    let printed = succeeds(
-        tenfold_with_keys()
-            .args(["bench", "--json"])
-            .args(arguments),
-    );
+fn figures(mut tenfold: Command, arguments: &[&str]) -> Value {
+    let printed = succeeds(tenfold.args(["bench", "--json"]).args(arguments));
     serde_json::from_str(&printed).unwrap()
 }
 
 #[test]
 fn bench_witness_gives_both_times() {
-    let figures = figures(&["witness"]);
+    let figures = figures(tenfold(), &["witness"]);
     assert!(
         figures["seconds"].is_f64() && figures["stock_seconds"].is_f64(),
         "{figures}"
@@ -172,7 +185,10 @@ fn bench_witness_gives_both_times() {
 #[ignore = "slow: proves three sectors"]
 fn the_proving_benchmarks_account_for_their_time() {
     let trace = tempfile::NamedTempFile::new().unwrap();
-    let proved = figures(&["prove", "--trace", trace.path().to_str().unwrap()]);
+    let proved = figures(
+        tenfold_with_keys(),
+        &["prove", "--trace", trace.path().to_str().unwrap()],
+    );
     let trace: Value = serde_json::from_slice(&fs::read(&trace).unwrap()).unwrap();
     let events = trace["traceEvents"].as_array().unwrap().iter();
     let on_device = events
@@ -181,7 +197,7 @@ fn the_proving_benchmarks_account_for_their_time() {
     let difference = on_device.sum::<f64>() / 1e6 - proved["device_seconds"].as_f64().unwrap();
     assert!(difference.abs() < 1e-3, "{proved}");
 
-    let served = figures(&["serve", "--sectors=1"]);
+    let served = figures(tenfold_with_keys(), &["serve", "--sectors=1"]);
     assert_eq!(served["backlog_partitions"], 1);
     assert!(served["idle_sector_seconds"].is_f64(), "{served}");
 }

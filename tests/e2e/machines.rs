@@ -11,7 +11,11 @@ use tempfile::{NamedTempFile, TempDir, tempdir};
 use tenfold_circuit::{CircuitSpec, Published, SRS_FILE_NAME, SectorSize};
 use tenfold_testkit::{Process, free_port, until};
 
-use crate::support::{CIRCUIT, cache_dir, fails, keys, succeeds, tenfold, tenfold_with_keys};
+use crate::simulator::Simulator;
+use crate::support::{
+    CIRCUIT, SIZE, SMALL_CIRCUIT, cache_dir, fails, small_keys, succeeds, tenfold,
+    tenfold_with_keys, tenfold_with_keys_in, tenfold_with_small_key,
+};
 
 fn names_in(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap();
@@ -22,11 +26,11 @@ fn names_in(folder: &Path) -> Vec<String> {
     names
 }
 
-/// A file for `--key-list` that names these test key files. `b2sum` computes the digests, so that
+/// A file for `--key-list` that names these files of `folder`. `b2sum` computes the digests, so that
 /// they do not depend on our code.
-pub fn key_list(names: &[String]) -> NamedTempFile {
+pub fn key_list(folder: &Path, names: &[String]) -> NamedTempFile {
     let entry = |name: &String| {
-        let digest = succeeds(Command::new("b2sum").arg(keys().join(name)));
+        let digest = succeeds(Command::new("b2sum").arg(folder.join(name)));
         (
             name.clone(),
             json!({"cid": "none", "digest": digest[..32], "sector_size": 0}),
@@ -37,19 +41,17 @@ pub fn key_list(names: &[String]) -> NamedTempFile {
     list
 }
 
-/// The command of a worker or a coordinator that fetches the test key into `folder`. The servers that
-/// it is told to connect to do not exist.
-fn fetching(service: &str, folder: &Path, list: &NamedTempFile) -> Command {
-    let mut command = tenfold_with_keys();
+/// The command of a worker or a coordinator that fetches test keys from `source` into `folder`. The
+/// servers that it is told to connect to do not exist.
+fn fetching(service: &str, source: &Path, folder: &Path, list: &NamedTempFile) -> Command {
+    let mut command = tenfold_with_keys_in(folder);
     command.args([service, "--fetch-keys", "--sector-size=2KiB"]);
     command.arg(format!("--amqp-url=amqp://127.0.0.1:{}", free_port()));
     command.env(
         "TENFOLD_COORDINATOR",
         format!("http://127.0.0.1:{}", free_port()),
     );
-    command
-        .env("TENFOLD_KEYS", folder)
-        .env("TENFOLD_KEY_SOURCE", keys());
+    command.env("TENFOLD_KEY_SOURCE", source);
     command.env("TENFOLD_KEY_LIST", list.path());
     command
 }
@@ -66,17 +68,15 @@ fn get(port: u16, path: &str) -> String {
 
 #[test]
 fn a_worker_with_a_pin_fetches_and_loads_the_derived_key_and_no_other() {
-    let (source, folder) = (tempdir().unwrap(), tempdir().unwrap());
+    let (source, folder) = (Simulator::new(SIZE).keys, tempdir().unwrap());
     let [derived, vk] = [CIRCUIT.derived_file_name(), CIRCUIT.vk_file_name()];
-    let start = fs::read(keys().join(&vk)).unwrap();
-    fs::write(source.path().join(&vk), &start).unwrap();
+    let start = fs::read(source.path().join(&vk)).unwrap();
     fs::write(source.path().join(&derived), [start, vec![0; 99]].concat()).unwrap();
     let digest = succeeds(Command::new("b2sum").arg(source.path().join(&derived)));
 
-    let list = key_list(std::slice::from_ref(&vk));
+    let list = key_list(source.path(), std::slice::from_ref(&vk));
     let refusal = |digest: &str| {
-        let mut worker = fetching("worker", folder.path(), &list);
-        worker.env("TENFOLD_KEY_SOURCE", source.path());
+        let mut worker = fetching("worker", source.path(), folder.path(), &list);
         fails(
             worker.arg(format!("--derived-digest=porep-2KiB={digest}")),
             1,
@@ -92,13 +92,17 @@ fn a_worker_with_a_pin_fetches_and_loads_the_derived_key_and_no_other() {
 #[tokio::test]
 async fn a_worker_is_alive_while_it_fetches_its_keys_and_ready_afterwards() {
     let (folder, port) = (tempdir().unwrap(), free_port());
-    let [params, vk] = [CIRCUIT.params_file_name(), CIRCUIT.vk_file_name()];
-    let list = key_list(&[params.clone(), vk.clone()]);
+    let [params, vk] = [
+        SMALL_CIRCUIT.params_file_name(),
+        SMALL_CIRCUIT.vk_file_name(),
+    ];
+    let list = key_list(small_keys(), &[params.clone(), vk.clone()]);
     // Hold the download lock, as another process that shares the folder would.
     let other = File::create(folder.path().join(format!("{params}.lock"))).unwrap();
     other.lock().unwrap();
 
-    let mut command = fetching("worker", folder.path(), &list);
+    let mut command = fetching("worker", small_keys(), folder.path(), &list);
+    command.args(["--kind", SMALL_CIRCUIT.kind().name()]);
     command.arg(format!("--metrics-listen=127.0.0.1:{port}"));
     let mut worker = Process::start("worker", command);
     worker.wait_for_port(port);
@@ -121,8 +125,12 @@ async fn a_worker_is_alive_while_it_fetches_its_keys_and_ready_afterwards() {
 fn a_coordinator_fetches_only_the_verifying_key_and_the_srs() {
     let (folder, store, port) = (tempdir().unwrap(), tempdir().unwrap(), free_port());
     let names = [SRS_FILE_NAME.to_owned(), CIRCUIT.vk_file_name()];
-    let list = key_list(&names);
-    let mut command = fetching("coordinator", folder.path(), &list);
+    let simulator = Simulator::new(SIZE);
+    simulator.add_srs();
+    let source = simulator.keys.path();
+    fs::write(source.join(CIRCUIT.params_file_name()), "not to be fetched").unwrap();
+    let list = key_list(source, &names);
+    let mut command = fetching("coordinator", source, folder.path(), &list);
     command.arg(format!("--listen=127.0.0.1:{port}"));
     command.arg(format!("--redis-url=redis://127.0.0.1:{}", free_port()));
     command.env("TENFOLD_STORE_URL", store.path());
@@ -171,13 +179,15 @@ fn fetch_asks_the_gateway_for_the_ceremonys_file_and_takes_no_other() {
 
 /// A folder whose proving key is cut short.
 fn truncated_key() -> TempDir {
-    let (folder, params) = (tempdir().unwrap(), CIRCUIT.params_file_name());
+    let (folder, params) = (tempdir().unwrap(), SMALL_CIRCUIT.params_file_name());
     fs::copy(
-        keys().join(CIRCUIT.vk_file_name()),
-        folder.path().join(CIRCUIT.vk_file_name()),
+        small_keys().join(SMALL_CIRCUIT.vk_file_name()),
+        folder.path().join(SMALL_CIRCUIT.vk_file_name()),
     )
     .unwrap();
-    let mut start = File::open(keys().join(&params)).unwrap().take(1 << 20);
+    let mut start = File::open(small_keys().join(&params))
+        .unwrap()
+        .take(1 << 20);
     std::io::copy(
         &mut start,
         &mut File::create(folder.path().join(&params)).unwrap(),
@@ -189,7 +199,7 @@ fn truncated_key() -> TempDir {
 #[test]
 fn a_worker_that_cannot_work_is_refused_at_start() {
     let worker = || {
-        let mut command = tenfold_with_keys();
+        let mut command = tenfold_with_small_key();
         command.args([
             "worker",
             &format!("--amqp-url=amqp://127.0.0.1:{}", free_port()),
@@ -203,7 +213,7 @@ fn a_worker_that_cannot_work_is_refused_at_start() {
     assert!(error.contains("no GPU 1: this machine has 0"), "{error}");
     assert!(fails(worker().arg("--fetch-keys"), 1).contains("needs --sector-size"));
 
-    let (folder, params) = (truncated_key(), CIRCUIT.params_file_name());
+    let (folder, params) = (truncated_key(), SMALL_CIRCUIT.params_file_name());
     let error = fails(worker().env("TENFOLD_KEYS", folder.path()), 1);
     assert!(
         error.contains(&params) && error.contains("cut short"),
@@ -245,7 +255,7 @@ pub fn failed_checks(doctor: &mut Command) -> Map<String, Value> {
 #[test]
 fn doctor_checks_the_keys_and_the_disk_of_a_machine_without_a_card() {
     let doctor = |keys: &TempDir| {
-        let mut command = tenfold_with_keys();
+        let mut command = tenfold_with_small_key();
         command.args(["doctor", "--offline", "--json", "--sector-size=2KiB"]);
         command
             .env_remove("TENFOLD_CPU")
@@ -254,7 +264,10 @@ fn doctor_checks_the_keys_and_the_disk_of_a_machine_without_a_card() {
         command
     };
     let cut = failed_checks(&mut doctor(&truncated_key()));
-    assert!(cut["2KiB key"].to_string().contains("cut short"), "{cut:?}");
+    assert!(
+        cut["2KiB WindowPoSt key"].to_string().contains("cut short"),
+        "{cut:?}"
+    );
 
     let empty = tempdir().unwrap();
     let report = String::from_utf8(doctor(&empty).output().unwrap().stdout).unwrap();

@@ -1,8 +1,8 @@
 //! End-to-end tests of the `tenfold` binary on Filecoin's real 2 KiB circuit. Results are checked
 //! with the stock crates, that is, upstream Filecoin's own.
 //!
-//! A real proof costs about a minute of CPU, so few tests make one. The others use
-//! [`simulator::Simulator`].
+//! PoRep's key and each proof with it cost about a minute of CPU, so only ignored tests make them. The
+//! others use [`support::SMALL_CIRCUIT`] or [`simulator::Simulator`].
 
 mod aggregate;
 mod autoscale;

@@ -7,12 +7,17 @@ use std::time::Duration;
 
 use filecoin_proofs_api::RegisteredSealProof::StackedDrg2KiBV1_1;
 use serde_json::Value;
+use tempfile::TempDir;
 use tenfold_circuit::{SectorSize, sample};
 use tenfold_client::Client;
 use tenfold_common::api::{JobState, JobView, Outcome, Via};
 use tenfold_testkit::{Process, eventually, free_port, until};
 
-use crate::support::{SIZE, fails, seal, succeeds, tenfold, tenfold_with_keys, with_stock_keys};
+use crate::simulator::Simulator;
+use crate::support::{
+    SIZE, fails, keys, seal, succeeds, tenfold, tenfold_with_keys_in, tenfold_with_small_key,
+    with_stock_keys,
+};
 
 const SECRET: &str = "hunter2-of-the-test";
 
@@ -21,33 +26,55 @@ fn in_folder(folder: &Path, mut command: Command, arguments: &str) -> Command {
     command
 }
 
-/// One test covers all three, because they can share one real proof.
-#[test]
-fn serve_refuses_bad_input_survives_kill_9_and_returns_a_proof_that_verify_seal_accepts() {
-    with_stock_keys(prove_through_a_restart);
+/// A `tenfold serve` that asks for a token, in a folder of its own.
+struct Server {
+    process: Process,
+    folder: TempDir,
+    port: u16,
+    token: String,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn prove_through_a_restart() {
-    let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
-    let (folder, url) = (folder.path(), format!("http://127.0.0.1:{port}"));
-    let create = "tokens create node --role submitter --tokens tokens";
-    let token = succeeds(&mut in_folder(folder, tenfold(), create));
-    let run = |arguments: &str| {
-        let mut command = in_folder(folder, tenfold(), arguments);
-        command
-            .env("TENFOLD_COORDINATOR", &url)
-            .env("TENFOLD_TOKEN", &token);
-        command
-    };
-    let client = Client::new(&url, Some(token.clone().into())).unwrap();
-    assert!(fails(&mut run("status --retry-for=1ms"), 4).contains("cannot reach"));
-    let serve = format!("serve --listen 127.0.0.1:{port} --data-dir data --tokens tokens");
-    let mut server = Process::start("serve", in_folder(folder, tenfold_with_keys(), &serve));
-    server.wait_for_port(port);
+impl Server {
+    fn start(keys: &Path, flags: &[&str]) -> Self {
+        let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+        let create = "tokens create node --role submitter --tokens tokens";
+        let token = succeeds(&mut in_folder(folder.path(), tenfold(), create));
+        let serve = format!("serve --listen 127.0.0.1:{port} --data-dir data --tokens tokens");
+        let mut serve = in_folder(folder.path(), tenfold_with_keys_in(keys), &serve);
+        serve.args(flags);
+        let mut process = Process::start("serve", serve);
+        process.wait_for_port(port);
+        Self {
+            process,
+            folder,
+            port,
+            token,
+        }
+    }
 
-    let sealed = seal(StackedDrg2KiBV1_1, 1);
-    let json = sealed.json();
+    fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
+    /// A command that calls this server, in its folder.
+    fn call(&self, arguments: &str) -> Command {
+        let mut command = in_folder(self.folder.path(), tenfold(), arguments);
+        command
+            .env("TENFOLD_COORDINATOR", self.url())
+            .env("TENFOLD_TOKEN", &self.token);
+        command
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) {
+        fs::write(self.folder.path().join(name), bytes).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn serve_refuses_bad_input_and_ends_cleanly_with_no_token_in_its_log() {
+    let simulator = Simulator::new(SIZE);
+    let mut server = Server::start(simulator.keys.path(), &["--no-prover"]);
+    let json = sample(SIZE, 1).to_json();
     let mut reseeded: Value = serde_json::from_slice(&json).unwrap();
     reseeded["seed"][0] = (reseeded["seed"][0].as_u64().unwrap() ^ 1).into();
     let bad_inputs = [
@@ -70,15 +97,35 @@ async fn prove_through_a_restart() {
         ),
     ];
     for (body, arguments, cause) in bad_inputs {
-        fs::write(folder.join("bad"), body).unwrap();
-        let refusal = fails(&mut run(arguments), 3);
+        server.write("bad", &body);
+        let refusal = fails(&mut server.call(arguments), 3);
         assert!(refusal.contains(cause), "{refusal}");
     }
-    assert!(fails(run("status").env_remove("TENFOLD_TOKEN"), 1).contains("HTTP 401"));
-    assert!(succeeds(&mut run("status")).contains("There are no jobs."));
+    assert!(fails(server.call("status").env_remove("TENFOLD_TOKEN"), 1).contains("HTTP 401"));
+    assert!(succeeds(&mut server.call("status")).contains("There are no jobs."));
 
-    fs::write(folder.join("c1"), &json).unwrap();
-    let id = succeeds(&mut run("submit c1")).trim_end().to_owned();
+    server.process.signal("TERM");
+    let status = eventually("it exits", async || server.process.exit_status()).await;
+    assert!(status.success());
+    assert!(!server.process.log().contains(server.token.trim_end()));
+    assert!(fails(&mut server.call("status --retry-for=1ms"), 4).contains("cannot reach"));
+}
+
+#[test]
+#[ignore = "slow: a real key and a real proof"]
+fn serve_survives_kill_9_and_returns_a_proof_that_verify_seal_accepts() {
+    with_stock_keys(prove_through_a_restart);
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn prove_through_a_restart() {
+    let mut server = Server::start(keys(), &[]);
+    let client = Client::new(&server.url(), Some(server.token.clone().into())).unwrap();
+    let sealed = seal(StackedDrg2KiBV1_1, 1);
+    server.write("c1", &sealed.json());
+    let id = succeeds(&mut server.call("submit c1"))
+        .trim_end()
+        .to_owned();
     let is_proving = async || {
         let job = client
             .job(&id.parse().unwrap(), Duration::ZERO)
@@ -87,17 +134,21 @@ async fn prove_through_a_restart() {
         job.state == JobState::Proving
     };
     until("it is being proved", is_proving).await;
-    server.restart();
-    server.wait_for_port(port);
+    server.process.restart();
+    server.process.wait_for_port(server.port);
 
     // The server answers requests during the seconds that it takes to load the key again.
-    fs::write(folder.join("other"), sample(SIZE, 2).to_json()).unwrap();
-    let other = succeeds(&mut run("submit other")).trim_end().to_owned();
-    succeeds(&mut run(&format!("cancel {other}")));
-    assert!(fails(&mut run(&format!("status {other} --wait")), 5).contains("was cancelled"));
+    server.write("other", &sample(SIZE, 2).to_json());
+    let other = succeeds(&mut server.call("submit other"))
+        .trim_end()
+        .to_owned();
+    succeeds(&mut server.call(&format!("cancel {other}")));
+    assert!(
+        fails(&mut server.call(&format!("status {other} --wait")), 5).contains("was cancelled")
+    );
 
     let job: JobView =
-        serde_json::from_str(&succeeds(&mut run("submit c1 --json -o proof"))).unwrap();
+        serde_json::from_str(&succeeds(&mut server.call("submit c1 --json -o proof"))).unwrap();
     assert_eq!((job.id.as_str(), job.test_key), (id.as_str(), true));
     let attempts: Vec<_> = job.partitions[0]
         .attempts
@@ -109,17 +160,17 @@ async fn prove_through_a_restart() {
         [Outcome::LeaseLost, Outcome::Proved].map(|o| (Via::Queue, Some(o)))
     );
     assert_eq!(job.state, JobState::Done);
-    let proof = fs::read(folder.join("proof")).unwrap();
+    let proof = fs::read(server.folder.path().join("proof")).unwrap();
     assert!(sealed.is_proved_by(&proof));
     assert!(!seal(StackedDrg2KiBV1_1, 2).is_proved_by(&proof));
 
-    server.signal("TERM");
+    server.process.signal("TERM");
     assert!(
-        eventually("it exits", async || server.exit_status())
+        eventually("it exits", async || server.process.exit_status())
             .await
             .success()
     );
-    assert!(!server.log().contains(token.trim_end()));
+    assert!(!server.process.log().contains(server.token.trim_end()));
 }
 
 #[tokio::test]
@@ -128,7 +179,7 @@ async fn serve_logs_the_port_that_the_system_gave_it() {
     let serve = "serve --listen 127.0.0.1:0 --data-dir data";
     let server = Process::start(
         "serve",
-        in_folder(folder.path(), tenfold_with_keys(), serve),
+        in_folder(folder.path(), tenfold_with_small_key(), serve),
     );
     let url = eventually("it listens", async || {
         let log = server.log();

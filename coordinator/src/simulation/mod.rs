@@ -32,7 +32,7 @@ use self::actors::{
 };
 use self::world::{COORDINATORS, World};
 
-const SEEDS_IN_CI: u64 = 300;
+const SEEDS_IN_CI: u64 = 100;
 const SEEDS: u64 = 2000;
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -238,7 +238,7 @@ fn the_invariants_hold_under_seeded_faults() {
 }
 
 #[test]
-#[ignore = "slow: runs 1,700 more seeds"]
+#[ignore = "slow: runs 1,900 more seeds"]
 fn the_invariants_hold_on_many_more_seeds() {
     run_seeds(SEEDS_IN_CI..SEEDS);
 }
@@ -259,8 +259,8 @@ fn run_seeds(seeds: Range<u64>) {
 
 #[test]
 fn a_seed_replays_exactly() {
-    for seed in 0..5 {
-        assert_eq!(simulate(seed, false), simulate(seed, false));
-        assert_ne!(simulate(seed, false).1, simulate(seed + 1, false).1);
-    }
+    let runs = || Vec::from_iter((0..4).map(|seed| simulate(seed, false)));
+    let first = runs();
+    assert_eq!(first, runs());
+    assert!(first.windows(2).all(|pair| pair[0].1 != pair[1].1));
 }

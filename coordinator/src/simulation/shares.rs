@@ -206,25 +206,37 @@ fn one_job_behind_another_submitters_thousand_starts_with_the_next_free_slot() {
     });
 }
 
-#[test]
-fn weights_share_the_time_whatever_kinds_the_submitters_send() {
+/// Three submitters with weights of 1, 2 and 4 each send a backlog of their contents in `mix`.
+fn check_weights(mix: [&[u8]; 3], workers: usize) {
     let weights = [("a", 1), ("b", 2), ("c", 4)];
+    in_simulated_time(async {
+        let cluster = Cluster::new(workers as u64, &weights).await;
+        for ((name, weight), contents) in weights.into_iter().zip(mix) {
+            cluster.backlog(name, 160 * weight as usize, contents).await;
+        }
+        assert_shares(
+            &cluster.shares(workers, 60 * MINUTE / workers as u32).await,
+            &weights,
+        );
+    });
+}
+
+#[test]
+fn weights_share_the_time_of_a_fleet_with_two_kinds() {
+    check_weights([&[POREP], &[SNAP, POREP], &[SNAP]], 4);
+}
+
+#[test]
+#[ignore = "slow: simulates six hours of proving"]
+fn weights_share_the_time_whatever_kinds_the_submitters_send() {
     let mixes: [[&[u8]; 3]; 3] = [
         [&[POREP, SNAP], &[POREP, SNAP], &[SNAP, POREP]],
         [&[POREP], &[SNAP, POREP], &[SNAP]],
         [&[SNAP], &[SNAP], &[POREP]],
     ];
-    for (mix, workers) in mixes.into_iter().flat_map(|mix| [(mix, 1), (mix, 4)]) {
-        in_simulated_time(async {
-            let cluster = Cluster::new(workers as u64, &weights).await;
-            for ((name, weight), contents) in weights.into_iter().zip(mix) {
-                cluster.backlog(name, 160 * weight as usize, contents).await;
-            }
-            assert_shares(
-                &cluster.shares(workers, 60 * MINUTE / workers as u32).await,
-                &weights,
-            );
-        });
+    for mix in mixes {
+        check_weights(mix, 1);
+        check_weights(mix, 4);
     }
 }
 

@@ -22,11 +22,9 @@ macro_rules! small_cards {
             a_host_is_refused_only_if_it_cannot_hold_the_buffers,
             a_larger_card_leaves_a_smaller_one_the_memory_to_read_the_file
         );
-        suite!(@each dense, $open, [$(#[$attribute])?],
-            a_dense_key_streams_within_any_budget,
-            a_pinned_key_is_never_evicted
-        );
-        suite!(@each derived, $open, [$(#[$attribute])?], a_derived_key_streams_within_its_budget);
+        suite!(@each dense, $open, [$(#[$attribute])?], a_pinned_key_is_never_evicted);
+        suite!(@each dense, $open, [#[$slow]], a_dense_key_streams_within_any_budget);
+        suite!(@each derived, $open, [#[$slow]], a_derived_key_streams_within_its_budget);
         suite!(@each small_cards, $open, [#[$slow]],
             a_batch_shares_one_pass_over_the_key,
             two_devices_share_the_hosts_chunks,

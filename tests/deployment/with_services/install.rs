@@ -86,6 +86,7 @@ impl Release {
 }
 
 #[tokio::test]
+#[ignore = "slow: starts Kubernetes' API server"]
 async fn an_api_server_and_the_binary_accept_each_set_of_values() {
     let cluster = Kubernetes::start().await;
     let [defaults, minimal, full] = VALUES.map(|(name, values)| {

@@ -13,6 +13,8 @@ pub use self::seal::{Sealed, seal};
 
 pub const SIZE: SectorSize = SectorSize::KiB2;
 pub const CIRCUIT: CircuitSpec = CircuitSpec::porep(SIZE);
+/// The circuit for tests to which any real key will do. Its key has 12 MB, and PoRep's has 1.1 GB.
+pub const SMALL_CIRCUIT: CircuitSpec = CircuitSpec::new(Kind::WindowPost, SIZE);
 
 /// Where the PCE and the key are kept from one run to the next.
 pub fn cache_dir() -> PathBuf {
@@ -36,20 +38,44 @@ pub fn on_a_gpu(command: &mut Command) -> &mut Command {
     command.env_remove("TENFOLD_CPU").envs(set)
 }
 
-/// The binary, set to use the test key.
-pub fn tenfold_with_keys() -> Command {
+/// The binary, set to use the test keys in `folder`.
+pub fn tenfold_with_keys_in(folder: &Path) -> Command {
     let mut command = tenfold();
     command
-        .env("TENFOLD_KEYS", keys())
+        .env("TENFOLD_KEYS", folder)
         .env("TENFOLD_TEST_KEYS", "true");
     command
 }
 
-/// The folder of the test key, which is made on first use.
+/// The binary, set to use PoRep's test key.
+pub fn tenfold_with_keys() -> Command {
+    tenfold_with_keys_in(keys())
+}
+
+/// The binary, set to use [`SMALL_CIRCUIT`] and its test key.
+pub fn tenfold_with_small_key() -> Command {
+    let mut command = tenfold_with_keys_in(small_keys());
+    command.env("TENFOLD_KIND", SMALL_CIRCUIT.kind().name());
+    command
+}
+
+/// The folder of PoRep's test key. Making that takes over a minute of CPU, so mark a test that calls
+/// this `#[ignore]`.
 pub fn keys() -> &'static Path {
-    static KEYS: LazyLock<PathBuf> =
-        LazyLock::new(|| shared_test_key(env!("CARGO_BIN_EXE_tenfold").as_ref(), &cache_dir()));
+    static KEYS: LazyLock<PathBuf> = LazyLock::new(|| make_key(CIRCUIT, &cache_dir()));
     &KEYS
+}
+
+/// The folder of [`SMALL_CIRCUIT`]'s test key, which holds no other.
+pub fn small_keys() -> &'static Path {
+    static KEYS: LazyLock<PathBuf> =
+        LazyLock::new(|| make_key(SMALL_CIRCUIT, &cache_dir().join("small")));
+    &KEYS
+}
+
+fn make_key(circuit: CircuitSpec, cache_dir: &Path) -> PathBuf {
+    let program = env!("CARGO_BIN_EXE_tenfold").as_ref();
+    shared_test_key(program, cache_dir, circuit.kind())
 }
 
 /// A sample at the tests' sector size.

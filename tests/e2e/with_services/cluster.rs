@@ -137,6 +137,7 @@ async fn two_workers_share_the_13_partitions_of_a_non_interactive_sector() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow: makes and checks a 32 GiB C1"]
 async fn a_32_gib_sector_goes_to_workers_that_replay_a_gpus_proofs() {
     let replay = Arc::new(Replay::new(Duration::from_millis(200)));
     let cluster = start(replay.keys.path()).await;

@@ -6,15 +6,14 @@ use tenfold_testkit::free_port;
 
 use super::cluster;
 use crate::machines::failed_checks;
-use crate::support::{keys, tenfold_with_keys};
+use crate::support::{small_keys, tenfold_with_small_key};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn doctor_passes_a_working_machine_and_names_each_fault() {
-    let _queues = cluster::TEST_KEY_QUEUES.lock().await;
-    let cluster = cluster::start(keys()).await;
+    let cluster = cluster::start(small_keys()).await;
     let worker = cluster.worker_command("doctor");
     let doctor = || {
-        let mut command = tenfold_with_keys();
+        let mut command = tenfold_with_small_key();
         command.envs(
             worker
                 .get_envs()
@@ -33,13 +32,13 @@ async fn doctor_passes_a_working_machine_and_names_each_fault() {
         (
             "TENFOLD_KEYS",
             empty.path().to_str().unwrap(),
-            "2KiB key",
+            "2KiB WindowPoSt key",
             "tenfold keys fetch",
         ),
         (
             "TENFOLD_TEST_KEYS",
             "false",
-            "2KiB key",
+            "2KiB WindowPoSt key",
             "not the ceremony's",
         ),
         ("TENFOLD_TOKEN", "wrong", "token", "tenfold tokens create"),

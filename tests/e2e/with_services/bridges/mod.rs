@@ -134,6 +134,7 @@ async fn the_damocles_bridge_serves_its_node() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow: compresses and checks a 32 GiB C1 from each node"]
 async fn a_52_mb_request_is_compressed_below_12_mb_and_is_one_job_from_every_node() {
     let rig = Rig::start(SectorSize::GiB32, &["--max-body=12MB"]).await;
     let c1 = sample(SectorSize::GiB32, 1);

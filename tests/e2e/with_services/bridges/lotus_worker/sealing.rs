@@ -28,6 +28,7 @@ fn assert_proves(prover: &Simulator, number: u64, proof: &[u8]) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow: fifty calls, and three restarts"]
 async fn fifty_open_calls_outlive_the_bridge_the_miner_and_the_coordinator() {
     let trapdoor = Simulator::of_kinds(SIZE, &[Kind::PoRep, Kind::Snap]);
     let mut cluster = Coordinators::start(trapdoor.keys.path(), &[], &[]).await;
