@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use tempfile::{NamedTempFile, TempDir, tempdir};
+use tenfold_circuit::CircuitSpec;
 use tenfold_client::Client;
 use tenfold_common::api::WorkerDetails;
 use tenfold_common::net::http_client;
@@ -13,12 +14,15 @@ use tenfold_coordinator::tokens::{Role, TokenFile};
 use tenfold_testkit::{Process, TIMEOUT, eventually, free_port, until};
 
 use crate::machines::key_list;
+use crate::simulator::Simulator;
 use crate::support::{
-    CIRCUIT, SMALL_CIRCUIT, fails, small_keys, succeeds, tenfold, tenfold_with_small_key,
+    CIRCUIT, SIZE, SMALL_CIRCUIT, fails, small_keys, succeeds, tenfold, tenfold_with_keys_in,
+    tenfold_with_small_key,
 };
 
 /// A coordinator's process, and what its workers need.
 struct Site {
+    circuit: CircuitSpec,
     url: String,
     admin: Secret,
     worker: Secret,
@@ -29,8 +33,8 @@ struct Site {
 }
 
 impl Site {
-    /// Runs `server` in a new folder, with tokens.
-    fn start(mut server: Command) -> Self {
+    /// Runs `server` in a new folder, with tokens. Its workers expect the circuit's files in `keys`.
+    fn start(mut server: Command, circuit: CircuitSpec, keys: &Path) -> Self {
         let (folder, port) = (tempdir().unwrap(), free_port());
         let tokens = TokenFile::new(folder.path().join("tokens"));
         let [admin, worker, submitter] = [Role::Admin, Role::Worker, Role::Submitter].map(|role| {
@@ -47,22 +51,17 @@ impl Site {
             admin,
             worker,
             submitter,
-            list: key_list(
-                small_keys(),
-                &[
-                    SMALL_CIRCUIT.params_file_name(),
-                    SMALL_CIRCUIT.vk_file_name(),
-                ],
-            ),
+            circuit,
+            list: key_list(keys, &[circuit.params_file_name(), circuit.vk_file_name()]),
             _process: process,
             _folder: folder,
         }
     }
 
-    fn serve() -> Self {
-        let mut serve = tenfold_with_small_key();
-        serve.args(["serve", "--no-prover"]);
-        Self::start(serve)
+    fn serve(circuit: CircuitSpec, keys: &Path) -> Self {
+        let mut serve = tenfold_with_keys_in(keys);
+        serve.args(["serve", "--no-prover", "--kind", circuit.kind().name()]);
+        Self::start(serve, circuit, keys)
     }
 
     fn command(&self, token: &Secret, arguments: &str) -> Command {
@@ -76,7 +75,7 @@ impl Site {
     fn worker(&self, keys: &Path) -> Command {
         let fetch = "worker --fetch-keys --key-source=coordinator --sector-size=2KiB --test-keys";
         let mut worker = self.command(&self.worker, fetch);
-        worker.env("TENFOLD_KIND", SMALL_CIRCUIT.kind().name());
+        worker.env("TENFOLD_KIND", self.circuit.kind().name());
         worker.env("TENFOLD_KEY_LIST", self.list.path());
         worker.env("TENFOLD_KEYS", keys).arg("--name=rented");
         worker
@@ -90,8 +89,8 @@ impl Site {
 }
 
 /// Holds the lock on downloading the proving key, as another process that shares the folder would.
-fn hold_up_download(folder: &Path) -> File {
-    let lock = File::create(folder.join(SMALL_CIRCUIT.params_file_name() + ".lock")).unwrap();
+fn hold_up_download(circuit: CircuitSpec, folder: &Path) -> File {
+    let lock = File::create(folder.join(circuit.params_file_name() + ".lock")).unwrap();
     lock.lock().unwrap();
     lock
 }
@@ -102,8 +101,8 @@ fn is_fetching(worker: &WorkerDetails) -> bool {
 
 #[tokio::test]
 async fn a_worker_shows_as_starting_while_it_fetches_its_keys_through_the_coordinator() {
-    let (site, folder) = (Site::serve(), tempdir().unwrap());
-    let held = hold_up_download(folder.path());
+    let (site, folder) = (Site::serve(SMALL_CIRCUIT, small_keys()), tempdir().unwrap());
+    let held = hold_up_download(SMALL_CIRCUIT, folder.path());
     let _worker = Process::start("worker", site.worker(folder.path()));
     site.worker_when("it is fetching", is_fetching).await;
     let table = succeeds(&mut site.command(&site.admin, "workers"));
@@ -117,15 +116,19 @@ async fn a_worker_shows_as_starting_while_it_fetches_its_keys_through_the_coordi
 
 #[tokio::test]
 async fn the_download_does_not_wait_for_the_circuit_and_a_starting_worker_exits_if_asked() {
-    let (site, folder, cache) = (Site::serve(), tempdir().unwrap(), tempdir().unwrap());
-    let _held = hold_up_download(folder.path());
+    // Only PoRep's circuit takes long enough to record. Its proving key is never read here.
+    let keys = Simulator::new(SIZE).keys;
+    fs::write(keys.path().join(CIRCUIT.params_file_name()), "unread").unwrap();
+    let site = Site::serve(CIRCUIT, keys.path());
+    let (folder, cache) = (tempdir().unwrap(), tempdir().unwrap());
+    let _held = hold_up_download(CIRCUIT, folder.path());
     let mut command = site.worker(folder.path());
     command.env("TENFOLD_CACHE_DIR", cache.path());
     let mut worker = Process::start("worker", command);
-    let verifying_key = folder.path().join(SMALL_CIRCUIT.vk_file_name());
+    let verifying_key = folder.path().join(CIRCUIT.vk_file_name());
     until("a key has arrived", async || verifying_key.exists()).await;
     let written = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
-    let recorded = written(&SMALL_CIRCUIT.pce_path(cache.path()));
+    let recorded = written(&CIRCUIT.pce_path(cache.path()));
     assert!(recorded.is_none() || written(&verifying_key) < recorded);
 
     site.worker_when("it is known", |it| it.status() == "starting")
@@ -153,7 +156,8 @@ async fn a_coordinator_passes_on_only_key_files_from_its_own_source_and_only_to_
     coordinator.arg(format!("--redis-url=redis://127.0.0.1:{nobody}"));
     coordinator.env("TENFOLD_KEYS", own.path());
     coordinator.env("TENFOLD_KEY_SOURCE", source.path());
-    let (site, folder) = (Site::start(coordinator), tempdir().unwrap());
+    let site = Site::start(coordinator, SMALL_CIRCUIT, small_keys());
+    let folder = tempdir().unwrap();
     let error = fails(&mut site.worker(folder.path()), 1);
     assert!(
         error.contains("nor its --key-source has that file"),

@@ -70,6 +70,18 @@ impl Server {
     }
 }
 
+/// Submits a sample and cancels it, before the server can have proved it.
+fn assert_cancels(server: &Server) {
+    server.write("other", &sample(SIZE, 2).to_json());
+    let other = succeeds(&mut server.call("submit other"))
+        .trim_end()
+        .to_owned();
+    succeeds(&mut server.call(&format!("cancel {other}")));
+    assert!(
+        fails(&mut server.call(&format!("status {other} --wait")), 5).contains("was cancelled")
+    );
+}
+
 #[tokio::test]
 async fn serve_refuses_bad_input_and_ends_cleanly_with_no_token_in_its_log() {
     let simulator = Simulator::new(SIZE);
@@ -103,6 +115,7 @@ async fn serve_refuses_bad_input_and_ends_cleanly_with_no_token_in_its_log() {
     }
     assert!(fails(server.call("status").env_remove("TENFOLD_TOKEN"), 1).contains("HTTP 401"));
     assert!(succeeds(&mut server.call("status")).contains("There are no jobs."));
+    assert_cancels(&server);
 
     server.process.signal("TERM");
     let status = eventually("it exits", async || server.process.exit_status()).await;
@@ -138,14 +151,7 @@ async fn prove_through_a_restart() {
     server.process.wait_for_port(server.port);
 
     // The server answers requests during the seconds that it takes to load the key again.
-    server.write("other", &sample(SIZE, 2).to_json());
-    let other = succeeds(&mut server.call("submit other"))
-        .trim_end()
-        .to_owned();
-    succeeds(&mut server.call(&format!("cancel {other}")));
-    assert!(
-        fails(&mut server.call(&format!("status {other} --wait")), 5).contains("was cancelled")
-    );
+    assert_cancels(&server);
 
     let job: JobView =
         serde_json::from_str(&succeeds(&mut server.call("submit c1 --json -o proof"))).unwrap();

@@ -24,7 +24,7 @@ use crate::support::{CIRCUIT, SIZE, Sealed, cache_dir, keys, seal, succeeds, ten
 /// Enough for thirteen real proofs on a CPU that other tests use too.
 const PROVING_TIMEOUT: Duration = Duration::from_secs(3600);
 
-/// Held by each cluster that uses the shared test key. Queues are named after the key, so two such
+/// Held by each cluster that uses a shared test key. Queues are named after the key, so two such
 /// clusters on one broker would take and purge each other's messages.
 pub static TEST_KEY_QUEUES: Mutex<()> = Mutex::const_new(());
 

@@ -10,6 +10,7 @@ use crate::support::{small_keys, tenfold_with_small_key};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn doctor_passes_a_working_machine_and_names_each_fault() {
+    let _queues = cluster::TEST_KEY_QUEUES.lock().await;
     let cluster = cluster::start(small_keys()).await;
     let worker = cluster.worker_command("doctor");
     let doctor = || {
