@@ -62,7 +62,9 @@ fn empty_variables_change_nothing() {
             }
             let output = command.output().unwrap();
             let log = String::from_utf8(output.stderr).unwrap();
-            (output.status.code(), log.lines().last().unwrap().to_owned())
+            // A task in the background may still log after the error.
+            let error = log.lines().find(|line| line.starts_with("error: "));
+            (output.status.code(), error.expect(&log).to_owned())
         };
         let unset = outcome(None);
         assert_eq!(outcome(Some("")), unset, "{words}");
