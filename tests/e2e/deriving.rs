@@ -8,13 +8,11 @@ use std::process::Command;
 use tempfile::{TempDir, tempdir, tempdir_in};
 use tenfold_circuit::{CircuitSpec, SectorSize};
 
-use crate::support::{CIRCUIT, fails, keys, on_a_gpu, succeeds, tenfold};
+use crate::support::{CIRCUIT, fails, keys, on_a_gpu, succeeds, tenfold_with_keys_in};
 
 fn run(words: &str, keys: impl AsRef<Path>) -> Command {
-    let mut command = tenfold();
+    let mut command = tenfold_with_keys_in(keys.as_ref());
     command.args(words.split(' '));
-    command.env("TENFOLD_KEYS", keys.as_ref());
-    command.env("TENFOLD_TEST_KEYS", "true");
     command
 }
 

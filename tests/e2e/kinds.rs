@@ -10,16 +10,12 @@ use tenfold_circuit::{CircuitSpec, Kind, PROOF_BYTES};
 use tenfold_testkit::{Process, free_port, until};
 
 use crate::simulator::Simulator;
-use crate::support::{SIZE, fails, succeeds, tenfold};
+use crate::support::{SIZE, fails, succeeds, tenfold, tenfold_with_keys_in};
 
 /// The binary in `folder`, which also holds its test keys.
 fn run(folder: &Path, arguments: &str) -> Command {
-    let mut command = tenfold();
-    command
-        .current_dir(folder)
-        .env("TENFOLD_KEYS", folder)
-        .env("TENFOLD_TEST_KEYS", "true")
-        .args(arguments.split(' '));
+    let mut command = tenfold_with_keys_in(folder);
+    command.current_dir(folder).args(arguments.split(' '));
     command
 }
 
