@@ -60,7 +60,6 @@ fn the_provers_kernels_fill_a_multiprocessor_of_every_architecture() {
 }
 
 #[test]
-#[ignore = "slow: the largest module to compile"]
 fn the_kernels_for_deriving_compile_for_hopper() {
     assert_eq!(compile(Module::Derive, 90)["derive_multiply"].blocks(90), 4);
 }

@@ -9,7 +9,7 @@ use tenfold_circuit::{CircuitSpec, KeyDir, PROOF_BYTES, SectorSize, sample};
 
 use crate::simulator::Simulator;
 use crate::support::{
-    SIZE, SMALL_CIRCUIT, fails, keys, small_keys, succeeds, tenfold, tenfold_with_keys,
+    CIRCUIT, SIZE, SMALL_CIRCUIT, fails, keys, small_keys, succeeds, tenfold, tenfold_with_keys,
     tenfold_with_keys_in, tenfold_with_small_key,
 };
 
@@ -57,7 +57,7 @@ fn demo_makes_a_proof_that_verify_accepts_for_its_c1_alone() {
 }
 
 #[test]
-#[ignore = "slow: checks a 32 GiB C1 four times, and runs the stock verifier"]
+#[ignore = "slow: checks a 32 GiB C1 three times, and runs the stock verifier"]
 fn verify_takes_a_large_sectors_proofs_only_in_order() {
     let (folder, size) = (tempfile::tempdir().unwrap(), SectorSize::GiB32);
     let write = |name: &str, bytes: &[u8]| fs::write(folder.path().join(name), bytes).unwrap();
@@ -100,8 +100,7 @@ fn prove_refuses_bad_input_before_proving_and_keeps_the_old_output() {
     fs::write(folder.path().join("proof"), "older").unwrap();
     // A proving key starts with its verifying key, and nothing here gets as far as the rest.
     let keys = Simulator::new(SIZE).keys;
-    let circuit = CircuitSpec::porep(SIZE);
-    let [vk, params] = [circuit.vk_file_name(), circuit.params_file_name()];
+    let [vk, params] = [CIRCUIT.vk_file_name(), CIRCUIT.params_file_name()];
     fs::copy(keys.path().join(vk), keys.path().join(params)).unwrap();
     let prove = |c1, proof| {
         let mut command = tenfold_with_keys_in(keys.path());
@@ -164,6 +163,16 @@ fn keys_check_says_what_is_there() {
     )
     .unwrap();
     assert!(fails(&mut check, 1).contains("does not start with the .vk beside it"));
+}
+
+#[test]
+#[ignore = "slow: a real key"]
+fn keys_check_reads_poreps_key_by_default() {
+    let listing = succeeds(tenfold_with_keys().args(["keys", "check"]));
+    assert!(
+        listing.contains("2KiB  test    proving and verifying"),
+        "{listing}"
+    );
 }
 
 /// The JSON report of `tenfold bench` with these arguments.

@@ -259,7 +259,7 @@ fn run_seeds(seeds: Range<u64>) {
 
 #[test]
 fn a_seed_replays_exactly() {
-    let runs = || Vec::from_iter((0..4).map(|seed| simulate(seed, false)));
+    let runs = || Vec::from_iter((0..6).map(|seed| simulate(seed, false)));
     let first = runs();
     assert_eq!(first, runs());
     assert!(first.windows(2).all(|pair| pair[0].1 != pair[1].1));
