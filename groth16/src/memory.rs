@@ -60,6 +60,9 @@ impl Budget {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Needs {
+    /// With the whole key on the device, and the precomputed multiples of some of its points. With any
+    /// less, the prover does without those, and is a little slower.
+    pub fastest: usize,
     /// With the whole key on the device.
     pub whole: usize,
     /// With as little of the key on the device as possible. With any less than `whole`, the key
@@ -79,24 +82,24 @@ impl Needs {
 
     /// The needs of `key`, with batches of up to `batch`.
     pub fn of(key: &ProvingKey, backend: &Backend, batch: Option<NonZeroUsize>) -> Needs {
-        let Backend::Gpu(gpu) = backend else {
-            let whole = CpuProver::bytes(key.scheme());
-            return Needs {
-                whole,
-                least: whole,
-            };
-        };
-        let (whole, least) = match key.scheme().is_dense {
-            true => (
-                DenseProver::bytes(key, false),
-                DenseProver::bytes(key, true),
-            ),
-            false => (
-                resident::bytes(gpu, key, batch),
+        let (fastest, whole, least) = match backend {
+            Backend::Cpu => {
+                let whole = CpuProver::bytes(key.scheme());
+                (whole, whole, whole)
+            }
+            Backend::Gpu(_) if key.scheme().is_dense => {
+                let whole = DenseProver::bytes(key, false);
+                (whole, whole, DenseProver::bytes(key, true))
+            }
+            Backend::Gpu(gpu) => (
+                resident::bytes(gpu, key, &key.wide_layout().precomputed(), batch),
+                resident::bytes(gpu, key, key.wide_layout(), batch),
                 streamed::least_bytes(gpu, key, batch),
             ),
         };
+        let whole = whole.min(fastest);
         Needs {
+            fastest,
             whole,
             least: least.min(whole),
         }

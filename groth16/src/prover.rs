@@ -90,8 +90,12 @@ impl Prover {
                 (key, Engine::Dense(Box::new(prover)))
             }
             Backend::Gpu(gpu) if needs.whole <= budget.bytes => {
+                let wide = match needs.fastest <= budget.bytes {
+                    true => &key.wide_layout().precomputed(),
+                    false => key.wide_layout(),
+                };
                 let (key, server) =
-                    resident::start(gpu, key, reference.as_ref(), budget.batch, progress)?;
+                    resident::start(gpu, key, wide, reference.as_ref(), budget.batch, progress)?;
                 (key, Engine::Sparse(Box::new(server)))
             }
             Backend::Gpu(gpu) => {

@@ -1,4 +1,4 @@
-// Making a key's points: from the bytes of a key file, or as multiples of the generator.
+// Making a key's points: from the bytes of a key file, or as multiples of other points.
 //
 // The including file defines the coordinate field F, and NAME, which gives kernels their prefix.
 
@@ -33,10 +33,10 @@ KERNEL(NAME(encode), 128, 2, const Affine<F>* points, u32 count, u32* words) {
     point.encode(words + u64(i) * 2 * F::LIMBS);
 }
 
-// Multiplies the generator by each scalar. `table` has a row for each `width` bits of a scalar,
-// with every multiple that those bits can stand for. A thread's points share one inversion.
-KERNEL(NAME(multiply), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ table, u32 width,
-       const Fr* scalars, u32 count, u32 first, u32 reversed_bits, Affine<F>* points) {
+// Computes this thread's batch of `count` points by `make(index)`, and gives each one's affine form
+// to `store(index, point)`. A batch shares one inversion.
+template <class Make, class Store>
+INLINE void make_affine(u32 count, Make make, Store store) {
     // Eight in G1 and four in G2. More would need a larger stack than any other kernel.
     constexpr u32 BATCH = 8 * Fp::LIMBS / F::LIMBS;
     u32 begin = thread_index() * BATCH;
@@ -49,18 +49,10 @@ KERNEL(NAME(multiply), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ table, u
     F product = F::one();
     ROLLED
     for (u32 i = 0; i < batch; i++) {
-        Fr scalar = scalars[begin + i].to_integer();
-        Xyzz<F> sum = Xyzz<F>::identity();
-        ROLLED
-        for (u32 bit = 0, row = 0; bit < 256; bit += width, row++) {
-            u32 digit = scalar.limb[bit / 32] >> (bit % 32) & ((1u << width) - 1);
-            Affine<F> multiple = table[row << width | digit];
-            sum.add(multiple);
-        }
-        sums[i] = sum;
+        sums[i] = make(begin + i);
         products_before[i] = product;
-        if (!sum.is_identity()) {
-            product = F::product(product, sum.zzz);
+        if (!sums[i].is_identity()) {
+            product = F::product(product, sums[i].zzz);
         }
     }
 
@@ -72,6 +64,42 @@ KERNEL(NAME(multiply), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ table, u
             zzz_inverse = F::product(inverse, products_before[i]);
             inverse = F::product(inverse, sums[i].zzz);
         }
-        points[place_of(first + begin + i, reversed_bits)] = sums[i].to_affine(zzz_inverse);
+        store(begin + i, sums[i].to_affine(zzz_inverse));
     }
+}
+
+// Multiplies the generator by each scalar. `table` has a row for each `width` bits of a scalar,
+// with every multiple that those bits can stand for.
+KERNEL(NAME(multiply), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ table, u32 width,
+       const Fr* scalars, u32 count, u32 first, u32 reversed_bits, Affine<F>* points) {
+    auto multiple = [&](u32 index) {
+        Fr scalar = scalars[index].to_integer();
+        Xyzz<F> sum = Xyzz<F>::identity();
+        ROLLED
+        for (u32 bit = 0, row = 0; bit < 256; bit += width, row++) {
+            u32 digit = scalar.limb[bit / 32] >> (bit % 32) & ((1u << width) - 1);
+            Affine<F> term = table[row << width | digit];
+            sum.add(term);
+        }
+        return sum;
+    };
+    make_affine(count, multiple, [&](u32 index, const Affine<F>& point) {
+        points[place_of(first + index, reversed_bits)] = point;
+    });
+}
+
+// Doubles each point this many times.
+KERNEL(NAME(double), 128, ADDER_BLOCKS, const Affine<F>* points, u32 count, u32 times,
+       Affine<F>* doubled) {
+    auto multiple = [&](u32 index) {
+        Affine<F> point = points[index];
+        F z = point.is_identity() ? F::zero() : F::one();
+        Xyzz<F> result = {point.x, point.y, z, z};
+        ROLLED
+        for (u32 i = 0; i < times; i++) {
+            result = Xyzz<F>::doubled(result);
+        }
+        return result;
+    };
+    make_affine(count, multiple, [&](u32 index, const Affine<F>& point) { doubled[index] = point; });
 }

@@ -1,4 +1,4 @@
-//! Making a key's points on the card: from a key file's bytes, or as multiples of the generator.
+//! Making a key's points on the card: from a key file's bytes, or as multiples of other points.
 
 use blstrs::Scalar;
 use ff::Field;
@@ -72,6 +72,29 @@ pub fn encode<G: Curve>(stream: &Stream, points: View<'_, G>, bytes: View<'_, u8
     stream.launch(G::MODULE, "encode", grid, &[&points, &points.len(), &bytes])
 }
 
+/// Doubles each point this many times.
+pub(crate) fn double<G: Curve>(
+    stream: &Stream,
+    points: View<'_, G>,
+    times: usize,
+    target: View<'_, G>,
+) -> Result<()> {
+    let count = points.len();
+    assert_eq!(target.len(), count);
+    let grid = in_batches::<G>(count);
+    stream.launch(
+        G::MODULE,
+        "double",
+        grid,
+        &[&points, &count, &times, &target],
+    )
+}
+
+/// A thread for each batch of points that share an inversion.
+fn in_batches<G: Curve>(count: usize) -> Grid {
+    Grid::threads(count.div_ceil(BATCH_BYTES / G::BYTES), THREADS)
+}
+
 /// A table of the generator's multiples, with a row for each window of a scalar.
 pub struct Generator<G> {
     width: u32,
@@ -116,7 +139,7 @@ impl<G: Curve> Generator<G> {
         stream.launch(
             G::MODULE,
             "multiply",
-            Grid::threads(count.div_ceil(BATCH_BYTES / G::BYTES), THREADS),
+            in_batches::<G>(count),
             &[
                 &self.table,
                 &self.width,

@@ -8,7 +8,7 @@ use blstrs::{G1Projective, G2Projective};
 use tenfold_kernels::msm::Plan;
 use tenfold_kernels::{Buffer, Curve, Gpu, Pinned, Plain, Result, Stream, View};
 
-use crate::key::ProvingKey;
+use super::wide::WideLayout;
 use crate::scheme::{Group, Query, Scheme, Sum};
 
 /// Where each query's results are. There is one array for each group.
@@ -43,10 +43,15 @@ impl Place {
 
 impl ResultLayout {
     /// `domain_plan` is for one chunk of a domain query, and `chunks` counts a query's chunks.
-    pub fn new(key: &ProvingKey, domain_plan: Plan, chunks: impl Fn(&Query) -> usize) -> Self {
-        ResultLayout::of(key.scheme(), |query| match query.variables() {
+    pub fn new(
+        scheme: &Scheme,
+        wide: &WideLayout,
+        domain_plan: Plan,
+        chunks: impl Fn(&Query) -> usize,
+    ) -> Self {
+        ResultLayout::of(scheme, |query| match query.variables() {
             None => (domain_plan, chunks(query), 0),
-            Some(_) => (key.wide_layout().plan(query), 1, chunks(query)),
+            Some(_) => (wide.plan(query), 1, chunks(query)),
         })
     }
 

@@ -1,5 +1,7 @@
 //! What belongs to one proof in flight: its witness, its results, and the events that time it.
 
+use std::thread;
+
 use blstrs::Scalar;
 use ff::Field;
 use tenfold_kernels::{Event, Gpu, Pinned, Plain, Result, Stream};
@@ -10,6 +12,8 @@ use super::results::{ResultLayout, Results};
 use super::stopwatch::Stopwatch;
 use crate::scheme::Sum;
 use crate::timings::Timings;
+
+const JOINING_THREADS: usize = 8;
 
 /// The memory of one proof in flight. Proofs reuse a few slots.
 pub(super) struct Slot {
@@ -90,10 +94,26 @@ impl Slot {
 }
 
 /// Concatenates one part of every segment into `target`.
+///
+/// One core would take several times as long as PCIe does. The threads are not rayon's, whose pool may be
+/// busy with other proofs' inputs.
 fn join<T: Plain>(witness: &Witness, part: fn(&Segment) -> &[T], mut target: &mut [T]) {
-    for items in witness.padded_segments().map(part) {
-        let (here, rest) = target.split_at_mut(items.len());
-        here.copy_from_slice(items);
-        target = rest;
-    }
+    let with_place = |items| {
+        let place = target.split_off_mut(..<[T]>::len(items));
+        (items, place.expect("the shape was checked"))
+    };
+    let mut copies: Vec<_> = witness
+        .padded_segments()
+        .map(part)
+        .map(with_place)
+        .collect();
+    let share = copies.len().div_ceil(JOINING_THREADS);
+    thread::scope(|scope| {
+        for own in copies.chunks_mut(share) {
+            scope.spawn(|| {
+                own.iter_mut()
+                    .for_each(|(items, place)| place.copy_from_slice(items))
+            });
+        }
+    });
 }

@@ -4,6 +4,8 @@
 //! once, at load. That suits a witness that is mostly bits, where the copy is about 1% of the key.
 //! The [dense](super::dense) prover takes the other circuits.
 //!
+//! A GPU that has room also keeps [precomputed multiples](Plan::precomputed) of those points.
+//!
 //! Queries with the same variables share a sort. Each sort has a stream of its own, because a small
 //! MSM leaves much of the GPU idle during its sort and its bucket reduction.
 
@@ -11,7 +13,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use blstrs::Scalar;
-use tenfold_kernels::msm::{Buckets, Plan};
+use tenfold_kernels::msm::{Buckets, Plan, precompute};
 use tenfold_kernels::{Allocator, Buffer, Event, Result, Stream, rows};
 use tenfold_pce::{Density, Pce};
 
@@ -20,15 +22,18 @@ use super::wide_points::WidePoints;
 use crate::scheme::{Group, Query, Scheme, with_group};
 
 /// Which queries share a sort, and where their points are. It depends on no GPU.
+#[derive(Clone)]
 pub(crate) struct WideLayout(Vec<SortLayout>);
 
+#[derive(Clone)]
 struct SortLayout {
+    plan: Plan,
     /// Those in G2 come first.
     queries: Vec<Query>,
     /// The indices of the full-width values that are sorted.
-    values: Vec<u32>,
+    values: Arc<[u32]>,
     /// The position of each value's point in those queries, in ascending order.
-    positions: Vec<u32>,
+    positions: Arc<[u32]>,
 }
 
 /// Every full-width variable in the witness's order, with its segment.
@@ -48,19 +53,29 @@ impl WideLayout {
                     });
             let mut with_point: Vec<(u32, u32)> = with_point.collect();
             with_point.sort_by_key(|&(_, position)| position);
-            let (values, positions) = with_point.into_iter().unzip();
+            let (values, positions): (Vec<_>, Vec<_>) = with_point.into_iter().unzip();
             let mut queries = queries.to_vec();
             queries.sort_by_key(|query| Reverse(query.group));
             SortLayout {
+                plan: Plan::new(values.len()).beside_others(),
                 queries,
-                values,
-                positions,
+                values: values.into(),
+                positions: positions.into(),
             }
         };
         let mut sorts: Vec<_> = scheme.by_variables().map(sort).collect();
         // The longest MSM starts first.
         sorts.sort_by_key(|sort| Reverse(sort.group()));
         WideLayout(sorts)
+    }
+
+    /// The same MSMs, with precomputed multiples of their points.
+    pub fn precomputed(&self) -> WideLayout {
+        let sort = |sort: &SortLayout| SortLayout {
+            plan: Plan::precomputed(sort.values.len()).beside_others(),
+            ..sort.clone()
+        };
+        WideLayout(self.0.iter().map(sort).collect())
     }
 
     /// The GPU memory that [`WideSums`] keeps to itself.
@@ -75,7 +90,7 @@ impl WideLayout {
 
     /// The plan of a witness query's MSM.
     pub(crate) fn plan(&self, query: &Query) -> Plan {
-        self.sort_of(query).plan()
+        self.sort_of(query).plan
     }
 
     /// Where a witness query has the points of full-width variables, in ascending order.
@@ -91,23 +106,19 @@ impl WideLayout {
 }
 
 impl SortLayout {
-    fn plan(&self) -> Plan {
-        Plan::new(self.values.len()).beside_others()
-    }
-
     /// The group that the buckets must be large enough for.
     fn group(&self) -> Group {
         self.queries[0].group
     }
 
     fn kept_bytes(&self) -> usize {
-        let points = (self.queries.iter()).map(|query| query.bytes(self.positions.len()));
+        let points = (self.queries.iter()).map(|query| query.bytes(self.plan.points()));
         points.sum::<usize>() + size_of_val(&self.values[..])
     }
 
     fn working_bytes(&self) -> usize {
         self.values.len() * size_of::<Scalar>()
-            + with_group!(self.group(), G => Buckets::bytes::<G>(self.plan()))
+            + with_group!(self.group(), G => Buckets::bytes::<G>(self.plan))
     }
 }
 
@@ -130,22 +141,25 @@ struct Sort {
 impl WideSums {
     pub fn new(
         stream: &Stream,
-        layout: &WideLayout,
         working_memory: &impl Allocator,
         mut points: WidePoints<'_>,
     ) -> Result<WideSums> {
-        let gpu = stream.gpu();
+        let (gpu, layout) = (stream.gpu(), points.layout);
         let sort = |layout: &SortLayout| {
-            let queries = (layout.queries.iter()).map(|query| (query.clone(), points.take(query)));
+            let queries = layout.queries.iter().map(|query| {
+                let points = points.take(query);
+                with_group!(query.group, G => precompute::<G>(stream, layout.plan, points.view().cast()))?;
+                Ok((query.clone(), points))
+            });
             Ok(Sort {
                 stream: Stream::new(gpu)?,
                 finished: Event::new(gpu)?,
                 indices: stream.upload(&layout.values)?,
                 values: working_memory.buffer(layout.values.len())?,
                 buckets: with_group!(layout.group(), G => {
-                    Buckets::new::<G>(working_memory, layout.plan())
+                    Buckets::new::<G>(working_memory, layout.plan)
                 })?,
-                queries: queries.collect(),
+                queries: queries.collect::<Result<_>>()?,
             })
         };
         Ok(WideSums {

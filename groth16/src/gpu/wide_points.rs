@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use tenfold_kernels::{Buffer, Gpu, Result, Stream, View, rows};
 
 use super::wide::WideLayout;
-use crate::key::ProvingKey;
-use crate::scheme::{Query, with_group};
+use crate::scheme::{Query, Scheme, with_group};
 
-/// Those points for each witness query, in the order of the [`WideLayout`].
+/// Those points for each witness query, in the order of the [`WideLayout`], with room for any
+/// multiples after them.
 pub(super) struct WidePoints<'a> {
-    layout: &'a WideLayout,
+    pub layout: &'a WideLayout,
     by_query: HashMap<usize, Buffer<u8>>,
     /// The positions of the points that are being copied.
     listed: Buffer<u32>,
@@ -18,12 +18,12 @@ pub(super) struct WidePoints<'a> {
 
 impl<'a> WidePoints<'a> {
     /// Room for the points. All of the key must then go through [`gather`](Self::gather).
-    pub fn new(gpu: &Gpu, key: &'a ProvingKey) -> Result<WidePoints<'a>> {
-        let (layout, mut by_query, mut longest) = (key.wide_layout(), HashMap::new(), 0);
-        for (query, _) in key.scheme().witness_queries() {
-            let count = layout.positions(query).len();
-            by_query.insert(query.index, Buffer::new(gpu, query.bytes(count))?);
-            longest = longest.max(count);
+    pub fn new(gpu: &Gpu, scheme: &Scheme, layout: &'a WideLayout) -> Result<WidePoints<'a>> {
+        let (mut by_query, mut longest) = (HashMap::new(), 0);
+        for (query, _) in scheme.witness_queries() {
+            let bytes = query.bytes(layout.plan(query).points());
+            by_query.insert(query.index, Buffer::new(gpu, bytes)?);
+            longest = longest.max(layout.positions(query).len());
         }
         Ok(WidePoints {
             layout,

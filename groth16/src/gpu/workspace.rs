@@ -10,7 +10,7 @@ use tenfold_pce::Witness;
 use super::circuit::{Circuit, GpuWitness};
 use super::slot::Slot;
 use super::steps::Steps;
-use super::wide::WideSums;
+use super::wide::{WideLayout, WideSums};
 use super::wide_points::WidePoints;
 use crate::key::ProvingKey;
 use crate::scheme::{Query, Scheme, Vector, with_group};
@@ -34,15 +34,14 @@ impl Workspace {
     ) -> Result<Workspace> {
         let (scheme, stream) = (key.scheme(), Stream::new(gpu)?);
         let vector = || Buffer::new(gpu, scheme.domain());
-        let (vectors, layout) = ([vector()?, vector()?], key.wide_layout());
+        let (vectors, layout) = ([vector()?, vector()?], wide_points.layout);
         let wide = match Workspace::beyond_scratch(scheme, layout.working_bytes()) {
             0 => WideSums::new(
                 &stream,
-                layout,
                 &vectors[Vector::Scratch as usize].spare(),
                 wide_points,
             ),
-            _ => WideSums::new(&stream, layout, gpu, wide_points),
+            _ => WideSums::new(&stream, gpu, wide_points),
         };
         Ok(Workspace {
             circuit: Circuit::new(&stream, key.pce(), reference)?,
@@ -54,14 +53,14 @@ impl Workspace {
     }
 
     /// The GPU memory that [`new`](Self::new) takes.
-    pub fn bytes(key: &ProvingKey) -> usize {
+    pub fn bytes(key: &ProvingKey, wide: &WideLayout) -> usize {
         let (scheme, pce) = (key.scheme(), key.pce());
         Circuit::bytes(pce)
             + usize::from(key.is_derived()) * GpuWitness::bytes(pce, pce.copies())
             + Steps::bytes(scheme)
             + 2 * scheme.domain() * size_of::<Scalar>()
-            + key.wide_layout().kept_bytes()
-            + Workspace::beyond_scratch(scheme, key.wide_layout().working_bytes())
+            + wide.kept_bytes()
+            + Workspace::beyond_scratch(scheme, wide.working_bytes())
     }
 
     /// The size of [`scratch`](Self::scratch).

@@ -142,7 +142,8 @@ struct Plan {
 /// Divides the budget, or gives the least that would do.
 ///
 /// A key that streams is by far the slowest to load again. So if it can, it leaves room for all the
-/// keys that fit whole, and they never evict it.
+/// keys that fit whole, and they never evict it. A key gets room for precomputed multiples only if that
+/// causes no eviction: if all keys fit with theirs, or no other fits beside it anyway.
 fn plan(needs: &[Needs], pinned: &[bool], budget: usize) -> std::result::Result<Plan, usize> {
     let keys = || needs.iter().zip(pinned.iter().copied());
     let those = |wanted| keys().filter_map(move |(needs, it)| (it == wanted).then_some(needs));
@@ -159,6 +160,16 @@ fn plan(needs: &[Needs], pinned: &[bool], budget: usize) -> std::result::Result<
         _ if needs.least <= left => left,
         _ => shared,
     };
-    let shares = keys().map(share).collect();
+    let shares: Vec<_> = keys().map(share).collect();
+    let all_fit = those(false).map(|needs| needs.fastest).sum::<usize>() <= shared;
+    let with_multiples = |(index, (needs, is_pinned)): (usize, (&Needs, bool))| {
+        let mut others = (0..shares.len()).filter(|&other| other != index && !pinned[other]);
+        let is_alone = others.all(|other| shares[index] + shares[other] > shared);
+        match !is_pinned && needs.fastest <= shared && (all_fit || is_alone) {
+            true => needs.fastest,
+            false => shares[index],
+        }
+    };
+    let shares = keys().enumerate().map(with_multiples).collect();
     Ok(Plan { shared, shares })
 }

@@ -227,9 +227,35 @@ fn values_never_exceed_the_capacity_under_random_calls() {
     assert_eq!(loaded, taken.load(SeqCst));
 }
 
+fn without_multiples((whole, least): (usize, usize)) -> Needs {
+    Needs {
+        fastest: whole,
+        whole,
+        least,
+    }
+}
+
+#[test]
+fn a_key_gets_room_for_its_multiples_only_if_that_causes_no_eviction() {
+    let needs = [(2, 2), (70, 60), (45, 40)].map(|(fastest, whole)| Needs {
+        fastest,
+        whole,
+        least: 2,
+    });
+    let shares = |budget| plan(&needs, &[true, false, false], budget).unwrap().shares;
+    assert_eq!(shares(117), [2, 70, 45]);
+    assert_eq!(shares(116), [2, 60, 40]);
+    assert_eq!(shares(102), [2, 60, 40]);
+    assert_eq!(shares(101), [2, 70, 45]);
+    assert_eq!(shares(72), [2, 70, 45]);
+    assert_eq!(shares(71), [2, 60, 45]);
+    // The key that streams leaves room for the other's 40, and no more.
+    assert_eq!(shares(52), [2, 10, 40]);
+}
+
 #[test]
 fn a_key_that_streams_leaves_room_for_small_ones_if_it_can() {
-    let needs = [(2, 1), (3, 1), (66, 11)].map(|(whole, least)| Needs { whole, least });
+    let needs = [(2, 1), (3, 1), (66, 11)].map(without_multiples);
     let shares = |budget| plan(&needs, &[false; 3], budget).unwrap().shares;
     assert_eq!(shares(78), [2, 3, 66]);
     assert_eq!(shares(22), [2, 3, 17]);
@@ -238,7 +264,7 @@ fn a_key_that_streams_leaves_room_for_small_ones_if_it_can() {
 
 #[test]
 fn a_pinned_key_has_room_beside_each_other_key() {
-    let needs = [(2, 1), (66, 11), (74, 10)].map(|(whole, least)| Needs { whole, least });
+    let needs = [(2, 1), (66, 11), (74, 10)].map(without_multiples);
     let plan =
         |budget| plan(&needs, &[true, false, false], budget).map(|it| (it.shared, it.shares));
     assert_eq!(plan(76), Ok((74, vec![2, 66, 74])));

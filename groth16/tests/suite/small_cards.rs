@@ -94,6 +94,9 @@ pub fn any_budget_gives_the_same_proof_and_is_not_exceeded(open: &dyn Fn() -> Ba
     };
     let (witness, unused) = prove_within(budget(&|needs| needs.whole)).unwrap();
     assert_eq!(unused, 0, "the needs are exact");
+    let with_multiples = budget(&|needs| needs.fastest);
+    assert!(with_multiples.bytes > budget(&|needs| needs.whole).bytes);
+    assert_eq!(prove_within(with_multiples).unwrap(), (witness, 0));
     let (all, _) = prove_within(budget(&|needs| needs.least)).unwrap();
     assert!((key.bytes() * 99 / 100..=key.bytes()).contains(&(all - witness)));
 

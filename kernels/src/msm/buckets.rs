@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use blstrs::Scalar;
 
+use super::plan::SCALAR_BITS;
 use super::{ADDER_THREADS, Plan, SORT_THREADS, sum_bytes};
 use crate::compile::Module;
 use crate::curve::Curve;
@@ -120,15 +121,21 @@ impl Buckets {
     /// Cuts the scalars into digits, and finds where each window's coarse bins start.
     pub(super) fn count_digits(&self, stream: &Stream, scalars: View<'_, Scalar>) -> Result<()> {
         let (points, windows) = (self.plan.points, self.plan.windows);
-        assert_eq!(scalars.len(), points);
+        assert_eq!(scalars.len(), self.plan.scalars());
         let launch = |kernel, grid, arguments: &[&dyn Argument]| {
             stream.launch(Module::Sort, kernel, grid, arguments)
         };
         let (digits, cursors, bits) = (&self.entries, &self.cursors, self.plan.bits(0..windows));
         launch(
             "digits",
-            Grid::threads(points, 256),
-            &[&scalars, &points, &bits, &windows, digits],
+            Grid::threads(scalars.len(), 256),
+            &[
+                &scalars,
+                &scalars.len(),
+                &SCALAR_BITS,
+                &self.plan.digits(),
+                digits,
+            ],
         )?;
 
         let share = 4 * SORT_TILE;

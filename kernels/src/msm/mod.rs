@@ -9,13 +9,16 @@ mod columns;
 mod incremental;
 mod overlapped;
 mod plan;
+mod precomputed;
 mod subset;
 
 pub use self::buckets::Buckets;
 pub use self::plan::Plan;
 pub use self::subset::{Selection, Subset};
 #[doc(hidden)]
-pub use self::{columns::Columns, incremental::Incremental, overlapped::Overlapped};
+pub use self::{
+    columns::Columns, incremental::Incremental, overlapped::Overlapped, precomputed::precompute,
+};
 use crate::curve::Curve;
 
 /// The block size of the kernels that add points, which must match `warp_field.cuh`.

@@ -5,13 +5,17 @@ use std::ops::Range;
 use group::Group;
 
 /// The bits of all windows. A scalar or its negative has 254, and the signed digits take one more.
-const SCALAR_BITS: usize = 255;
+pub(super) const SCALAR_BITS: usize = 255;
 
 /// How an MSM over a fixed number of points splits its scalars into windows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan {
+    /// The points that are sorted, with any precomputed multiples.
     pub(super) points: usize,
+    /// The windows that have buckets of their own.
     pub(super) windows: usize,
+    /// How many of the points belong to each scalar.
+    multiples: usize,
     chunk_size: usize,
 }
 
@@ -37,6 +41,18 @@ impl Plan {
         best.expect("the range is not empty")
     }
 
+    /// The plan with the fewest additions, if each window has a precomputed multiple of every point.
+    /// All windows then share one set of buckets. [`precompute`](super::precompute) makes the points.
+    #[doc(hidden)]
+    pub fn precomputed(scalars: usize) -> Plan {
+        let plans = Plan::WINDOWS.map(|multiples| Plan {
+            multiples,
+            ..Plan::shared_among(scalars * multiples, 1, 1 << 19)
+        });
+        let best = plans.min_by_key(Plan::additions);
+        best.expect("the range is not empty")
+    }
+
     /// The MSM's cost, in additions of an affine point.
     pub fn additions(&self) -> usize {
         // Reducing a bucket takes two full additions, which cost about as much as four entries.
@@ -53,7 +69,10 @@ impl Plan {
     /// it uses fewer threads, which leave fewer partial sums to merge.
     #[doc(hidden)]
     pub fn beside_others(self) -> Plan {
-        Plan::shared_among(self.points, self.windows, 1 << 17)
+        Plan {
+            multiples: self.multiples,
+            ..Plan::shared_among(self.points, self.windows, 1 << 17)
+        }
     }
 
     /// The plan in which about this many threads share the additions.
@@ -61,6 +80,7 @@ impl Plan {
         Plan {
             points,
             windows,
+            multiples: 1,
             chunk_size: (points * windows / threads).clamp(8, 512),
         }
     }
@@ -76,6 +96,21 @@ impl Plan {
         self.windows
     }
 
+    /// The length of the array of points, with any precomputed multiples.
+    #[doc(hidden)]
+    pub fn points(&self) -> usize {
+        self.points
+    }
+
+    pub(super) fn scalars(&self) -> usize {
+        self.points / self.multiples
+    }
+
+    /// The digits of one scalar.
+    pub(super) fn digits(&self) -> usize {
+        self.windows * self.multiples
+    }
+
     /// Joins the windows' totals into the result.
     pub fn combine<G: Group>(&self, totals: &[G]) -> G {
         assert_eq!(totals.len(), self.windows);
@@ -84,8 +119,9 @@ impl Plan {
         })
     }
 
-    pub(super) fn width(&self, window: usize) -> usize {
-        SCALAR_BITS / self.windows + usize::from(window < SCALAR_BITS % self.windows)
+    /// The bits of a digit. The lowest is the widest, so its buckets can serve all digits.
+    pub(super) fn width(&self, digit: usize) -> usize {
+        SCALAR_BITS / self.digits() + usize::from(digit < SCALAR_BITS % self.digits())
     }
 
     /// The bits that these windows have between them.

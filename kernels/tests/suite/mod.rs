@@ -24,6 +24,7 @@ macro_rules! suite {
             derive::point_butterflies,
             msm::g1_buckets,
             msm::g2_buckets,
+            msm::precomputed,
             msm::overlapped,
             msm::incremental,
             msm::columns,

@@ -7,7 +7,9 @@ use group::prime::PrimeCurveAffine;
 use group::{Curve as _, Group};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use tenfold_kernels::msm::{Buckets, Columns, Incremental, Overlapped, Plan, Selection, Subset};
+use tenfold_kernels::msm::{
+    Buckets, Columns, Incremental, Overlapped, Plan, Selection, Subset, precompute,
+};
 use tenfold_kernels::points::{Generator, Target};
 use tenfold_kernels::{Buffer, Curve, Stream};
 
@@ -88,6 +90,34 @@ pub fn g1_buckets(stream: &Stream) {
 pub fn g2_buckets(stream: &Stream) {
     check_buckets::<G2Affine>(stream, 200, 1);
     check_buckets::<G2Affine>(stream, 100, 50);
+}
+
+pub fn check_precomputed<G: Curve>(stream: &Stream, count: usize, rarity: u32) {
+    let ((logs, points), plan) = (bases::<G>(stream, count, rarity), Plan::precomputed(count));
+    assert_eq!(plan.windows(), 1);
+    let multiples = Buffer::new(stream.gpu(), plan.points()).unwrap();
+    stream
+        .copy(points.view(), multiples.slice(..count))
+        .unwrap();
+    precompute(stream, plan, multiples.view()).unwrap();
+    let (buckets, bases) = (
+        Buckets::new::<G>(stream.gpu(), plan).unwrap(),
+        (logs, multiples),
+    );
+    for scalars in [
+        random_scalars(count, 5),
+        edges(count),
+        vec![-Scalar::from(3); count],
+    ] {
+        check(stream, &buckets, &bases, &scalars);
+    }
+}
+
+pub fn precomputed(stream: &Stream) {
+    for (count, rarity) in [(0, 1), (1, 1), (137, 3)] {
+        check_precomputed::<G1Affine>(stream, count, rarity);
+    }
+    check_precomputed::<G2Affine>(stream, 30, 3);
 }
 
 /// Two MSMs in a row, so that the second one's sort has to wait for the first one's additions.
@@ -195,6 +225,8 @@ pub fn check_large(stream: &Stream) {
     check_group::<G2Affine>(stream, 1_100_003, 15);
     // More tiles and bins than the sort has blocks.
     check_overlapped(stream, 700_001);
+    check_precomputed::<G1Affine>(stream, 100_001, 1000);
+    check_precomputed::<G2Affine>(stream, 50_001, 1000);
     check_incremental::<G1Affine>(stream, 100_001, 1000);
     check_incremental::<G2Affine>(stream, 50_001, 1000);
 }

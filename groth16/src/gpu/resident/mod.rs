@@ -16,6 +16,7 @@ use super::key::GpuKey;
 use super::results::ResultLayout;
 use super::server::{Capacity, Server};
 use super::slot::Slot;
+use super::wide::WideLayout;
 use super::wide_points::WidePoints;
 use super::workspace::Workspace;
 use crate::Progress;
@@ -51,16 +52,17 @@ pub(crate) fn capacity(batch: Option<NonZeroUsize>) -> Capacity {
 pub(crate) fn start(
     gpu: &Gpu,
     key: &ProvingKey,
+    wide: &WideLayout,
     reference: Option<&Witness>,
     batch: Option<NonZeroUsize>,
     progress: Progress<'_>,
 ) -> crate::Result<(VerifyingKey, Server)> {
-    let (pce, scheme, results) = (key.pce(), key.scheme(), result_layout(key));
+    let (pce, scheme, results) = (key.pce(), key.scheme(), result_layout(key, wide));
     let stream = Stream::new(gpu)?;
     let (verifying_key, points) = GpuKey::load(&stream, key, progress)?;
     let selections = (scheme.by_variables())
         .map(|(_, variables)| Selection::new(&stream, bit_masks(pce, variables)));
-    let wide_points = WidePoints::new(gpu, key)?;
+    let wide_points = WidePoints::new(gpu, scheme, wide)?;
     for (query, _) in scheme.witness_queries() {
         wide_points.gather(&stream, query, 0, points.points(query))?;
     }
@@ -84,17 +86,22 @@ pub(crate) fn start(
 }
 
 /// The GPU memory that [`start`] takes.
-pub(crate) fn bytes(gpu: &Gpu, key: &ProvingKey, batch: Option<NonZeroUsize>) -> usize {
+pub(crate) fn bytes(
+    gpu: &Gpu,
+    key: &ProvingKey,
+    wide: &WideLayout,
+    batch: Option<NonZeroUsize>,
+) -> usize {
     let (scheme, words) = (key.scheme(), bit_words(key.pce()));
     key.bytes()
         + scheme.by_variables().count() * Selection::bytes(words)
-        + Workspace::bytes(key)
+        + Workspace::bytes(key, wide)
         + Overlapped::bytes::<G1Affine>(
             Plan::new(scheme.domain()),
             Workspace::scratch_bytes(scheme),
         )
         + Subset::bytes(gpu, words)
-        + capacity(batch).slots() * Slot::bytes(key.pce(), &result_layout(key))
+        + capacity(batch).slots() * Slot::bytes(key.pce(), &result_layout(key, wide))
 }
 
 impl Stages<Slot, Error> for Resident {
@@ -146,6 +153,6 @@ impl Resident {
 }
 
 /// Every query is summed as a single chunk.
-fn result_layout(key: &ProvingKey) -> ResultLayout {
-    ResultLayout::new(key, Plan::new(key.scheme().domain()), |_| 1)
+fn result_layout(key: &ProvingKey, wide: &WideLayout) -> ResultLayout {
+    ResultLayout::new(key.scheme(), wide, Plan::new(key.scheme().domain()), |_| 1)
 }

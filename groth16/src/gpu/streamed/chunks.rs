@@ -91,7 +91,12 @@ pub(super) fn result_layout(key: &ProvingKey, parts: &[Part]) -> ResultLayout {
             .filter(|it| it.chunk.query.index == query.index);
         own.count()
     };
-    ResultLayout::new(key, Plan::new(domain_chunk_points(key.scheme())), count)
+    ResultLayout::new(
+        key.scheme(),
+        key.wide_layout(),
+        Plan::new(domain_chunk_points(key.scheme())),
+        count,
+    )
 }
 
 /// The indices of the parts for one proof's turn in a batch, in the order to process them: all the

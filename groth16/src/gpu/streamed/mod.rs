@@ -104,7 +104,7 @@ pub(crate) fn start(
         part.chunk.tier = chunk.tier;
     }
     let patience = tiers.bytes_in(Tier::File) as f64 / DISK_BYTES_PER_SECOND_OF_WAIT;
-    let wide = WidePoints::new(gpu, key)?;
+    let wide = WidePoints::new(gpu, key.scheme(), key.wide_layout())?;
     let points = TieredKey::load(
         gpu,
         key,

@@ -82,7 +82,7 @@ impl Pipeline {
         let in_scratch = STAGING_BUFFERS * staging_bytes(scheme)
             + chunk_points * size_of::<Scalar>()
             + Buckets::bytes::<G1Affine>(Plan::new(chunk_points));
-        Workspace::bytes(key)
+        Workspace::bytes(key, key.wide_layout())
             + Workspace::beyond_scratch(scheme, in_scratch)
             + Ring::BYTES
             + ChunkOrder::bytes(chunk_points)
