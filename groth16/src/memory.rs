@@ -97,6 +97,7 @@ impl Needs {
                 streamed::least_bytes(gpu, key, batch),
             ),
         };
+        // A very small circuit's multiples take less memory than the buckets that they save.
         let whole = whole.min(fastest);
         Needs {
             fastest,

@@ -80,6 +80,7 @@ impl Prover {
         let (start, pce, scheme) = (Instant::now(), key.pce().clone(), key.scheme().clone());
         let reference = key.checked_reference()?;
         let needs = Needs::within(key, backend, budget)?;
+        tracing::debug!(?needs, budget = budget.bytes, "the key's memory, in bytes");
         let (key, engine) = match backend {
             Backend::Cpu => {
                 let (key, prover) = CpuProver::new(key, reference, progress)?;

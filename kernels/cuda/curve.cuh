@@ -1,5 +1,8 @@
 // Points of y^2 = x^3 + b, over the field F. Every addition is right for all pairs of points:
 // equal, opposite, or the identity.
+//
+// Nearly all of a proof's additions are WarpSum's. These do the rest, so their products are calls:
+// inlined, they would double the time that the kernels take to compile, and save none in a proof.
 #pragma once
 
 #include "fp2.cuh"
@@ -49,9 +52,14 @@ struct Xyzz {
 
     INLINE static Xyzz identity() { return {F::zero(), F::zero(), F::zero(), F::zero()}; }
 
+    INLINE static Xyzz from(const Affine<F>& point) {
+        F z = point.is_identity() ? F::zero() : F::one();
+        return {point.x, point.y, z, z};
+    }
+
     INLINE bool is_identity() const { return zz.is_zero(); }
 
-    // The mixed addition: six products, two squares and one sum of two products.
+    // The mixed addition, in ten products.
     INLINE void add(const Affine<F>& point) {
         if (point.is_identity()) {
             return;
@@ -60,8 +68,8 @@ struct Xyzz {
             *this = {point.x, point.y, F::one(), F::one()};
             return;
         }
-        F dx = point.x * zz - x;
-        F dy = point.y * zzz - y;
+        F dx = F::product(point.x, zz) - x;
+        F dy = F::product(point.y, zzz) - y;
         if (dx.is_zero()) {
             *this = dy.is_zero() ? doubled(*this) : identity();
             return;
@@ -69,7 +77,7 @@ struct Xyzz {
         chord(dx, dy);
     }
 
-    OUTLINE static Xyzz sum(Xyzz a, Xyzz b) {
+    OUTLINE static Xyzz sum(const Xyzz& a, const Xyzz& b) {
         if (b.is_identity()) {
             return a;
         }
@@ -77,19 +85,19 @@ struct Xyzz {
             return b;
         }
         // Bring both points to a common denominator.
-        F x = a.x * b.zz;
-        F y = a.y * b.zzz;
-        F dx = b.x * a.zz - x;
-        F dy = b.y * a.zzz - y;
+        F x = F::product(a.x, b.zz);
+        F y = F::product(a.y, b.zzz);
+        F dx = F::product(b.x, a.zz) - x;
+        F dy = F::product(b.y, a.zzz) - y;
         if (dx.is_zero()) {
             return dy.is_zero() ? doubled(a) : identity();
         }
-        Xyzz result = {x, y, a.zz * b.zz, a.zzz * b.zzz};
+        Xyzz result = {x, y, F::product(a.zz, b.zz), F::product(a.zzz, b.zzz)};
         result.chord(dx, dy);
         return result;
     }
 
-    OUTLINE static Xyzz doubled(Xyzz a) {
+    OUTLINE static Xyzz doubled(const Xyzz& a) {
         F dx = a.y + a.y;
         F square = F::product(a.x, a.x);
         F dy = square + square + square;
@@ -127,13 +135,13 @@ struct Xyzz {
 private:
     // Adds another point, given as its differences from this one in x and y, times zz and zzz.
     INLINE void chord(const F& dx, const F& dy) {
-        F dx2 = dx.squared();
-        F dx3 = dx * dx2;
-        F scaled_x = x * dx2;
-        zz = zz * dx2;
-        zzz = zzz * dx3;
-        x = dy.squared() - dx3 - scaled_x - scaled_x;
-        y = F::dot(dy, scaled_x - x, -y, dx3);
+        F dx2 = F::product(dx, dx);
+        F dx3 = F::product(dx, dx2);
+        F scaled_x = F::product(x, dx2);
+        zz = F::product(zz, dx2);
+        zzz = F::product(zzz, dx3);
+        x = F::product(dy, dy) - dx3 - scaled_x - scaled_x;
+        y = F::product(dy, scaled_x - x) - F::product(y, dx3);
     }
 };
 

@@ -130,7 +130,17 @@ struct alignas(16) Field {
     }
 
     // Converts from Montgomery form to the plain integer.
-    INLINE Field to_integer() const { return *this * Field{{1}}; }
+    INLINE Field to_integer() const {
+        Montgomery<Params> sum;
+        sum.start(limb, 1);
+        sum.reduce();
+        UNROLL
+        for (int i = 1; i < LIMBS; i++) {
+            sum.shift_and_add(limb, 0, LIMBS);
+            sum.reduce();
+        }
+        return finish(sum);
+    }
 
     // Reads a big-endian integer, and says whether it is less than the modulus.
     INLINE bool decode(const u32* words) {

@@ -45,7 +45,7 @@ struct Complex {
         return a * b + c * d;
     }
 
-    INLINE static Complex product(const Complex& a, const Complex& b) { return a * b; }
+    OUTLINE static Complex product(const Complex& a, const Complex& b) { return a * b; }
 
     INLINE Complex inverse() const {
         Real scale = sum_of_products(real, real, imaginary, imaginary).inverse();

@@ -24,3 +24,11 @@
 // The `wanted` blocks, or as many as fit if each takes these `bytes` of shared memory.
 #define BLOCKS_WITH(bytes, wanted) \
     (BLOCKS_THAT_FIT(bytes) < (wanted) ? BLOCKS_THAT_FIT(bytes) : (wanted))
+
+// The most threads on a multiprocessor. Only data-centre cards hold 2,048.
+#define MAX_THREADS \
+    (__CUDA_ARCH__ == 750 ? 1024 : SHARED_KIB == 100 || __CUDA_ARCH__ == 870 ? 1536 : 2048)
+
+// The `wanted` blocks, or as many as fit if each has these `threads`.
+#define BLOCKS_OF(threads, wanted) \
+    (MAX_THREADS / (threads) < (wanted) ? MAX_THREADS / (threads) : (wanted))

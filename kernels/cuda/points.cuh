@@ -92,14 +92,13 @@ KERNEL(NAME(multiply), 128, ADDER_BLOCKS, const Affine<F>* __restrict__ table, u
 KERNEL(NAME(double), 128, ADDER_BLOCKS, const Affine<F>* points, u32 count, u32 times,
        Affine<F>* doubled) {
     auto multiple = [&](u32 index) {
-        Affine<F> point = points[index];
-        F z = point.is_identity() ? F::zero() : F::one();
-        Xyzz<F> result = {point.x, point.y, z, z};
+        Xyzz<F> result = Xyzz<F>::from(points[index]);
         ROLLED
         for (u32 i = 0; i < times; i++) {
             result = Xyzz<F>::doubled(result);
         }
         return result;
     };
-    make_affine(count, multiple, [&](u32 index, const Affine<F>& point) { doubled[index] = point; });
+    make_affine(count, multiple,
+                [&](u32 index, const Affine<F>& point) { doubled[index] = point; });
 }

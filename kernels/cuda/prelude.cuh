@@ -58,3 +58,10 @@ INLINE T load_once(const T* item) {
     return *item;
 #endif
 }
+
+// Starts bringing an item from memory to the cache.
+INLINE void prefetch([[maybe_unused]] const void* item) {
+#ifdef __CUDACC__
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(item));
+#endif
+}

@@ -8,14 +8,14 @@
 // Both steps take any number of blocks, so that a small grid can run beside the additions.
 
 #include "field.cuh"
-#include "patterns.cuh"
+#include "select.cuh"
 #include "windows.cuh"
 
 constexpr u32 SORT_THREADS = 512;
 constexpr u32 MAX_BINS = 2048;
 constexpr u32 TILE_SHARE = 24;
 constexpr u32 SORT_TILE = TILE_SHARE * SORT_THREADS;
-// Ordering a tile takes nearly all the shared memory that a block may have.
+// Ordering a tile, or counting digits, takes nearly all the shared memory that a block may have.
 #define TILE_BLOCKS BLOCKS_WITH(48 << 10, 2)
 
 // An entry between the two steps: a point's index with its digit's sign, and its bucket in the bin.
@@ -47,22 +47,19 @@ INLINE void clear_counts(u32* counts, u32 bins) {
     __syncthreads();
 }
 
-// Counts items by bin. `bin_of(i)` gives the bin of item i, or NONE.
-template <class BinOf>
-INLINE void count_items(u32* counts, u32 bins, u32 begin, u32 end, BinOf bin_of) {
-    constexpr u32 BATCH = 8;
-    clear_counts(counts, bins);
+// Calls `visit(load(i))` for each i of a range. Loading in batches hides the loads' latency.
+template <u32 BATCH, class Load, class Visit>
+INLINE void for_each_item(u32 begin, u32 end, Load load, Visit visit) {
     for (u32 first = begin + threadIdx.x; first < end; first += BATCH * SORT_THREADS) {
-        u32 batch[BATCH];
+        decltype(load(0)) batch[BATCH];
         UNROLL
         for (u32 k = 0; k < BATCH; k++) {
-            u32 i = first + k * SORT_THREADS;
-            batch[k] = i < end ? bin_of(i) : NONE;
+            batch[k] = load(min(first + k * SORT_THREADS, end - 1));
         }
         UNROLL
         for (u32 k = 0; k < BATCH; k++) {
-            if (batch[k] != NONE) {
-                atomicAdd(&counts[batch[k]], 1);
+            if (first + k * SORT_THREADS < end) {
+                visit(batch[k]);
             }
         }
     }
@@ -156,50 +153,70 @@ INLINE void distribute(u32 items, u32 bins, Load load, BinOf bin_of, Reserve res
     __syncthreads();
 }
 
-// Writes each scalar's signed digits. `digits` has one row of `points` for each window.
-KERNEL(sort_digits, 256, 4, const Fr* scalars, u32 points, u32 bits, u32 window_count,
-       u32* digits) {
-    u32 point = thread_index();
-    if (point >= points) {
-        return;
-    }
-    Windows windows(bits, window_count);
-    Fr rest = scalars[point].to_integer();
+// Calls `visit(index, magnitude, is_negative)` with each of a scalar's `count` signed digits.
+template <class Visit>
+INLINE void for_each_digit(Fr scalar, u32 bits, u32 count, Visit visit) {
+    Windows windows(bits, count);
+    Fr integer = scalar.to_integer();
     // A scalar or its negative is less than 2^254. So 255 bits hold it, and the top window never
     // carries.
-    bool is_negated = rest.limb[Fr::LIMBS - 1] >> 30;
+    bool is_negated = integer.limb[Fr::LIMBS - 1] >> 30;
     if (is_negated) {
-        rest = -rest;
+        integer = -integer;
     }
-    u32 carry = 0;
-    for (u32 window = 0; window < window_count; window++) {
-        u32 width = windows.width(window);
-        u32 value = (rest.limb[0] & ((1u << width) - 1)) + carry;
-        carry = value > windows.buckets(window);
-        u32 magnitude = carry ? (1u << width) - value : value;
-        bool negative = carry != is_negated && magnitude != 0;
-        digits[u64(window) * points + point] = magnitude | (negative ? NEGATIVE : 0);
-        UNROLL
-        for (int i = 0; i < Fr::LIMBS; i++) {
-            u32 above = i + 1 < Fr::LIMBS ? rest.limb[i + 1] : 0;
-            rest.limb[i] = __funnelshift_r(rest.limb[i], above, width);
+    // `pending` has the next `held` bits. The top bit of the last limb is in no digit.
+    u64 pending = 0;
+    u32 held = 0, carry = 0, window = 0;
+    UNROLL
+    for (int i = 0; i < Fr::LIMBS; i++) {
+        pending |= u64(integer.limb[i]) << held;
+        held += 32;
+        ROLLED
+        for (u32 width = windows.width(window); width <= held; width = windows.width(++window)) {
+            u32 value = (u32(pending) & ((1u << width) - 1)) + carry;
+            pending >>= width;
+            held -= width;
+            carry = value > 1u << (width - 1);
+            u32 magnitude = carry ? (1u << width) - value : value;
+            visit(window, magnitude, carry != is_negated);
         }
     }
 }
 
-// Counts the digits in each coarse bin, with `share` digits for each block. `cursors` has MAX_BINS
+// Writes each scalar's digits, in one row of `count` for each of them, and counts those in each
+// coarse bin. There is one window for each digit, or a single one for all. `cursors` has MAX_BINS
 // counters for each window, and starts as zeros.
-KERNEL(sort_count, SORT_THREADS, 2, const u32* digits, u32 points, u32 bits, u32 share,
-       u32* cursors) {
-    __shared__ u32 counts[MAX_BINS];
-    u32 window = blockIdx.y;
-    u32 width = Windows(bits, gridDim.y).width(window);
-    u32 begin = blockIdx.x * share;
-    digits += u64(window) * points;
-    count_items(counts, coarse_bins(width), begin, min(points, begin + share),
-                [&](u32 i) { return coarse_bin(digits[i], width); });
-    for (u32 bin = threadIdx.x; bin < coarse_bins(width); bin += SORT_THREADS) {
-        atomicAdd(&cursors[window * MAX_BINS + bin], counts[bin]);
+//
+// A block takes `share` scalars, and must have fewer than 2^16 digits in a window. Two of its
+// counters then fit in a word, and all of them in shared memory.
+KERNEL(sort_digits, SORT_THREADS, TILE_BLOCKS, const Fr* __restrict__ scalars, u32 count, u32 share,
+       u32 bits, u32 digit_count, u32 window_count, u32* __restrict__ digits, u32* cursors) {
+    // Twelve windows have the most bins.
+    __shared__ u32 pairs[12 * MAX_BINS / 2];
+    Windows windows(bits, digit_count);
+    u32 bins = coarse_bins(windows.width(0));
+    clear_counts(pairs, window_count * bins / 2);
+
+    u32 end = min(count, (blockIdx.x + 1) * share);
+    for (u32 i = blockIdx.x * share + threadIdx.x; i < end; i += SORT_THREADS) {
+        u32* place = digits + i;
+        auto write = [&](u32 row, u32 magnitude, bool is_negative) {
+            u32 window = min(row, window_count - 1);
+            u32 counter = window * bins + ((magnitude - 1) >> fine_bits(windows.width(window)));
+            if (magnitude != 0) {
+                atomicAdd(&pairs[counter / 2], 1u << counter % 2 * 16);
+                magnitude |= is_negative ? NEGATIVE : 0;
+            }
+            *place = magnitude;
+            place += count;
+        };
+        for_each_digit(scalars[i], bits, digit_count, write);
+    }
+    __syncthreads();
+    for (u32 counter = threadIdx.x; counter < window_count * bins; counter += SORT_THREADS) {
+        if (u32 found = pairs[counter / 2] >> counter % 2 * 16 & 0xffff) {
+            atomicAdd(&cursors[counter / bins * MAX_BINS + counter % bins], found);
+        }
     }
 }
 
@@ -224,9 +241,12 @@ KERNEL(sort_coarse, SORT_THREADS, TILE_BLOCKS, const u32* __restrict__ digits, u
     }
 }
 
-// Sorts each bin of one window, and writes where its buckets start.
-KERNEL(sort_fine, SORT_THREADS, TILE_BLOCKS, const Staged* __restrict__ staged, const u32* bin_ends,
-       u32 width, u32* __restrict__ entries, u32* starts) {
+// Writes where the buckets of each of this block's bins start. It then calls
+// `move(begin, end, buckets, cursors)` with the bin's range of `staged`, and a copy of those
+// starts.
+template <class Move>
+INLINE void for_each_bin(const Staged* __restrict__ staged, const u32* bin_ends, u32 width,
+                         u32* starts, Move move) {
     __shared__ u32 cursors[MAX_BINS / 2];
     u32 bins = coarse_bins(width);
     u32 buckets = 1u << fine_bits(width);
@@ -234,7 +254,10 @@ KERNEL(sort_fine, SORT_THREADS, TILE_BLOCKS, const Staged* __restrict__ staged, 
         u32 begin = bin == 0 ? 0 : bin_ends[bin - 1];
         u32 end = bin_ends[bin];
 
-        count_items(cursors, buckets, begin, end, [&](u32 i) { return staged[i].bucket; });
+        clear_counts(cursors, buckets);
+        for_each_item<8>(
+            begin, end, [&](u32 i) { return staged[i].bucket; },
+            [&](u32 bucket) { atomicAdd(&cursors[bucket], 1); });
         exclusive_scan(cursors, buckets, begin);
         for (u32 bucket = threadIdx.x; bucket < buckets; bucket += SORT_THREADS) {
             starts[bin * buckets + bucket] = cursors[bucket];
@@ -242,7 +265,15 @@ KERNEL(sort_fine, SORT_THREADS, TILE_BLOCKS, const Staged* __restrict__ staged, 
         if (bin == bins - 1 && threadIdx.x == 0) {
             starts[bins * buckets] = end;
         }
+        __syncthreads();
+        move(begin, end, buckets, cursors);
+    }
+}
 
+// Sorts each bin of one window, and writes where its buckets start.
+KERNEL(sort_fine, SORT_THREADS, TILE_BLOCKS, const Staged* __restrict__ staged, const u32* bin_ends,
+       u32 width, u32* __restrict__ entries, u32* starts) {
+    auto move = [&](u32 begin, u32 end, u32 buckets, u32* cursors) {
         for (u32 first = begin; first < end; first += SORT_TILE) {
             distribute(
                 min(SORT_TILE, end - first), buckets, [&](u32 i) { return staged[first + i]; },
@@ -250,60 +281,17 @@ KERNEL(sort_fine, SORT_THREADS, TILE_BLOCKS, const Staged* __restrict__ staged, 
                 [&](u32 bucket, u32 count) { return (cursors[bucket] += count) - count; },
                 [&](u32 place, u32, Staged item) { entries[place] = item.entry; });
         }
-    }
+    };
+    for_each_bin(staged, bin_ends, width, starts, move);
 }
 
-// Lists points by their pattern in up to four witnesses, and leaves out pattern zero. `masks` says
-// which bits have a point, and `firsts` gives the index of each word's first point.
-//
-// It runs twice, each time with `cursors` that start as zeros. Without a list, it only counts each
-// pattern's points there. The second run is given those as `counts`.
-KERNEL(sort_select, SORT_THREADS, 2, const u64* bits_0, const u64* bits_1, const u64* bits_2,
-       const u64* bits_3, u32 patterns, const u64* masks, const u32* firsts, u32 words,
-       u32* cursors, const u32* counts, u32* list) {
-    __shared__ u32 block_places[PATTERNS];
-    u32 word = thread_index();
-    auto load = [&](const u64* array) { return array && word < words ? array[word] : 0; };
-    u64 mask = load(masks);
-    u64 bits[MAX_WITNESSES] = {load(bits_0), load(bits_1), load(bits_2), load(bits_3)};
-    auto having = [&](u32 pattern) {
-        u64 chosen = mask;
-        UNROLL
-        for (u32 witness = 0; witness < MAX_WITNESSES; witness++) {
-            chosen &= pattern >> witness & 1 ? bits[witness] : ~bits[witness];
-        }
-        return chosen;
-    };
-
-    clear_counts(block_places, PATTERNS);
-    u32 own_places[PATTERNS] = {};
-    UNROLL
-    for (u32 pattern = 1; pattern < PATTERNS; pattern++) {
-        if (pattern <= patterns) {
-            own_places[pattern] = atomicAdd(&block_places[pattern], __popcll(having(pattern)));
-        }
-    }
-    __syncthreads();
-    if (threadIdx.x <= patterns) {
-        u32 place = atomicAdd(&cursors[threadIdx.x], block_places[threadIdx.x]);
-        for (u32 lower = 1; list && lower < threadIdx.x; lower++) {
-            place += counts[lower];
-        }
-        block_places[threadIdx.x] = place;
-    }
-    __syncthreads();
-    if (!list || word >= words) {
-        return;
-    }
-
-    u32 first = firsts[word];
-    UNROLL
-    for (u32 pattern = 1; pattern < PATTERNS; pattern++) {
-        u32 place = block_places[pattern] + own_places[pattern];
-        ROLLED
-        for (u64 chosen = having(pattern); chosen != 0; chosen &= chosen - 1) {
-            u64 below = ~chosen & (chosen - 1);
-            list[place++] = first + __popcll(mask & below);
-        }
-    }
+// The same, but each entry goes straight to its place. That takes longer, but fewer instructions
+// and half the registers, so it costs less beside the additions.
+KERNEL(sort_scatter, SORT_THREADS, BLOCKS_OF(SORT_THREADS, 4), const Staged* __restrict__ staged,
+       const u32* bin_ends, u32 width, u32* __restrict__ entries, u32* starts) {
+    for_each_bin(staged, bin_ends, width, starts, [&](u32 begin, u32 end, u32, u32* cursors) {
+        for_each_item<4>(
+            begin, end, [&](u32 i) { return staged[i]; },
+            [&](Staged item) { entries[atomicAdd(&cursors[item.bucket], 1)] = item.entry; });
+    });
 }

@@ -64,9 +64,8 @@ class WarpSum {
     }
 
     OUTLINE static WarpSum add_slowly(WarpSum sum, Affine<F> point, bool is_negative) {
-        Xyzz<F> exact = reduced(sum.total());
-        exact.add({point.x, is_negative ? -point.y : point.y});
-        sum.restart(loose(exact));
+        Xyzz<F> term = Xyzz<F>::from({point.x, is_negative ? -point.y : point.y});
+        sum.restart(loose(Xyzz<F>::sum(reduced(sum.total()), term)));
         return sum;
     }
 

@@ -9,6 +9,8 @@ use crate::error::Result;
 const THREADS: usize = 256;
 /// A row with more terms than this would keep the rest of its warp waiting.
 const SHORT_ROW: u32 = 8;
+/// A thread evaluates a short row for this many copies, and has to wait for its terms only once.
+const SHORT_ROW_COPIES: usize = 18;
 
 /// An index that refers to nothing.
 pub const NONE: u32 = u32::MAX;
@@ -145,15 +147,20 @@ impl Matrix {
         };
         assert!(shifts.is_none_or(|shifts| shifts.len() == copies.count));
         assert_eq!(values.len(), rows * copies.count);
-        for (listed, lanes) in [(self.short_rows.view(), 32), (self.long_rows.view(), 1)] {
+        let short = (self.short_rows.view(), 32, SHORT_ROW_COPIES);
+        for (listed, lanes, share) in [short, (self.long_rows.view(), 1, 1)] {
             stream.launch(
                 Module::Rows,
                 "evaluate",
-                Grid::threads(listed.len().next_multiple_of(lanes) * copies.count, THREADS),
+                Grid::threads(
+                    listed.len().next_multiple_of(lanes) * copies.count.div_ceil(share),
+                    THREADS,
+                ),
                 &[
                     &listed,
                     &listed.len(),
                     &lanes,
+                    &share,
                     &self.starts,
                     &self.vars,
                     &self.coefficients,

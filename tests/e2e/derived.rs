@@ -6,7 +6,8 @@ use std::process::Command;
 
 use tenfold_circuit::{CircuitSpec, Kind};
 
-use crate::support::{CIRCUIT, SIZE, fails, keys, on_a_gpu, succeeds, tenfold};
+use crate::simulator::Simulator;
+use crate::support::{CIRCUIT, SIZE, fails, on_a_gpu, succeeds, tenfold};
 
 fn in_folder(folder: &Path, arguments: &str) -> Command {
     let mut command = tenfold();
@@ -56,7 +57,7 @@ fn a_derived_key_that_is_there_is_taken_unless_the_flag_says_no() {
     let folder = tempfile::tempdir().unwrap();
     let (here, vk) = (folder.path().join("keys"), CIRCUIT.vk_file_name());
     fs::create_dir(&here).unwrap();
-    fs::copy(keys().join(&vk), here.join(&vk)).unwrap();
+    fs::copy(Simulator::new(SIZE).keys.path().join(&vk), here.join(&vk)).unwrap();
     fs::write(here.join(CIRCUIT.derived_file_name()), [0xee; 1 << 16]).unwrap();
     let command = |arguments| in_folder(folder.path(), arguments);
     succeeds(&mut command("sample --sector-size=2KiB -o input"));

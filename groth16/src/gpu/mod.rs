@@ -7,6 +7,7 @@
 //! whole key on the GPU, and [`streamed`] copies what does not fit from the host or its disk
 //! during each proof. [`dense`] does either for the other circuits.
 
+mod bits;
 mod circuit;
 pub(crate) mod dense;
 mod generators;

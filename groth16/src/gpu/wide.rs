@@ -131,6 +131,7 @@ pub(super) struct WideSums {
 
 struct Sort {
     stream: Stream,
+    added: Event,
     finished: Event,
     indices: Buffer<u32>,
     values: Buffer<Scalar>,
@@ -153,6 +154,7 @@ impl WideSums {
             });
             Ok(Sort {
                 stream: Stream::new(gpu)?,
+                added: Event::new(gpu)?,
                 finished: Event::new(gpu)?,
                 indices: stream.upload(&layout.values)?,
                 values: working_memory.buffer(layout.values.len())?,
@@ -168,14 +170,27 @@ impl WideSums {
         })
     }
 
-    /// Enqueues all the MSMs. Later work on `main` waits for them.
-    pub fn enqueue(&self, main: &Stream, slot: &Slot) -> Result<()> {
+    /// Enqueues all the MSMs, to start once `main`'s work so far has ended. Its later work runs beside them.
+    pub fn start(&self, main: &Stream, slot: &Slot) -> Result<()> {
         main.record(&self.fork)?;
         self.sorts.iter().try_for_each(|sort| {
             sort.stream.follow(&self.fork)?;
-            sort.enqueue(slot)?;
-            main.follow(&sort.finished)
+            sort.enqueue(slot)
         })
+    }
+
+    /// Makes `stream` wait until only merges and bucket reductions are left.
+    pub fn await_additions(&self, stream: &Stream) -> Result<()> {
+        self.sorts
+            .iter()
+            .try_for_each(|sort| stream.follow(&sort.added))
+    }
+
+    /// Makes `stream` wait for the results.
+    pub fn await_results(&self, stream: &Stream) -> Result<()> {
+        self.sorts
+            .iter()
+            .try_for_each(|sort| stream.follow(&sort.finished))
     }
 }
 
@@ -191,7 +206,7 @@ impl Sort {
         self.buckets.sort(stream, values)?;
         for (query, points) in &self.queries {
             with_group!(query.group, G => {
-                self.buckets.accumulate::<G>(stream, points.view().cast())?;
+                self.buckets.accumulate_marked::<G>(stream, points.view().cast(), &self.added)?;
                 self.buckets.reduce::<G>(stream, slot.results.windows::<G>(query, 0))?;
             });
         }

@@ -1,9 +1,6 @@
 //! The GPU memory and the stages that the resident and the streaming prover of sparse circuits share.
 
-use std::ops::Range;
-
 use blstrs::Scalar;
-use tenfold_kernels::msm::{Selection, Subset};
 use tenfold_kernels::{Buffer, Gpu, Result, Spare, Stream, View};
 use tenfold_pce::Witness;
 
@@ -13,7 +10,7 @@ use super::steps::Steps;
 use super::wide::{WideLayout, WideSums};
 use super::wide_points::WidePoints;
 use crate::key::ProvingKey;
-use crate::scheme::{Query, Scheme, Vector, with_group};
+use crate::scheme::{Scheme, Vector};
 use crate::timings::Stage;
 
 /// All proofs with one key share a workspace. Its stream runs them one after another.
@@ -22,7 +19,7 @@ pub(super) struct Workspace {
     circuit: Circuit,
     steps: Steps,
     vectors: [Buffer<Scalar>; 2],
-    wide: WideSums,
+    pub wide: WideSums,
 }
 
 impl Workspace {
@@ -76,9 +73,15 @@ impl Workspace {
     }
 
     /// The memory of [`Vector::Scratch`]. It is free except during
-    /// [`enqueue_steps`](Self::enqueue_steps) and [`enqueue_wide_sums`](Self::enqueue_wide_sums).
+    /// [`enqueue_steps`](Self::enqueue_steps) and the full-width sums.
     pub fn scratch(&self) -> Spare {
         self.vectors[Vector::Scratch as usize].spare()
+    }
+
+    /// The memory of [`Vector::Output`], which is as large. It is free once the domain's scalars have
+    /// been read.
+    pub fn output(&self) -> Spare {
+        self.vectors[Vector::Output as usize].spare()
     }
 
     /// Enqueues the scheme's steps, and gives the vector that will hold the domain's scalars.
@@ -90,39 +93,10 @@ impl Workspace {
             })
     }
 
-    /// Enqueues the listing of the points that some `words` of a group's witnesses select.
-    pub fn enqueue_selection(
-        &self,
-        subset: &Subset,
-        selection: &Selection,
-        words: Range<usize>,
-        group: &[&Slot],
-    ) -> Result<()> {
-        let bits = group
-            .iter()
-            .map(|slot| slot.witness.bits.slice(words.clone()));
-        subset.select_shared(&self.stream, &bits.collect::<Vec<_>>(), selection)
-    }
-
-    /// Enqueues the group's sums of the points that were last listed, from one chunk of a witness
-    /// query.
-    pub fn enqueue_bit_sum(
-        &self,
-        subset: &Subset,
-        points: View<'_, u8>,
-        query: &Query,
-        chunk: usize,
-        group: &[&Slot],
-    ) -> Result<()> {
-        with_group!(query.group, G => {
-            let totals = group.iter().map(|slot| slot.results.bit_sum::<G>(query, chunk));
-            subset.sum_shared::<G>(&self.stream, points.cast(), &totals.collect::<Vec<_>>())
-        })
-    }
-
     /// Enqueues every witness query's MSM over the full-width values.
     pub fn enqueue_wide_sums(&self, slot: &mut Slot) -> Result<()> {
-        self.wide.enqueue(&self.stream, slot)?;
+        self.wide.start(&self.stream, slot)?;
+        self.wide.await_results(&self.stream)?;
         slot.stopwatch.end_stage(&self.stream, Stage::WideSums)
     }
 }

@@ -26,6 +26,7 @@ macro_rules! small_cards {
         suite!(@each dense, $open, [#[$slow]], a_dense_key_streams_within_any_budget);
         suite!(@each derived, $open, [#[$slow]], a_derived_key_streams_within_its_budget);
         suite!(@each small_cards, $open, [#[$slow]],
+            only_a_card_with_room_keeps_multiples_and_the_proof_is_the_same,
             a_batch_shares_one_pass_over_the_key,
             two_devices_share_the_hosts_chunks,
             a_file_that_fails_names_itself_and_may_recover,
@@ -94,9 +95,6 @@ pub fn any_budget_gives_the_same_proof_and_is_not_exceeded(open: &dyn Fn() -> Ba
     };
     let (witness, unused) = prove_within(budget(&|needs| needs.whole)).unwrap();
     assert_eq!(unused, 0, "the needs are exact");
-    let with_multiples = budget(&|needs| needs.fastest);
-    assert!(with_multiples.bytes > budget(&|needs| needs.whole).bytes);
-    assert_eq!(prove_within(with_multiples).unwrap(), (witness, 0));
     let (all, _) = prove_within(budget(&|needs| needs.least)).unwrap();
     assert!((key.bytes() * 99 / 100..=key.bytes()).contains(&(all - witness)));
 
@@ -111,6 +109,22 @@ pub fn any_budget_gives_the_same_proof_and_is_not_exceeded(open: &dyn Fn() -> Ba
     let error = prove_within(budget(&|needs| needs.least - 1)).unwrap_err();
     assert!(matches!(error, Error::TooSmall { needed, available, .. } if needed == available + 1));
     assert_eq!(allocated(&card), 0);
+}
+
+pub fn only_a_card_with_room_keeps_multiples_and_the_proof_is_the_same(open: &dyn Fn() -> Backend) {
+    // A smaller circuit's multiples take less memory than the buckets that they save.
+    let toy = Toy { blocks: 200, ..TOY };
+    let (card, (_folder, params)) = (open(), test_key(toy, &Backend::Cpu));
+    let key = key(KeySource::File(&params), toy);
+    let Needs { fastest, whole, .. } = Needs::of(&key, &card, NonZeroUsize::new(1));
+    assert!(whole < fastest);
+    for (bytes, used) in [(fastest, fastest), (fastest - 1, whole)] {
+        let prover =
+            Prover::within(&key, &card, budget(&key, &card, 1, |_| bytes), &|_, _| {}).unwrap();
+        assert_eq!(allocated(&card), used);
+        let proved = prover.prove_with(&toy.witness(), blinding()).unwrap();
+        assert_eq!(proved.proof, on_the_cpu(toy));
+    }
 }
 
 pub fn a_host_is_refused_only_if_it_cannot_hold_the_buffers(open: &dyn Fn() -> Backend) {

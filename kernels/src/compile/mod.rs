@@ -52,6 +52,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = sources![
     "prelude.cuh",
     "probe.cu",
     "rows.cu",
+    "select.cuh",
     "sort.cu",
     "subset.cuh",
     "tensor.cuh",

@@ -8,7 +8,7 @@ use super::plan::SCALAR_BITS;
 use super::{ADDER_THREADS, Plan, SORT_THREADS, sum_bytes};
 use crate::compile::Module;
 use crate::curve::Curve;
-use crate::driver::{Allocator, Argument, Buffer, Grid, Stream, View};
+use crate::driver::{Allocator, Buffer, Event, Grid, Stream, View};
 use crate::error::Result;
 
 /// The most coarse bins that a window has. This must match `sort.cu`.
@@ -85,19 +85,35 @@ impl Buckets {
     /// Sorts the points by the digits of their scalars. Zero digits cost nothing afterwards.
     pub fn sort(&self, stream: &Stream, scalars: View<'_, Scalar>) -> Result<()> {
         self.count_digits(stream, scalars)?;
-        self.sort_windows(stream, 0..self.plan.windows, usize::MAX)
+        self.sort_windows(stream, 0..self.plan.windows, None)
     }
 
     /// Adds the points into their buckets, by the scalars of the last [`sort`](Self::sort).
     pub fn accumulate<G: Curve>(&self, stream: &Stream, bases: View<'_, G>) -> Result<()> {
-        self.accumulate_windows(stream, 0..self.plan.windows, bases)
+        self.accumulate_windows(stream, 0..self.plan.windows, bases, None)
+    }
+
+    /// Does the same, and records `added` before its last kernels, which are too small to fill the GPU.
+    #[doc(hidden)]
+    pub fn accumulate_marked<G: Curve>(
+        &self,
+        stream: &Stream,
+        bases: View<'_, G>,
+        added: &Event,
+    ) -> Result<()> {
+        self.accumulate_windows(stream, 0..self.plan.windows, bases, Some(added))
     }
 
     /// The bucket reduction: for each window, sums its buckets, each times its digit.
     /// [`Plan::combine`] joins those totals into the MSM's result.
     pub fn reduce<G: Curve>(&self, stream: &Stream, totals: View<'_, G::Curve>) -> Result<()> {
+        self.reduce_ranges::<G>(stream)?;
+        self.join_ranges::<G>(stream, totals)
+    }
+
+    /// The bucket reduction's first step, which is nearly all of its work.
+    pub(super) fn reduce_ranges<G: Curve>(&self, stream: &Stream) -> Result<()> {
         let (lanes, windows) = (self.plan.lanes(), self.plan.windows);
-        assert_eq!(totals.len(), windows);
         assert!(2 * windows * lanes * sum_bytes::<G>() <= self.ranges.view().len());
         let bits = self.plan.bits(0..windows);
         let starts = (!self.continues).then(|| self.starts.view());
@@ -106,7 +122,17 @@ impl Buckets {
             "reduce_buckets",
             Grid::threads(lanes, ADDER_THREADS).rows(windows),
             &[&self.buckets, &starts, &bits, &lanes, &self.ranges],
-        )?;
+        )
+    }
+
+    /// Its second step, whose kernels are too small to fill the GPU.
+    pub(super) fn join_ranges<G: Curve>(
+        &self,
+        stream: &Stream,
+        totals: View<'_, G::Curve>,
+    ) -> Result<()> {
+        let (lanes, windows) = (self.plan.lanes(), self.plan.windows);
+        assert_eq!(totals.len(), windows);
         strides(2, lanes).try_for_each(|stride| {
             let blocks = 2 * (lanes / stride / 2).div_ceil(ADDER_THREADS);
             stream.launch(
@@ -120,39 +146,44 @@ impl Buckets {
 
     /// Cuts the scalars into digits, and finds where each window's coarse bins start.
     pub(super) fn count_digits(&self, stream: &Stream, scalars: View<'_, Scalar>) -> Result<()> {
-        let (points, windows) = (self.plan.points, self.plan.windows);
-        assert_eq!(scalars.len(), self.plan.scalars());
-        let launch = |kernel, grid, arguments: &[&dyn Argument]| {
-            stream.launch(Module::Sort, kernel, grid, arguments)
-        };
-        let (digits, cursors, bits) = (&self.entries, &self.cursors, self.plan.bits(0..windows));
-        launch(
+        let (count, windows, digits) = (scalars.len(), self.plan.windows, self.plan.digits());
+        assert_eq!(count, self.plan.scalars());
+        // A block counts in 16 bits. Below that, there are enough blocks to fill the card a few times.
+        let most = usize::from(u16::MAX) / (digits / windows) / SORT_THREADS;
+        let share = SORT_THREADS * (count >> 19).clamp(1, most);
+        stream.fill(self.cursors.view(), 0)?;
+        stream.launch(
+            Module::Sort,
             "digits",
-            Grid::threads(scalars.len(), 256),
+            Grid::blocks(count.div_ceil(share), SORT_THREADS),
             &[
                 &scalars,
-                &scalars.len(),
+                &count,
+                &share,
                 &SCALAR_BITS,
-                &self.plan.digits(),
-                digits,
+                &digits,
+                &windows,
+                &self.entries,
+                &self.cursors,
             ],
         )?;
-
-        let share = 4 * SORT_TILE;
-        let shares = Grid::blocks(points.div_ceil(share), SORT_THREADS).rows(windows);
-        stream.fill(cursors.view(), 0)?;
-        launch("count", shares, &[digits, &points, &bits, &share, cursors])?;
-        launch("scan", Grid::blocks(windows, SORT_THREADS), &[cursors])
+        stream.launch(
+            Module::Sort,
+            "scan",
+            Grid::blocks(windows, SORT_THREADS),
+            &[&self.cursors],
+        )
     }
 
-    /// Sorts some windows' digits, with at most `max_blocks` at a time.
+    /// Sorts some windows' digits. `max_blocks` is for a sort that runs beside additions.
     pub(super) fn sort_windows(
         &self,
         stream: &Stream,
         windows: Range<usize>,
-        max_blocks: usize,
+        max_blocks: Option<usize>,
     ) -> Result<()> {
         let points = self.plan.points;
+        let (fine, max_blocks) = max_blocks.map_or(("fine", usize::MAX), |it| ("scatter", it));
         let grid = |tasks: usize| Grid::blocks(tasks.min(max_blocks), SORT_THREADS);
         for window in windows {
             let width = self.plan.width(window);
@@ -167,7 +198,7 @@ impl Buckets {
             )?;
             stream.launch(
                 Module::Sort,
-                "fine",
+                fine,
                 grid(1 << (width / 2)),
                 &[&self.staged, &cursors, &width, &row, &starts],
             )?;
@@ -180,6 +211,7 @@ impl Buckets {
         stream: &Stream,
         windows: Range<usize>,
         bases: View<'_, G>,
+        added: Option<&Event>,
     ) -> Result<()> {
         let plan = &self.plan;
         assert_eq!(bases.len(), plan.points);
@@ -211,6 +243,7 @@ impl Buckets {
                 &self.partial_buckets,
             ],
         )?;
+        added.map_or(Ok(()), |event| stream.record(event))?;
 
         // Merge the partial sums in a tree that is deep enough even if one bucket holds every
         // point. A level with no work ends at once.

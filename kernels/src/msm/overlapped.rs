@@ -16,8 +16,8 @@ use crate::error::Result;
 /// The working memory of MSMs with one plan, and the stream that sorts for them.
 ///
 /// Call [`start_sort`](Self::start_sort), then [`await_sort`](Self::await_sort) and
-/// [`accumulate`](Self::accumulate) for each part, and then [`reduce`](Self::reduce), all with the
-/// same stream.
+/// [`accumulate`](Self::accumulate) for each part, and then [`reduce`](Self::reduce) and
+/// [`join`](Self::join), all with the same stream.
 pub struct Overlapped {
     buckets: Buckets,
     sorter: Stream,
@@ -31,7 +31,7 @@ impl Overlapped {
     pub const PARTS: usize = 2;
 
     /// Puts the buckets in `spare` if they fit. They are in use only from the first accumulation
-    /// to the reduction.
+    /// to the reduction, so they may overwrite the scalars.
     pub fn new<G: Curve>(gpu: &Gpu, plan: Plan, spare: &Spare) -> Result<Overlapped> {
         Ok(Overlapped {
             buckets: Buckets::allocate::<G>(gpu, spare, plan)?,
@@ -49,9 +49,9 @@ impl Overlapped {
     }
 
     fn windows(&self, part: usize) -> Range<usize> {
-        // A few blocks sort three windows in the time that the rest of the card adds one.
+        // A few blocks sort two or three windows in the time that the rest of the card adds one.
         let all = self.buckets.plan().windows;
-        let bounds = [0, all / 4, all];
+        let bounds = [0, all / 3, all];
         bounds[part]..bounds[part + 1]
     }
 
@@ -63,7 +63,7 @@ impl Overlapped {
         sorter.follow(&self.scalars_ready)?;
         self.buckets.count_digits(sorter, scalars)?;
         for (part, sorted) in self.sorted.iter().enumerate() {
-            (self.buckets).sort_windows(sorter, self.windows(part), blocks)?;
+            (self.buckets).sort_windows(sorter, self.windows(part), Some(blocks))?;
             sorter.record(sorted)?;
         }
         Ok(())
@@ -81,11 +81,16 @@ impl Overlapped {
         part: usize,
         bases: View<'_, G>,
     ) -> Result<()> {
-        (self.buckets).accumulate_windows(stream, self.windows(part), bases)
+        (self.buckets).accumulate_windows(stream, self.windows(part), bases, None)
     }
 
-    /// As [`Buckets::reduce`].
-    pub fn reduce<G: Curve>(&self, stream: &Stream, totals: View<'_, G::Curve>) -> Result<()> {
-        self.buckets.reduce::<G>(stream, totals)
+    /// Nearly all of [`Buckets::reduce`].
+    pub fn reduce<G: Curve>(&self, stream: &Stream) -> Result<()> {
+        self.buckets.reduce_ranges::<G>(stream)
+    }
+
+    /// The rest of it, which leaves most of the GPU to other streams.
+    pub fn join<G: Curve>(&self, stream: &Stream, totals: View<'_, G::Curve>) -> Result<()> {
+        self.buckets.join_ranges::<G>(stream, totals)
     }
 }

@@ -4,17 +4,22 @@
 
 use blstrs::{G2Affine, G2Projective};
 
-use super::{ADDER_THREADS, SORT_THREADS, sum_bytes};
+use super::{ADDER_THREADS, sum_bytes};
 use crate::compile::Module;
 use crate::curve::Curve;
 use crate::driver::{Buffer, Gpu, Grid, Stream, View};
 use crate::error::Result;
 
+/// The block size of the kernel that lists points. This must match `select.cuh`.
+const SELECT_THREADS: usize = 256;
 /// The number of patterns, with zero. This must match `patterns.cuh`.
 const PATTERNS: usize = 1 << Subset::MAX_WITNESSES;
 /// The threads' sums are added in a tree. So few additions cannot fill the GPU. Their latency
 /// counts, so each thread does only a few.
 const FOLD_RADIX: usize = 4;
+/// How many times over a sum's blocks fill the GPU. With one, the faster multiprocessors would wait for
+/// the slowest. Each one more leaves as many more sums to fold.
+const WAVES: usize = 3;
 
 /// The map from a witness's bits to an array of points. Some bits have no point.
 pub struct Selection {
@@ -46,7 +51,7 @@ impl Selection {
 
 /// The working memory of sums over bits, in either group.
 pub struct Subset {
-    blocks: usize,
+    words: usize,
     list: Buffer<u32>,
     /// The number of points with each pattern, and then a cursor for each.
     counts: Buffer<u32>,
@@ -65,10 +70,10 @@ impl Subset {
 
     /// Memory for selections of up to `64 * words` points.
     pub fn new(gpu: &Gpu, words: usize) -> Result<Subset> {
-        let blocks = Subset::blocks(gpu, words);
+        let blocks = Subset::most_blocks(gpu, words);
         let [sums, folded] = Subset::sum_bytes(blocks);
         Ok(Subset {
-            blocks,
+            words,
             list: Buffer::new(gpu, 64 * words)?,
             counts: Buffer::new(gpu, 2 * PATTERNS)?,
             block_patterns: Buffer::new(gpu, blocks.max(PATTERNS))?,
@@ -80,24 +85,26 @@ impl Subset {
 
     /// The bytes that [`new`](Self::new) takes.
     pub fn bytes(gpu: &Gpu, words: usize) -> usize {
-        let blocks = Subset::blocks(gpu, words);
+        let blocks = Subset::most_blocks(gpu, words);
         let [sums, folded] = Subset::sum_bytes(blocks);
         let totals = Subset::MAX_WITNESSES * size_of::<G2Projective>();
         4 * (64 * words + 2 * PATTERNS + blocks.max(PATTERNS)) + sums + folded + totals
     }
 
-    fn blocks(gpu: &Gpu, words: usize) -> usize {
+    /// The blocks of a sum in one group.
+    fn blocks(gpu: &Gpu, module: Module, words: usize) -> usize {
         // If the driver cannot say, the launch will report its fault.
-        let [g1, g2] = [Module::G1, Module::G2].map(|module| {
-            gpu.occupancy(module, "sum_listed")
-                .map_or(1, |it| it.blocks.max(1))
-        });
-        // With a multiple of what a multiprocessor runs at once in either group, none is left idle.
-        let mut multiples = (g1..).step_by(g1);
-        let each = multiples
-            .find(|blocks| blocks % g2 == 0)
-            .expect("their product is one");
-        (each * gpu.multiprocessors()).min(words.div_ceil(ADDER_THREADS))
+        let at_once = (gpu.occupancy(module, "sum_listed")).map_or(1, |it| it.blocks.max(1));
+        let wave = at_once * gpu.multiprocessors();
+        // A thread should have a word or more, and a last wave that is not full would be wasted.
+        match words.div_ceil(ADDER_THREADS) {
+            few if few < wave => few,
+            many => wave * WAVES.min(many / wave),
+        }
+    }
+
+    fn most_blocks(gpu: &Gpu, words: usize) -> usize {
+        Subset::blocks(gpu, Module::G1, words).max(Subset::blocks(gpu, Module::G2, words))
     }
 
     /// The sizes of `sums` and `folded`.
@@ -139,7 +146,7 @@ impl Subset {
             stream.launch(
                 Module::Sort,
                 "select",
-                Grid::threads(words, SORT_THREADS),
+                Grid::threads(words, SELECT_THREADS),
                 &[
                     &bits(0),
                     &bits(1),
@@ -168,7 +175,7 @@ impl Subset {
         totals: &[View<'_, G::Curve>],
     ) -> Result<()> {
         let patterns = patterns(totals.len());
-        let blocks = self.blocks.max(patterns + 1);
+        let blocks = Subset::blocks(stream.gpu(), G::MODULE, self.words).max(patterns + 1);
         stream.launch(
             G::MODULE,
             "sum_listed",

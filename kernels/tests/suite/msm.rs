@@ -135,7 +135,8 @@ pub fn check_overlapped(stream: &Stream, count: usize) {
             msm.await_sort(stream, part).unwrap();
             msm.accumulate(stream, part, bases.view()).unwrap();
         }
-        msm.reduce::<G1Affine>(stream, totals.view()).unwrap();
+        msm.reduce::<G1Affine>(stream).unwrap();
+        msm.join::<G1Affine>(stream, totals.view()).unwrap();
     }
     for (_, scalars, totals) in &cases {
         let sum = plan.combine(&stream.read(totals.view()).unwrap());

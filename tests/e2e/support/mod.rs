@@ -59,9 +59,13 @@ pub fn tenfold_with_small_key() -> Command {
     command
 }
 
-/// The folder of PoRep's test key. Making that takes over a minute of CPU, so mark a test that calls
-/// this `#[ignore]`.
+/// The folder of PoRep's test key. Making that takes over a minute of CPU, so only slow tests may.
 pub fn keys() -> &'static Path {
+    let runs_slow_tests = std::env::args().any(|flag| flag.ends_with("-ignored"));
+    assert!(
+        runs_slow_tests,
+        "mark this test #[ignore], or use a smaller key"
+    );
     static KEYS: LazyLock<PathBuf> = LazyLock::new(|| make_key(CIRCUIT, &cache_dir()));
     &KEYS
 }

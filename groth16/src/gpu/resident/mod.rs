@@ -11,6 +11,7 @@ use tenfold_kernels::{Error, Event, Gpu, Result, Stream};
 use tenfold_pce::Witness;
 
 use self::sharing::Stages;
+use super::bits;
 use super::circuit::{bit_masks, bit_words};
 use super::key::GpuKey;
 use super::results::ResultLayout;
@@ -28,13 +29,18 @@ struct Resident {
     scheme: Arc<Scheme>,
     key: GpuKey,
     workspace: Workspace,
-    /// Its buckets may be in the workspace's scratch vector.
+    /// Its buckets may take the place of its scalars.
     domain_msm: Overlapped,
     /// The start of the domain MSM's last part.
     last_part: Event,
     /// One for each item of [`Scheme::by_variables`].
     selections: Vec<Selection>,
     subset: Subset,
+    /// The sums over bits have a stream of their own, so that they fill the GPU as the domain's bucket
+    /// reduction ends.
+    bits_stream: Stream,
+    reduction_start: Event,
+    bits_end: Event,
 }
 
 /// Even without sharing, one proof is uploaded while another runs.
@@ -72,11 +78,14 @@ pub(crate) fn start(
         domain_msm: Overlapped::new::<G1Affine>(
             gpu,
             Plan::new(scheme.domain()),
-            &workspace.scratch(),
+            &workspace.output(),
         )?,
         last_part: Event::new(gpu)?,
         selections: selections.collect::<Result<_>>()?,
         subset: Subset::new(gpu, bit_words(pce))?,
+        bits_stream: Stream::new(gpu)?,
+        reduction_start: Event::new(gpu)?,
+        bits_end: Event::new(gpu)?,
         workspace,
         key: points,
     };
@@ -110,7 +119,10 @@ impl Stages<Slot, Error> for Resident {
         slot.begin(stream)?;
         let scalars = self.workspace.enqueue_steps(slot)?;
         msm.start_sort(stream, scalars)?;
-        self.workspace.enqueue_wide_sums(slot)?;
+        let wide = &self.workspace.wide;
+        wide.start(stream, slot)?;
+        wide.await_additions(stream)?;
+        slot.stopwatch.end_stage(stream, Stage::WideSums)?;
         for query in self.scheme.domain_queries() {
             for part in 0..Overlapped::PARTS {
                 msm.await_sort(stream, part)?;
@@ -119,9 +131,12 @@ impl Stages<Slot, Error> for Resident {
                 msm.accumulate::<G1Affine>(stream, part, self.key.points(query).cast())?;
                 slot.stopwatch.end_stage(stream, Stage::HAccumulate)?;
             }
-            msm.reduce::<G1Affine>(stream, slot.results.windows::<G1Affine>(query, 0))?;
+            stream.record(&self.reduction_start)?;
+            msm.reduce::<G1Affine>(stream)?;
             slot.stopwatch.end_stage(stream, Stage::HWeigh)?;
+            msm.join::<G1Affine>(stream, slot.results.windows::<G1Affine>(query, 0))?;
         }
+        wide.await_results(stream)?;
         self.last_part.wait()
     }
 
@@ -129,26 +144,30 @@ impl Stages<Slot, Error> for Resident {
         let stream = &self.workspace.stream;
         if let Some(others) = others {
             self.enqueue_bit_sums(&[&[&*slot], others].concat())?;
-            slot.stopwatch.end_stage(stream, Stage::BitSums)?;
+            stream.follow(&self.bits_end)?;
         }
+        // Without sums over bits, this is the time of the reduction's last step.
+        let stage = others.map_or(Stage::HWeigh, |_| Stage::BitSums);
+        slot.stopwatch.end_stage(stream, stage)?;
         slot.download(stream)
     }
 }
 
 impl Resident {
     fn enqueue_bit_sums(&self, group: &[&Slot]) -> Result<()> {
-        let (workspace, subset) = (&self.workspace, &self.subset);
+        let (stream, subset) = (&self.bits_stream, &self.subset);
+        stream.follow(&self.reduction_start)?;
         for slot in group {
-            slot.await_upload(&workspace.stream)?;
+            slot.await_upload(stream)?;
         }
         let words = 0..group[0].witness.bits.view().len();
         for ((queries, _), selection) in self.scheme.by_variables().zip(&self.selections) {
-            workspace.enqueue_selection(subset, selection, words.clone(), group)?;
+            bits::enqueue_selection(stream, subset, selection, words.clone(), group)?;
             for query in queries {
-                workspace.enqueue_bit_sum(subset, self.key.points(query), query, 0, group)?;
+                bits::enqueue_sum(stream, subset, self.key.points(query), query, 0, group)?;
             }
         }
-        Ok(())
+        stream.record(&self.bits_end)
     }
 }
 

@@ -13,6 +13,7 @@ use tenfold_kernels::{Allocator, Buffer, Event, Gpu, Result, Stream, View};
 use tenfold_pce::Witness;
 
 use super::chunks::{Part, domain_chunk_points, schedule, staging_bytes, staging_points};
+use crate::gpu::bits;
 use crate::gpu::circuit::{bit_masks, bit_words};
 use crate::gpu::slot::Slot;
 use crate::gpu::tiers::{ChunkOrder, Ring, TieredKey};
@@ -155,8 +156,21 @@ impl Pipeline {
         };
         for group in batch.chunks(Subset::MAX_WITNESSES) {
             let group: Vec<_> = group.iter().collect();
-            workspace.enqueue_selection(&self.subset, selection, part.words.clone(), &group)?;
-            workspace.enqueue_bit_sum(&self.subset, points, query, number, &group)?;
+            bits::enqueue_selection(
+                &workspace.stream,
+                &self.subset,
+                selection,
+                part.words.clone(),
+                &group,
+            )?;
+            bits::enqueue_sum(
+                &workspace.stream,
+                &self.subset,
+                points,
+                query,
+                number,
+                &group,
+            )?;
         }
         batch[turn]
             .stopwatch
