@@ -14,6 +14,8 @@ use crate::memory::{Budget, Needs};
 pub struct Placement {
     /// Whether the key is summed in chunks, because the device cannot hold all of it at once.
     pub streams: bool,
+    /// Whether the device also has room for precomputed multiples of some points.
+    pub keeps_multiples: bool,
     /// The part on the device.
     pub on_device: usize,
     /// The part that streams from page-locked host memory.
@@ -42,7 +44,12 @@ impl Placement {
         let nothing = HostChunks::default();
         let (tiers, batch) = match (backend, is_dense, needs.whole <= budget.bytes) {
             (Backend::Cpu, ..) | (_, true, true) => return Ok(whole(1)),
-            (_, false, true) => return Ok(whole(resident::capacity(budget.batch).batch)),
+            (_, false, true) => {
+                return Ok(Placement {
+                    keeps_multiples: needs.fastest <= budget.bytes,
+                    ..whole(resident::capacity(budget.batch).batch)
+                });
+            }
             (_, true, false) => (DenseProver::plan(key, budget, &nothing)?, Some(1)),
             (Backend::Gpu(gpu), false, false) => streamed::plan(gpu, key, budget, &nothing)?,
         };
@@ -50,6 +57,7 @@ impl Placement {
         let disk_per_proof = tiers.bytes_per_proof(Tier::File, batch);
         Ok(Placement {
             streams: true,
+            keeps_multiples: false,
             on_device: tiers.bytes_in(Tier::Card),
             on_host: tiers.bytes_in(Tier::Host),
             on_disk: tiers.bytes_in(Tier::File),

@@ -137,6 +137,13 @@ Status cuStreamCreateWithPriority(Stream** stream) {
 Status cuStreamSynchronize(Stream* stream) {
     return locked([&] { stream->run(); });
 }
+Status cuCtxSynchronize() {
+    return locked([&] {
+        for (Stream& stream : streams) {
+            stream.run();
+        }
+    });
+}
 Status cuStreamWaitEvent(Stream* stream, Event* event) {
     return locked([&] { stream->push([awaited = *event] { awaited.wait(); }); });
 }
@@ -178,12 +185,9 @@ Status cuMemHostUnregister(void* address) {
 }
 
 Status cuMemFree_v2(void* address) {
-    return locked([&] {
-        for (Stream& stream : streams) {
-            stream.run();
-        }
-        std::free(address);
-    });
+    Status status = cuCtxSynchronize();
+    std::free(address);
+    return status;
 }
 
 Status cuMemFreeHost(void* address) {

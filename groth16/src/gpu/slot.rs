@@ -1,6 +1,7 @@
 //! What belongs to one proof in flight: its witness, its results, and the events that time it.
 
-use std::thread;
+use std::sync::Mutex;
+use std::{iter, thread};
 
 use blstrs::Scalar;
 use ff::Field;
@@ -8,6 +9,7 @@ use tenfold_kernels::{Event, Gpu, Pinned, Plain, Result, Stream};
 use tenfold_pce::{Pce, Segment, Witness};
 
 use super::circuit::{GpuWitness, bit_words, wide_count};
+use super::lock;
 use super::results::{ResultLayout, Results};
 use super::stopwatch::Stopwatch;
 use crate::scheme::Sum;
@@ -102,18 +104,14 @@ fn join<T: Plain>(witness: &Witness, part: fn(&Segment) -> &[T], mut target: &mu
         let place = target.split_off_mut(..<[T]>::len(items));
         (items, place.expect("the shape was checked"))
     };
-    let mut copies: Vec<_> = witness
-        .padded_segments()
-        .map(part)
-        .map(with_place)
-        .collect();
-    let share = copies.len().div_ceil(JOINING_THREADS);
+    let copies = Mutex::new(witness.padded_segments().map(part).map(with_place));
+    let next = || lock(&copies).next();
+    let copy = || iter::from_fn(next).for_each(|(items, place)| place.copy_from_slice(items));
     thread::scope(|scope| {
-        for own in copies.chunks_mut(share) {
-            scope.spawn(|| {
-                own.iter_mut()
-                    .for_each(|(items, place)| place.copy_from_slice(items))
-            });
+        for _ in 1..JOINING_THREADS {
+            // If the system refuses a thread, the others do its share.
+            let _ = thread::Builder::new().spawn_scoped(scope, copy);
         }
+        copy();
     });
 }

@@ -84,6 +84,13 @@ impl Workspace {
         self.vectors[Vector::Output as usize].spare()
     }
 
+    /// Call this if enqueueing a proof fails halfway. Other streams may then still be using the workspace,
+    /// with nothing to make the next proof wait for them.
+    pub fn drain(&self) {
+        // If waiting fails too, the context is dead, and runs nothing.
+        let _ = self.stream.gpu().wait();
+    }
+
     /// Enqueues the scheme's steps, and gives the vector that will hold the domain's scalars.
     pub fn enqueue_steps(&self, slot: &mut Slot) -> Result<View<'_, Scalar>> {
         let (stream, segments) = (&self.stream, 0..slot.witness.segments.end);

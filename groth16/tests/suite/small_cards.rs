@@ -119,8 +119,10 @@ pub fn only_a_card_with_room_keeps_multiples_and_the_proof_is_the_same(open: &dy
     let Needs { fastest, whole, .. } = Needs::of(&key, &card, NonZeroUsize::new(1));
     assert!(whole < fastest);
     for (bytes, used) in [(fastest, fastest), (fastest - 1, whole)] {
-        let prover =
-            Prover::within(&key, &card, budget(&key, &card, 1, |_| bytes), &|_, _| {}).unwrap();
+        let budget = budget(&key, &card, 1, |_| bytes);
+        let placement = Placement::of(&key, &card, budget).unwrap();
+        assert_eq!(placement.keeps_multiples, used == fastest);
+        let prover = Prover::within(&key, &card, budget, &|_, _| {}).unwrap();
         assert_eq!(allocated(&card), used);
         let proved = prover.prove_with(&toy.witness(), blinding()).unwrap();
         assert_eq!(proved.proof, on_the_cpu(toy));

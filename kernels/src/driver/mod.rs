@@ -170,6 +170,13 @@ impl Gpu {
             .saturating_sub(self.0.threads * compile::STACK_BYTES + SLACK))
     }
 
+    /// Waits for the work of all streams.
+    #[doc(hidden)]
+    pub fn wait(&self) -> Result<()> {
+        self.bind()?;
+        cudarc::driver::result::ctx::synchronize().during("cuCtxSynchronize")
+    }
+
     /// The card's number of multiprocessors.
     pub fn multiprocessors(&self) -> usize {
         self.0.multiprocessors

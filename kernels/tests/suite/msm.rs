@@ -120,17 +120,22 @@ pub fn precomputed(stream: &Stream) {
     check_precomputed::<G2Affine>(stream, 30, 3);
 }
 
-/// Two MSMs in a row, so that the second one's sort has to wait for the first one's additions.
+/// Two MSMs in a row, so that the second one's sort has to wait for the first one's additions. The
+/// buckets overwrite the scalars.
 pub fn check_overlapped(stream: &Stream, count: usize) {
     let ((logs, bases), plan) = (bases::<G1Affine>(stream, count, 50), Plan::new(count));
-    let scratch = Buffer::<u8>::new(stream.gpu(), 1 << 20).unwrap();
+    let room = Buckets::bytes::<G1Affine>(plan);
+    let scratch = Buffer::<Scalar>::new(stream.gpu(), room / size_of::<Scalar>()).unwrap();
     let msm = Overlapped::new::<G1Affine>(stream.gpu(), plan, &scratch.spare()).unwrap();
     let cases = [random_scalars(count, 9), edges(count)].map(|scalars| {
         let totals = Buffer::new(stream.gpu(), plan.windows()).unwrap();
         (stream.upload(&scalars).unwrap(), scalars, totals)
     });
     for (uploaded, _, totals) in &cases {
-        msm.start_sort(stream, uploaded.view()).unwrap();
+        stream
+            .copy(uploaded.view(), scratch.slice(..count))
+            .unwrap();
+        msm.start_sort(stream, scratch.slice(..count)).unwrap();
         for part in 0..Overlapped::PARTS {
             msm.await_sort(stream, part).unwrap();
             msm.accumulate(stream, part, bases.view()).unwrap();

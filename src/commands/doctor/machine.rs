@@ -96,12 +96,15 @@ fn memory(
     let describe = |(circuit, placement): (&CircuitSpec, &Placement)| {
         let [card, host, disk] = [placement.on_device, placement.on_host, placement.on_disk]
             .map(|it| ByteSize(it as u64));
-        match (placement.streams, placement.on_disk) {
-            (false, _) => format!("holds the whole {circuit} key"),
-            (true, 0) => {
+        match (placement.on_host, placement.on_disk) {
+            _ if placement.keeps_multiples => {
+                format!("holds the whole {circuit} key with its precomputed multiples")
+            }
+            (0, 0) => format!("holds the whole {circuit} key"),
+            (_, 0) => {
                 format!("holds {card} of the {circuit} key and streams {host} from the host")
             }
-            (true, _) => format!(
+            _ => format!(
                 "holds {card} of the {circuit} key and streams {host} from the host and {disk} from the disk"
             ),
         }

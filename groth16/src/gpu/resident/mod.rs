@@ -151,6 +151,10 @@ impl Stages<Slot, Error> for Resident {
         slot.stopwatch.end_stage(stream, stage)?;
         slot.download(stream)
     }
+
+    fn drain(&self) {
+        self.workspace.drain();
+    }
 }
 
 impl Resident {

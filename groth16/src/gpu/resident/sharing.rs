@@ -16,6 +16,9 @@ pub(super) trait Stages<T, E> {
 
     /// Enqueues the rest. If `others` is given, that includes the sums over bits, for them too.
     fn finish(&self, work: &mut T, others: Option<&[&T]>) -> Result<(), E>;
+
+    /// Waits for what a proof had enqueued before it failed.
+    fn drain(&self);
 }
 
 struct Waiting<T, E> {
@@ -65,6 +68,7 @@ pub(super) fn serve<T, E>(
                 group.into_iter().for_each(|it| it.has_bit_sums = true);
                 Ok(())
             });
+            let outcome = outcome.inspect_err(|_| stages.drain());
             // Only a caller that has panicked is not listening.
             let _ = request.reply.send((request.work, outcome));
         }
@@ -111,11 +115,16 @@ mod tests {
             self.borrow_mut().log.push(entry);
             if *work == 'x' { Err(()) } else { Ok(()) }
         }
+
+        fn drain(&self) {
+            self.borrow_mut().log.last_mut().unwrap().push('!');
+        }
     }
 
     /// Each letter is a request. Those of `arrivals[0]` are there at the start, and those of
     /// `arrivals[n]` arrive during the nth proof. Capitals are urgent, and `x` fails. Returns the
-    /// proofs in order. One that sums bits is followed by the others that it sums them for.
+    /// proofs in order. One that sums bits is followed by the others that it sums them for,
+    /// and one that is drained by `!`.
     fn run(max_group: usize, arrivals: &[&str]) -> String {
         let ((inbox, requests), (reply, replies)) = (mpsc::channel(), mpsc::channel());
         let script = RefCell::new(Script {
@@ -155,7 +164,7 @@ mod tests {
     }
 
     #[test]
-    fn after_a_failure_the_others_sum_their_own_bits() {
-        assert_eq!(run(3, &["xab"]), "x(ab) a(b) b");
+    fn a_failure_is_drained_and_the_others_sum_their_own_bits() {
+        assert_eq!(run(3, &["xab"]), "x(ab)! a(b) b");
     }
 }

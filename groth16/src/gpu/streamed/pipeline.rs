@@ -96,6 +96,11 @@ impl Pipeline {
     /// It returns only after the previous turn has ended. So the GPU has work while the next turn is
     /// chosen, but an urgent proof never queues behind more than this one.
     pub fn enqueue_turn(&mut self, batch: &mut [Slot], turn: usize) -> Result<()> {
+        let outcome = self.try_turn(batch, turn);
+        outcome.inspect_err(|_| self.workspace.drain())
+    }
+
+    fn try_turn(&mut self, batch: &mut [Slot], turn: usize) -> Result<()> {
         let stream = &self.workspace.stream;
         for slot in batch.iter() {
             slot.await_upload(stream)?;
