@@ -91,14 +91,16 @@ impl Needs {
                 let whole = DenseProver::bytes(key, false);
                 (whole, whole, DenseProver::bytes(key, true))
             }
-            Backend::Gpu(gpu) => (
-                resident::bytes(gpu, key, &key.wide_layout().precomputed(), batch),
-                resident::bytes(gpu, key, key.wide_layout(), batch),
-                streamed::least_bytes(gpu, key, batch),
-            ),
+            Backend::Gpu(gpu) => {
+                let bytes = |wide| resident::bytes(gpu, key, wide, batch);
+                let (plain, precomputed) = (key.wide_layout(), key.wide_layout().precomputed());
+                let whole = bytes(plain);
+                // A very small circuit's multiples take less memory than the buckets that they save. It
+                // still gets them only with more than `whole`, as a large one does.
+                let fastest = bytes(&precomputed).max(whole + 1);
+                (fastest, whole, streamed::least_bytes(gpu, key, batch))
+            }
         };
-        // A very small circuit's multiples take less memory than the buckets that they save.
-        let whole = whole.min(fastest);
         Needs {
             fastest,
             whole,

@@ -117,7 +117,7 @@ pub fn only_a_card_with_room_keeps_multiples_and_the_proof_is_the_same(open: &dy
     let (card, (_folder, params)) = (open(), test_key(toy, &Backend::Cpu));
     let key = key(KeySource::File(&params), toy);
     let Needs { fastest, whole, .. } = Needs::of(&key, &card, NonZeroUsize::new(1));
-    assert!(whole < fastest);
+    assert!(whole + 1 < fastest);
     for (bytes, used) in [(fastest, fastest), (fastest - 1, whole)] {
         let budget = budget(&key, &card, 1, |_| bytes);
         let placement = Placement::of(&key, &card, budget).unwrap();
