@@ -310,14 +310,17 @@ fn shipped_kernels_need_no_nvrtc_and_a_card_too_small_is_refused_with_the_sizes(
     );
     let count = |flags: &[&str], words| succeeds(&mut doctor(flags)).matches(words).count();
     assert_eq!(
-        count(&[], "GPU 0: emulator, 4.0 GiB holds the whole 2KiB key"),
+        count(
+            &[],
+            "GPU 0: emulator, 4.0 GiB holds the whole 2KiB key with its precomputed multiples"
+        ),
         1
     );
     assert_eq!(
         count(&["--gpu-memory=2GiB"], "of the 2KiB key and streams"),
         1
     );
-    assert_eq!(count(&["--gpus=0,0"], "of the 2KiB key and streams"), 2);
+    assert_eq!(count(&["--gpus=0,0"], "room to sum it only in chunks"), 2);
 
     succeeds(&mut on_card(&["prepare", "circuit", "--sector-size=32GiB"]));
     let (absent, empty) = (format!("127.0.0.1:{}", free_port()), tempdir().unwrap());

@@ -100,7 +100,8 @@ fn memory(
             _ if placement.keeps_multiples => {
                 format!("holds the whole {circuit} key with its precomputed multiples")
             }
-            (0, 0) => format!("holds the whole {circuit} key"),
+            _ if !placement.streams => format!("holds the whole {circuit} key"),
+            (0, 0) => format!("holds the {circuit} key, but has room to sum it only in chunks"),
             (_, 0) => {
                 format!("holds {card} of the {circuit} key and streams {host} from the host")
             }
