@@ -22,7 +22,6 @@ use super::wide_points::WidePoints;
 use crate::scheme::{Group, Query, Scheme, with_group};
 
 /// Which queries share a sort, and where their points are. It depends on no GPU.
-#[derive(Clone)]
 pub(crate) struct WideLayout(Vec<SortLayout>);
 
 #[derive(Clone)]

@@ -149,7 +149,7 @@ impl Buckets {
         let (count, windows, digits) = (scalars.len(), self.plan.windows, self.plan.digits());
         assert_eq!(count, self.plan.scalars());
         // A block counts in 16 bits. Below that, there are enough blocks to fill the card a few times.
-        let most = usize::from(u16::MAX) / (digits / windows) / SORT_THREADS;
+        let most = usize::from(u16::MAX) / self.plan.multiples / SORT_THREADS;
         let share = SORT_THREADS * (count >> 19).clamp(1, most);
         stream.fill(self.cursors.view(), 0)?;
         stream.launch(

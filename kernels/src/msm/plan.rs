@@ -15,7 +15,7 @@ pub struct Plan {
     /// The windows that have buckets of their own.
     pub(super) windows: usize,
     /// How many of the points belong to each scalar.
-    multiples: usize,
+    pub(super) multiples: usize,
     chunk_size: usize,
 }
 

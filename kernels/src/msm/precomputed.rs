@@ -19,6 +19,6 @@ pub fn precompute<G: Curve>(stream: &Stream, plan: Plan, points: View<'_, G>) ->
             .slice(digit * plan.scalars()..)
             .slice(..plan.scalars())
     };
-    (1..plan.digits() / plan.windows)
+    (1..plan.multiples)
         .try_for_each(|digit| double(stream, row(digit - 1), plan.width(digit - 1), row(digit)))
 }

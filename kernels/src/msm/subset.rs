@@ -51,7 +51,8 @@ impl Selection {
 
 /// The working memory of sums over bits, in either group.
 pub struct Subset {
-    words: usize,
+    /// The blocks of a sum in G1, and in G2.
+    blocks: [usize; 2],
     list: Buffer<u32>,
     /// The number of points with each pattern, and then a cursor for each.
     counts: Buffer<u32>,
@@ -70,10 +71,11 @@ impl Subset {
 
     /// Memory for selections of up to `64 * words` points.
     pub fn new(gpu: &Gpu, words: usize) -> Result<Subset> {
-        let blocks = Subset::most_blocks(gpu, words);
+        let [g1, g2] = Subset::blocks(gpu, words);
+        let blocks = g1.max(g2);
         let [sums, folded] = Subset::sum_bytes(blocks);
         Ok(Subset {
-            words,
+            blocks: [g1, g2],
             list: Buffer::new(gpu, 64 * words)?,
             counts: Buffer::new(gpu, 2 * PATTERNS)?,
             block_patterns: Buffer::new(gpu, blocks.max(PATTERNS))?,
@@ -85,26 +87,24 @@ impl Subset {
 
     /// The bytes that [`new`](Self::new) takes.
     pub fn bytes(gpu: &Gpu, words: usize) -> usize {
-        let blocks = Subset::most_blocks(gpu, words);
+        let [g1, g2] = Subset::blocks(gpu, words);
+        let blocks = g1.max(g2);
         let [sums, folded] = Subset::sum_bytes(blocks);
         let totals = Subset::MAX_WITNESSES * size_of::<G2Projective>();
         4 * (64 * words + 2 * PATTERNS + blocks.max(PATTERNS)) + sums + folded + totals
     }
 
-    /// The blocks of a sum in one group.
-    fn blocks(gpu: &Gpu, module: Module, words: usize) -> usize {
-        // If the driver cannot say, the launch will report its fault.
-        let at_once = (gpu.occupancy(module, "sum_listed")).map_or(1, |it| it.blocks.max(1));
-        let wave = at_once * gpu.multiprocessors();
-        // A thread should have a word or more, and a last wave that is not full would be wasted.
-        match words.div_ceil(ADDER_THREADS) {
-            few if few < wave => few,
-            many => wave * WAVES.min(many / wave),
-        }
-    }
-
-    fn most_blocks(gpu: &Gpu, words: usize) -> usize {
-        Subset::blocks(gpu, Module::G1, words).max(Subset::blocks(gpu, Module::G2, words))
+    fn blocks(gpu: &Gpu, words: usize) -> [usize; 2] {
+        [Module::G1, Module::G2].map(|module| {
+            // If the driver cannot say, the launch will report its fault.
+            let at_once = (gpu.occupancy(module, "sum_listed")).map_or(1, |it| it.blocks.max(1));
+            let wave = at_once * gpu.multiprocessors();
+            // A thread should have a word or more, and a last wave that is not full would be wasted.
+            match words.div_ceil(ADDER_THREADS) {
+                few if few < wave => few,
+                many => wave * WAVES.min(many / wave),
+            }
+        })
     }
 
     /// The sizes of `sums` and `folded`.
@@ -175,7 +175,7 @@ impl Subset {
         totals: &[View<'_, G::Curve>],
     ) -> Result<()> {
         let patterns = patterns(totals.len());
-        let blocks = Subset::blocks(stream.gpu(), G::MODULE, self.words).max(patterns + 1);
+        let blocks = self.blocks[usize::from(G::MODULE == Module::G2)].max(patterns + 1);
         stream.launch(
             G::MODULE,
             "sum_listed",
