@@ -10,6 +10,7 @@ use tenfold_engine::keys::generate_test;
 use crate::exit::WrongFlags;
 use crate::flags::{
     CacheFlag, CircuitListFlags, KeyFlags, KeyFolderFlag, ProverFlags, SIZES, SourceFlags,
+    StockKeyFlag,
 };
 use crate::output;
 use crate::progress::{self, Stderr};
@@ -38,6 +39,8 @@ enum Command {
 
         #[command(flatten)]
         keys: KeyFlags,
+        #[command(flatten)]
+        stock: StockKeyFlag,
         #[command(flatten)]
         source: SourceFlags,
     },
@@ -113,11 +116,12 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             circuits,
             only,
             keys,
+            stock,
             source,
         } => {
             let circuits = circuits.named();
             let verifying = verifying_files(&circuits);
-            let proving = pinned_files(&circuits, &keys.key_dir());
+            let proving = pinned_files(&circuits, &stock.key_dir(&keys));
             let files = match only {
                 Some(Part::Proving) => proving,
                 Some(Part::Verifying) => verifying,

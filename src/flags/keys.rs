@@ -88,6 +88,23 @@ impl KeyFlags {
     }
 }
 
+#[derive(Clone, clap::Args)]
+pub struct StockKeyFlag {
+    /// Use the stock key, even if a derived one is in the folder or has a --derived-digest
+    #[arg(long, env = "TENFOLD_NO_DERIVED_KEY", value_parser = BoolishValueParser::new())]
+    no_derived_key: bool,
+}
+
+impl StockKeyFlag {
+    /// The folder of keys, as a prover sees it.
+    pub fn key_dir(&self, keys: &KeyFlags) -> KeyDir {
+        match self.no_derived_key {
+            true => keys.key_dir().without_derived_keys(),
+            false => keys.key_dir(),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -22,7 +22,7 @@ pub use self::circuits::{CircuitFlags, CircuitListFlags, KINDS, SIZES, flags_nam
 pub use self::client::{BrokerFlag, ClientFlags, ConnectionFlags, FormatFlag, PriorityFlag};
 pub use self::fetch::{FetchFlags, SourceFlags};
 pub use self::input::{ClaimFlags, FormFlag, InputFile, ProofTypeFlag, SampleFlags};
-pub use self::keys::{KeyFlags, KeyFolderFlag};
+pub use self::keys::{KeyFlags, KeyFolderFlag, StockKeyFlag};
 pub use self::node::{MinerFlags, ReadFlags, lotus_path};
 pub use self::prover::{CacheFlag, ProverFlags};
 pub use self::server::{ApiFlags, BodyFlag, ListenFlags, PolicyFlags, TokensFlag};

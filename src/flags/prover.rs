@@ -10,7 +10,7 @@ use tenfold_circuit::KeyDir;
 use tenfold_engine::{Hardware, find_devices};
 use tenfold_groth16::Device;
 
-use super::{KeyFlags, Size};
+use super::{KeyFlags, Size, StockKeyFlag};
 
 #[derive(Clone, clap::Args)]
 pub struct CacheFlag {
@@ -55,9 +55,8 @@ pub struct ProverFlags {
     #[arg(long, env = "TENFOLD_BATCH", value_name = "N", value_parser = value_parser!(u8).range(1..=16))]
     batch: Option<u8>,
 
-    /// Prove with the stock key, even if the folder has a derived one
-    #[arg(long, env = "TENFOLD_NO_DERIVED_KEY", value_parser = BoolishValueParser::new())]
-    no_derived_key: bool,
+    #[command(flatten)]
+    stock: StockKeyFlag,
 
     #[command(flatten)]
     pub cache: CacheFlag,
@@ -70,10 +69,7 @@ fn gpu_number(text: &str) -> Result<usize, &'static str> {
 impl ProverFlags {
     /// The folder of keys, as a prover sees it.
     pub fn key_dir(&self, keys: &KeyFlags) -> KeyDir {
-        match self.no_derived_key {
-            true => keys.key_dir().without_derived_keys(),
-            false => keys.key_dir(),
-        }
+        self.stock.key_dir(keys)
     }
 
     /// What to prove on. On a machine without a GPU, that is the CPU.

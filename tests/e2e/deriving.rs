@@ -8,7 +8,8 @@ use std::process::Command;
 use tempfile::{TempDir, tempdir, tempdir_in};
 use tenfold_circuit::{CircuitSpec, SectorSize};
 
-use crate::support::{CIRCUIT, fails, keys, on_a_gpu, succeeds, tenfold_with_keys_in};
+use crate::simulator::Simulator;
+use crate::support::{CIRCUIT, SIZE, fails, keys, on_a_gpu, succeeds, tenfold_with_keys_in};
 
 fn run(words: &str, keys: impl AsRef<Path>) -> Command {
     let mut command = tenfold_with_keys_in(keys.as_ref());
@@ -63,6 +64,33 @@ fn a_derived_key_is_fetched_by_its_pin_and_by_no_other_digest() {
         error.contains(&format!("the expected one is {wrong}")),
         "{error}"
     );
+
+    // A prover with this variable needs the stock key, whatever is pinned.
+    let error = fails(fetch(&right).env("TENFOLD_NO_DERIVED_KEY", "true"), 1);
+    assert!(error.contains(&circuit.params_file_name()), "{error}");
+}
+
+#[test]
+fn a_derived_key_is_reported_if_the_pins_name_only_other_circuits() {
+    let (folder, stock) = (tempdir().unwrap(), Simulator::new(SIZE).keys);
+    let vk = fs::read(stock.path().join(CIRCUIT.vk_file_name())).unwrap();
+    for name in [CIRCUIT.vk_file_name(), CIRCUIT.derived_file_name()] {
+        fs::write(folder.path().join(name), &vk).unwrap();
+    }
+    let digest = digest(&folder.path().join(CIRCUIT.derived_file_name()));
+    for (pinned, warns) in [
+        (&[][..], false),
+        (&["porep-32GiB", "porep-2KiB"], false),
+        (&["porep-32GiB", "snap-2KiB"], true),
+    ] {
+        let pins = Vec::from_iter(pinned.iter().map(|it| format!("{it}={digest}"))).join(",");
+        for words in ["keys check", "doctor --offline --sector-size=2KiB"] {
+            let mut command = run(words, &folder);
+            let output = command.env("TENFOLD_DERIVED_DIGEST", &pins).output();
+            let log = String::from_utf8(output.unwrap().stderr).unwrap();
+            assert_eq!(log.contains("is not pinned"), warns, "{words}: {log}");
+        }
+    }
 }
 
 #[test]

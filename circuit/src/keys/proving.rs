@@ -60,6 +60,9 @@ impl KeyDir {
         if let Some(pin) = self.pin(circuit) {
             pin.published().check(&file.path)?;
         }
+        if file.is_derived {
+            self.warn_if_left_unpinned(circuit);
+        }
         Ok(file)
     }
 
@@ -70,10 +73,20 @@ impl KeyDir {
     pub fn audit_derived(&self, circuit: CircuitSpec) -> Result<Pin, KeyError> {
         let path = self.path().join(circuit.derived_file_name());
         self.check_start(&path, circuit)?;
+        self.warn_if_left_unpinned(circuit);
         let recorded = || Some(Pin::new(circuit, Published::recorded_digest(&path)?));
         match self.pin(circuit).cloned().or_else(recorded) {
             Some(pin) => pin.published().check_afresh(&path).map(|()| pin),
             None => Ok(Pin::new(circuit, hash(&path)?.0)),
+        }
+    }
+
+    /// Someone who pins only other keys may have mistyped the circuit, and believe this one pinned.
+    fn warn_if_left_unpinned(&self, circuit: CircuitSpec) {
+        if self.pins().next().is_some() && self.pin(circuit).is_none() {
+            tracing::warn!(
+                "the derived {circuit} key is not pinned: every pin names another circuit"
+            );
         }
     }
 }
