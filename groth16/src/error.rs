@@ -14,7 +14,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[non_exhaustive]
 pub enum Error {
     /// A key file cannot be read, written or used.
-    #[error("key file {}: {fault}", path.display())]
+    #[error("key file {}: {fault}{}", path.display(), fault.remedy())]
     Key {
         /// The file.
         path: PathBuf,
@@ -82,6 +82,14 @@ pub enum KeyFault {
         /// The file's length.
         actual: u64,
     },
+    /// A derived key's file is too long, and so has another digest than the key.
+    #[error("it is damaged: it has {actual} bytes, and this circuit's key has only {expected}")]
+    TooLong {
+        /// The length of a key for the circuit.
+        expected: u64,
+        /// The file's length.
+        actual: u64,
+    },
     /// One of its arrays has another length than the circuit needs.
     #[error("it is for another circuit: {array} has {actual} points, and should have {expected}")]
     OtherCircuit {
@@ -117,6 +125,19 @@ pub enum KeyFault {
     /// A derived key's reference witness does not have its digest.
     #[error("it is damaged: its reference witness does not match its checksum")]
     BadReference,
+}
+
+impl KeyFault {
+    /// What follows the fault in an error, if only another copy of the file can mend it.
+    fn remedy(&self) -> &'static str {
+        match self {
+            KeyFault::Truncated { .. }
+            | KeyFault::TooLong { .. }
+            | KeyFault::BadPoint { .. }
+            | KeyFault::BadReference => "; move it away, and fetch or make it again",
+            _ => "",
+        }
+    }
 }
 
 /// Adds the key file's path to an error.

@@ -326,6 +326,21 @@ fn an_audit_reads_every_array_and_the_reference() {
         fs::write(&path, damaged).unwrap();
         let error = audit_derived_key(&path, &case.pce).unwrap_err().to_string();
         assert!(error.contains(&cause), "{error}");
+        assert!(error.contains("move it away"), "{error}");
+    }
+}
+
+#[test]
+fn an_audit_refuses_a_key_of_any_other_length() {
+    let case = Case::sums(2, 5);
+    let (path, length) = (case.path("expected"), case.expected.len());
+    for other in [length - 1, length + 1] {
+        let mut bytes = case.expected.clone();
+        bytes.resize(other, 0);
+        fs::write(&path, bytes).unwrap();
+        let error = audit_derived_key(&path, &case.pce).unwrap_err().to_string();
+        assert!(error.contains(&format!("it has {other} bytes")), "{error}");
+        assert!(error.contains("move it away"), "{error}");
     }
 }
 

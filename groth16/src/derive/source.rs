@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use tenfold_pce::Pce;
 
 use super::array::Array;
-use crate::error::{InFile, Result};
+use crate::error::{InFile, KeyFault, Result};
 use crate::key::{KeyFile, VerifyingKey, layout, read_at, read_point};
 use crate::scheme::{Query, Scheme, with_group};
 
@@ -70,9 +70,15 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Reads all of a derived key. It must be for this circuit, and have every point on the curve.
+/// Reads all of a derived key. It must be for this circuit, have every point on the curve, and end
+/// with the last.
 pub fn audit_derived_key(path: &Path, pce: &Pce) -> Result<()> {
     let key = Source::open(path, Scheme::derived(pce))?;
+    let expected = layout::file_bytes(&key.scheme);
+    let actual = key.file.metadata().in_file(path)?.len();
+    if actual > expected {
+        return Err(KeyFault::TooLong { expected, actual }).in_file(path);
+    }
     (KeyFile::open(path, &key.scheme, &|_, _| {})?.1).reference(pce)?;
     (key.scheme.queries.iter()).try_for_each(|query| key.read(query.name, |_, _| Ok(())))
 }
