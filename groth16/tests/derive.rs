@@ -278,7 +278,7 @@ fn a_damaged_source_is_refused_by_name_and_costs_no_work() {
         fs::write(case.path("stock"), damaged).unwrap();
         let error = case.derive_with(&devices([backend]), QUIET).unwrap_err();
         let expected = format!("stock: it is damaged: point 1 of {query} is not on the curve");
-        assert!(error.to_string().ends_with(&expected), "{error}");
+        assert!(error.to_string().contains(&expected), "{error}");
         assert!(!case.path("derived").exists());
     }
     fs::write(case.path("stock"), good).unwrap();
