@@ -109,24 +109,25 @@ async fn both_sorts_of_worker_share_one_backlog_in_one_order() {
         ..Default::default()
     };
     let high = submit_with(&server.client, 2, &options).await;
+    let queue = QueueId {
+        circuit: server.circuits[0].clone(),
+        priority: Priority::High,
+    };
     let mut workers = Vec::new();
     for (name, has_broker) in [("polling", false), ("queued", true)] {
         server.has_broker = has_broker;
         workers.push(server.worker(name, brake.on(server.engine())));
         let looks_ahead = |job: &_| outcomes(job, name).len() == 2;
         high.when(&server.client, "it holds two", looks_ahead).await;
+        // The polls' messages go, and all the others stay. That is awaited before the next worker
+        // starts, because a message that it is still claiming hides one of the surplus.
+        let pending = (PARTITIONS - 2 * workers.len()) as u64;
+        until("each pending partition has one message", async || {
+            server.queue.depth(&queue).await.unwrap() == pending
+        })
+        .await;
     }
     assert_eq!(attempts(&low.view(&server.client).await).count(), 0);
-
-    // The polls' messages go, and all the others stay.
-    let queue = QueueId {
-        circuit: server.circuits[0].clone(),
-        priority: Priority::High,
-    };
-    until("each pending partition has one message", async || {
-        server.queue.depth(&queue).await.unwrap() == PARTITIONS as u64 - 4
-    })
-    .await;
     drop(brake);
     for job in [high, low] {
         assert_nothing_was_wasted(&job.proved(&server.client).await);
