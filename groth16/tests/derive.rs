@@ -277,8 +277,11 @@ fn a_damaged_source_is_refused_by_name_and_costs_no_work() {
         damaged[case.stock_offset(&good, query, 1) + 50] ^= 1;
         fs::write(case.path("stock"), damaged).unwrap();
         let error = case.derive_with(&devices([backend]), QUIET).unwrap_err();
-        let expected = format!("stock: it is damaged: point 1 of {query} is not on the curve");
-        assert!(error.to_string().contains(&expected), "{error}");
+        let expected = format!(
+            "stock: it is damaged: point 1 of {query} is not on the curve; \
+             move it away, and fetch or make it again"
+        );
+        assert!(error.to_string().ends_with(&expected), "{error}");
         assert!(!case.path("derived").exists());
     }
     fs::write(case.path("stock"), good).unwrap();
